@@ -1,0 +1,1 @@
+"""The configuration file, environment variables and flags."""

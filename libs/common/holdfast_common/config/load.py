@@ -1,0 +1,134 @@
+"""Merging flags, variables, file and defaults into one checked configuration."""
+
+import argparse
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from holdfast_common.config import shape
+from holdfast_common.config.errors import ConfigError, suggestion
+from holdfast_common.config.file import file_layer
+from holdfast_common.config.layers import Layer, Origin
+from holdfast_common.config.manager import SOURCES, ControllerManagerConfiguration, FieldPath
+from holdfast_common.config.overrides import CONFIG_VARIABLE, environment_layer, flag_layer
+
+Config = TypeVar("Config", bound=ControllerManagerConfiguration)
+
+_EXPECTED = {
+    "bool_type": "true or false",
+    "int_type": "a whole number",
+    "float_type": "a number",
+    "string_type": "text (put it in quotes)",
+    "list_type": "a list",
+    "dict_type": "a mapping",
+    "model_type": "a mapping",
+}
+
+
+@dataclass(frozen=True)
+class Loaded(Generic[Config]):
+    config: Config
+    #: The strongest first.
+    layers: Sequence[Layer]
+
+    @property
+    def notices(self) -> list[str]:
+        return [notice for layer in self.layers for notice in layer.notices]
+
+    def effective(self) -> Iterator[tuple[FieldPath, Any, str]]:
+        """Each setting, its value, and the flag, variable or line that set it."""
+        values = self.config.model_dump(mode="json", by_alias=True, exclude_none=True)
+        for path, value in _leaves(values, ()):
+            yield path, value, next(self._places(path), "default")
+
+    def _places(self, path: FieldPath) -> Iterator[str]:
+        for layer in self.layers:
+            if _has(layer.values, path) and (origin := _origin(path, [layer])):
+                yield origin.place
+
+
+def load(
+    config_type: type[Config],
+    file: str | os.PathLike[str] | None = None,
+    flags: argparse.Namespace | None = None,
+    environ: Mapping[str, str] = os.environ,
+) -> Loaded[Config]:
+    file = file or getattr(flags, "config", None) or environ.get(CONFIG_VARIABLE)
+    layers = [
+        flag_layer(config_type, flags or argparse.Namespace()),
+        environment_layer(config_type, environ),
+        *([file_layer(config_type, Path(file))] if file else []),
+    ]
+    # The weakest first, so that a wrong value is refused even where a stronger one hides it.
+    for strongest in reversed(range(len(layers))):
+        config = _validate(config_type, layers[strongest:])
+    problems = [_conflict(paths, problem, layers) for paths, problem in config.conflicts()]
+    if problems:
+        raise ConfigError("\n".join(problems))
+    return Loaded(config, layers)
+
+
+def _validate(config_type: type[Config], layers: Sequence[Layer]) -> Config:
+    token = SOURCES.set(layers)
+    try:
+        return config_type()
+    except ValidationError as invalid:
+        problems = [_explain(config_type, error, layers) for error in invalid.errors()]
+        raise ConfigError("\n".join(problems)) from None
+    finally:
+        SOURCES.reset(token)
+
+
+def _explain(config_type: type[Config], error: ErrorDetails, layers: Sequence[Layer]) -> str:
+    path = error["loc"]
+    if error["type"] == "extra_forbidden":
+        known = shape.fields_of(shape.type_at(config_type, path[:-1])) or {}
+        problem = f"unknown field{suggestion(str(path[-1]), known)}"
+    elif error["type"] == "missing":
+        problem = "this field is required"
+    elif error["type"] == "value_error":
+        problem = str(error["ctx"]["error"])
+    else:
+        expected = _EXPECTED.get(error["type"]) or error["msg"].removeprefix("Input should be ")
+        problem = f"expected {expected}, got {repr(error['input'])[:60]}"
+    return _conflict([path], problem, layers)
+
+
+def _conflict(paths: Sequence[FieldPath], problem: str, layers: Sequence[Layer]) -> str:
+    origin = next(filter(None, (_origin(path, layers) for path in paths)), None)
+    return ": ".join([*(origin or [shape.dotted(paths[0])]), problem])
+
+
+def _origin(path: FieldPath, layers: Sequence[Layer]) -> Origin | None:
+    """Where `path` was set, or else the nearest setting that contains it."""
+    for layer in sorted(layers, key=lambda layer: not _has(layer.values, path)):
+        for length in range(len(path), 0, -1):
+            if origin := layer.origins.get(path[:length]):
+                rest = shape.dotted(("", *path[length:])) if length < len(path) else ""
+                return Origin(origin.place, origin.spelling + rest)
+    return None
+
+
+def _has(value: Any, path: FieldPath) -> bool:
+    for step in path:
+        try:
+            value = value[step]
+        except (LookupError, TypeError):
+            return False
+    return True
+
+
+def _leaves(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
+    if isinstance(value, dict) and value:
+        for name, inner in value.items():
+            yield from _leaves(inner, (*path, name))
+    elif isinstance(value, list) and value and isinstance(value[0], dict):
+        for at, inner in enumerate(value):
+            yield from _leaves(inner, (*path, at))
+    else:
+        yield path, value

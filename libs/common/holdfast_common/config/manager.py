@@ -1,0 +1,181 @@
+"""The default configuration type, which every service's own kind extends."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field, field_validator
+from pydantic_settings import (
+    BaseSettings,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+)
+
+from holdfast_common.config.durations import format_duration
+from holdfast_common.config.fields import (
+    DISABLED,
+    Address,
+    DurationOrNanoseconds,
+    NameOrEmpty,
+    NamespaceOrEmpty,
+    PositiveDuration,
+    Section,
+    SignedDuration,
+    matching,
+    split_address,
+)
+from holdfast_common.config.watched import WatchedResource, over_defaults
+
+API_VERSION = "config.holdfast.dev/v1alpha1"
+RETRY_JITTER = 1.2
+
+FieldPath = tuple[str | int, ...]
+EndpointName = Annotated[str, matching(r"/?[\w.-]+(/[\w.-]+)*", "a URL path such as /healthz")]
+Workers = Annotated[int, Field(ge=1, le=1024)]
+
+#: pydantic-settings asks the class for its sources, so one load's sources have to wait here.
+SOURCES: ContextVar[Sequence[PydanticBaseSettingsSource]] = ContextVar("sources", default=())
+
+
+class LeaderElection(Section):
+    leader_elect: bool = True
+    """Work only while holding the Lease."""
+    lease_duration: PositiveDuration = 15.0
+    """How long standbys wait after the last renewal that they saw."""
+    renew_deadline: PositiveDuration = 10.0
+    """How long the leader goes on without a renewal."""
+    retry_period: PositiveDuration = 2.0
+    """The pause between renewals."""
+    resource_lock: Literal["leases"] = "leases"
+    resource_name: NameOrEmpty = ""
+    """The Lease's name. Empty: holdfast-<service>, plus a suffix for a limited scope."""
+    resource_namespace: NamespaceOrEmpty = ""
+    """The Lease's namespace. Empty: the Pod's, else the context's, else default."""
+
+
+class Health(Section):
+    health_probe_bind_address: Address = ":8081"
+    """Where the probes listen; 0 for nowhere."""
+    readiness_endpoint_name: EndpointName = "/readyz"
+    liveness_endpoint_name: EndpointName = "/healthz"
+
+
+class Controllers(Section):
+    group_kind_concurrency: dict[str, Workers] = Field({})
+    """Workers by reconciled kind, such as Component.solar.opendefense.cloud."""
+    cache_sync_timeout: DurationOrNanoseconds = 120.0
+    """How long a first list may take before the iteration check fails; 0 for no limit."""
+    recover_panic: bool = True
+    """Treat an unexpected exception in a reconcile as that object's error. If false, exit."""
+
+
+class ClientSettings(Section):
+    request_timeout: PositiveDuration = 30.0
+    """The deadline of one attempt of one request."""
+    watch_timeout: PositiveDuration = 60.0
+    """The longest life of one watch request, and so the longest that a stall goes unnoticed."""
+
+
+class Logging(Section):
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    format: Literal["json", "text"] = "json"
+
+
+class ControllerManagerConfiguration(BaseSettings, Section):
+    """Settings that every controller has. A subclass's name is its `kind`."""
+
+    model_config = SettingsConfigDict(case_sensitive=True, validate_default=False)
+
+    #: What the service watches unless `watchedResources` says otherwise.
+    default_resources: ClassVar[Mapping[str, WatchedResource]] = {}
+
+    kubeconfig: str = ""
+    """Empty: $KUBECONFIG, else the Pod's service account, else ~/.kube/config."""
+    context: str = ""
+    """The kubeconfig's context. Empty: its current one."""
+    namespace: NamespaceOrEmpty = ""
+    """Work in this namespace only. Empty: in all."""
+    sync_period: DurationOrNanoseconds = 36000.0
+    """How often every cached object is reconciled without cause; 0 for never."""
+    concurrency: Workers = 16
+    """Workers of each controller."""
+    graceful_shut_down: SignedDuration = 30.0
+    """How long work in progress may take after SIGTERM; negative for no limit."""
+    leader_election: LeaderElection = LeaderElection()
+    metrics_bind_address: Address = ":8080"
+    """Where /metrics listens; 0 for nowhere."""
+    health: Health = Health()
+    port: Annotated[int, Field(ge=0, le=65535)] = 9443
+    """The webhook listener's port."""
+    host: str = ""
+    """The webhook listener's interface. Empty: all."""
+    cert_dir: str = "/tmp/k8s-webhook-server/serving-certs"
+    """The folder with the webhook listener's tls.crt and tls.key."""
+    controller: Controllers = Controllers()
+    client: ClientSettings = ClientSettings()
+    logging: Logging = Logging()
+    watched_resources: dict[str, WatchedResource] = Field({}, validate_default=True)
+    """Changes and additions to the service's built-in resources."""
+
+    @field_validator("watched_resources")
+    @classmethod
+    def _over_defaults(cls, given: dict[str, WatchedResource]) -> dict[str, WatchedResource]:
+        return over_defaults(given, cls.default_resources)
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, *SOURCES.get()
+
+    @property
+    def read_only(self) -> bool:
+        """True for a dry run, which takes no Lease and may write nothing."""
+        return False
+
+    def conflicts(self) -> Iterator[tuple[list[FieldPath], str]]:
+        """Values that are fine alone but not together. Checked once all sources are merged."""
+        election = self.leader_election
+        lease, deadline, retry = (
+            ("leaderElection", name) for name in ("leaseDuration", "renewDeadline", "retryPeriod")
+        )
+        if election.lease_duration <= election.renew_deadline:
+            yield (
+                [lease, deadline],
+                f"leaseDuration ({format_duration(election.lease_duration)}) must be longer "
+                f"than renewDeadline ({format_duration(election.renew_deadline)})",
+            )
+        if election.renew_deadline <= RETRY_JITTER * election.retry_period:
+            yield (
+                [deadline, retry],
+                f"renewDeadline ({format_duration(election.renew_deadline)}) must be longer "
+                f"than {RETRY_JITTER} x retryPeriod ({format_duration(election.retry_period)})",
+            )
+        health = self.health
+        if health.liveness_endpoint_name.lstrip("/") == health.readiness_endpoint_name.lstrip("/"):
+            yield (
+                [("health", "livenessEndpointName"), ("health", "readinessEndpointName")],
+                "the two probes need different paths",
+            )
+        address = self.metrics_bind_address
+        if DISABLED != address == health.health_probe_bind_address and split_address(address)[1]:
+            yield (
+                [("metricsBindAddress",), ("health", "healthProbeBindAddress")],
+                f"metrics and probes cannot both listen on {address}",
+            )
+
+
+class DryRunConfiguration(ControllerManagerConfiguration):
+    """The base of kinds whose service offers `--dry-run`."""
+
+    dry_run: bool = False
+    """Log and count what would be done; write nothing and take no Lease."""
+
+    @property
+    def read_only(self) -> bool:
+        return self.dry_run

@@ -1,0 +1,67 @@
+"""`watchedResources`: the resources that a service needs, and the versions that it can use."""
+
+from collections.abc import Mapping
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from holdfast_common.config.errors import suggestion
+from holdfast_common.config.fields import DNS_LABEL, DNS_NAME, Section, matching
+
+ApiVersion = Annotated[
+    str, matching(rf"({DNS_NAME}/)?{DNS_LABEL}", "an API version such as v1 or example.com/v1")
+]
+Plural = Annotated[str, matching(DNS_LABEL, "a lower-case plural such as configmaps")]
+_VERSION_FIELDS = {"api_version", "api_versions"}
+
+
+class WatchedResource(Section):
+    resources: Plural | None = None
+    """The resource's plural name."""
+    api_version: ApiVersion | None = None
+    """The one version to use."""
+    api_versions: Annotated[list[ApiVersion], Field(min_length=1)] | None = None
+    """Several versions in order of preference; the first that is served wins."""
+    optional: bool = False
+    """Whether the service is healthy without it."""
+
+    @model_validator(mode="after")
+    def _one_spelling(self) -> Self:
+        if self.api_version and self.api_versions:
+            raise ValueError("set apiVersion or apiVersions, not both")
+        return self
+
+    @property
+    def candidates(self) -> list[str]:
+        return [self.api_version] if self.api_version else list(self.api_versions or ())
+
+    @property
+    def complete(self) -> bool:
+        return bool(self.resources and self.candidates)
+
+
+def over_defaults(
+    given: Mapping[str, WatchedResource], defaults: Mapping[str, WatchedResource]
+) -> dict[str, WatchedResource]:
+    """Lay the configured entries over a service's own, field by field. Raises ValueError."""
+    merged = dict(defaults)
+    for name, entry in given.items():
+        if name in defaults:
+            changed = set(entry.model_fields_set)
+            if changed & _VERSION_FIELDS:
+                changed |= _VERSION_FIELDS
+            entry = defaults[name].model_copy(update={f: getattr(entry, f) for f in changed})
+        elif twins := [n for n, known in defaults.items() if _same_resource(entry, known)]:
+            raise ValueError(f"{name} would not replace the built-in entry, which is {twins[0]}")
+        if not entry.complete:
+            hint = suggestion(name, defaults) if name not in defaults else ""
+            raise ValueError(f"{name} is a new entry, so it needs resources and apiVersion{hint}")
+        merged[name] = entry
+    return merged
+
+
+def _same_resource(one: WatchedResource, other: WatchedResource) -> bool:
+    def groups(entry: WatchedResource) -> set[str]:
+        return {candidate.rpartition("/")[0] for candidate in entry.candidates}
+
+    return one.resources == other.resources and bool(groups(one) & groups(other))

@@ -1,0 +1,199 @@
+"""The Kubernetes verbs on plain dicts, with deadlines and retries."""
+
+import dataclasses
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from dataclasses import dataclass
+
+import tenacity
+
+from holdfast_common.kube import codec
+from holdfast_common.kube.errors import KubeError, NotFound, error_from_status
+from holdfast_common.kube.objects import Json, Key, Resource, is_path_segment, key_of
+from holdfast_common.kube.transport import Pool, Request, Transport
+
+PAGE_SIZE = 500
+_LONGEST_RETRY_WAIT = 30.0  # a longer Retry-After is left to the caller's own backoff
+_JITTERED_BACKOFF = tenacity.wait_random_exponential(multiplier=0.1, max=2)
+
+
+def _allow() -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which objects a list or watch returns, and how much of each."""
+
+    namespace: str | None = None
+    labels: str = ""
+    fields: str = ""
+    metadata_only: bool = False
+
+    def query(self) -> dict[str, str]:
+        query = {"labelSelector": self.labels, "fieldSelector": self.fields}
+        return {name: value for name, value in query.items() if value}
+
+
+EVERYTHING = Selection()
+
+
+@dataclass(frozen=True)
+class Client:
+    transport: Transport
+    timeout: float = 30.0
+    attempts: int = 4
+    #: Runs right before each attempt of a write, and raises to stop it.
+    write_guard: Callable[[], None] = _allow
+    pool: Pool = Pool.REQUESTS
+    watch_pool: Pool = Pool.WATCHES
+
+    def guarded(self, check: Callable[[], None]) -> "Client":
+        """A client that also runs `check` before each attempt of a write."""
+
+        def both() -> None:
+            self.write_guard()
+            check()
+
+        return dataclasses.replace(self, write_guard=both)
+
+    def without_retries(self) -> "Client":
+        return dataclasses.replace(self, attempts=1)
+
+    async def get_path(self, path: str) -> Json:
+        return await self.send(Request("GET", path))
+
+    async def get(self, resource: Resource, key: Key, *, metadata_only: bool = False) -> Json:
+        # References are user input. One that no object can answer to never becomes a URL.
+        if not is_path_segment(key.name) or (
+            resource.namespaced and not is_path_segment(key.namespace)
+        ):
+            raise NotFound(404, f"no {resource.kind} can be named {str(key)!r}")
+        return await self.send(
+            Request("GET", resource.object_path(key), headers=_accept(metadata_only))
+        )
+
+    async def find(
+        self, resource: Resource, key: Key, *, metadata_only: bool = False
+    ) -> Json | None:
+        try:
+            return await self.get(resource, key, metadata_only=metadata_only)
+        except NotFound:
+            return None
+
+    async def pages(
+        self, resource: Resource, selection: Selection = EVERYTHING
+    ) -> AsyncIterator[Json]:
+        """One consistent snapshot, straight from storage, a page at a time."""
+        path = resource.collection_path(selection.namespace)
+        headers = _accept(selection.metadata_only, "List")
+        query = {**selection.query(), "limit": str(PAGE_SIZE)}
+        while True:
+            page = await self.send(Request("GET", path, query, headers), lossy=True)
+            if "items" not in page:  # read as empty, it would say "no referrers"
+                raise KubeError(f"GET {path}: the answer is not a list")
+            page["items"] = page["items"] or []
+            yield page
+            if not (cursor := page["metadata"].get("continue")):
+                return
+            query = {**query, "continue": cursor}
+
+    async def items(
+        self, resource: Resource, selection: Selection = EVERYTHING
+    ) -> AsyncIterator[Json]:
+        async for page in self.pages(resource, selection):
+            for item in page["items"]:
+                yield item
+
+    async def watch(
+        self, resource: Resource, selection: Selection, resource_version: str, seconds: int
+    ) -> AsyncGenerator[tuple[str, Json], None]:
+        """Yield events, bookmarks too. A stream that outlives `seconds` has stalled: NoReply."""
+        query = {
+            **selection.query(),
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": resource_version,
+            "timeoutSeconds": str(seconds),
+        }
+        path = resource.collection_path(selection.namespace)
+        request = Request("GET", path, query, _accept(selection.metadata_only))
+        deadline = seconds + min(seconds, 5)
+        async with self.transport.exchange(request, self.watch_pool, deadline, _allow) as response:
+            async for line in codec.lines(response.content.iter_any()):
+                event = codec.decode(line, lossy=True)
+                if event["type"] == "ERROR":
+                    raise error_from_status(event["object"])
+                yield event["type"], event["object"]
+
+    async def create(self, resource: Resource, obj: Json) -> Json:
+        path = resource.collection_path(obj["metadata"].get("namespace"))
+        return await self.send(Request("POST", path, body=obj))
+
+    async def replace(self, resource: Resource, obj: Json) -> Json:
+        return await self.send(Request("PUT", resource.object_path(key_of(obj)), body=obj))
+
+    async def merge_patch(
+        self,
+        resource: Resource,
+        key: Key,
+        patch: Json,
+        *,
+        subresource: str = "",
+        metadata_only: bool = False,
+    ) -> Json:
+        path = resource.object_path(key) + (f"/{subresource}" if subresource else "")
+        headers = {"Content-Type": "application/merge-patch+json", **_accept(metadata_only)}
+        return await self.send(Request("PATCH", path, headers=headers, body=patch))
+
+    async def apply(self, resource: Resource, obj: Json, *, field_manager: str) -> Json:
+        """Server-side apply, taking over conflicting fields."""
+        query = {"fieldManager": field_manager, "force": "true"}
+        headers = {"Content-Type": "application/apply-patch+yaml"}
+        path = resource.object_path(key_of(obj))
+        return await self.send(Request("PATCH", path, query, headers, obj))
+
+    async def delete(
+        self, resource: Resource, key: Key, *, uid: str, resource_version: str
+    ) -> Json:
+        """Delete exactly the object that was read. Returns it while it lingers, else a Status."""
+        options = {
+            "preconditions": {"uid": uid, "resourceVersion": resource_version},
+            "propagationPolicy": "Background",
+        }
+        return await self.send(Request("DELETE", resource.object_path(key), body=options))
+
+    async def send(self, request: Request, *, lossy: bool = False) -> Json:
+        check = _allow if request.method == "GET" else self.write_guard
+
+        async def attempt() -> Json:
+            async with self.transport.exchange(request, self.pool, self.timeout, check) as response:
+                return codec.decode(await response.read(), lossy=lossy)
+
+        def worth_retrying(error: BaseException) -> bool:
+            return (
+                isinstance(error, KubeError)
+                and error.transient
+                and error.retry_after <= _LONGEST_RETRY_WAIT
+                and not (error.maybe_applied and request.method == "POST")
+            )
+
+        if self.attempts == 1:
+            return await attempt()
+        return await tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception(worth_retrying),
+            stop=tenacity.stop_after_attempt(self.attempts),
+            wait=_wait,
+            reraise=True,
+        )(attempt)
+
+
+def _wait(state: tenacity.RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    return _JITTERED_BACKOFF(state) + (error.retry_after if isinstance(error, KubeError) else 0)
+
+
+def _accept(metadata_only: bool, suffix: str = "") -> dict[str, str]:
+    if not metadata_only:
+        return {}
+    partial = f"application/json;as=PartialObjectMetadata{suffix};g=meta.k8s.io;v=v1"
+    return {"Accept": f"{partial},application/json"}

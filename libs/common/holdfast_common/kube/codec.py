@@ -1,0 +1,61 @@
+"""Turning response bytes into JSON values."""
+
+import re
+from collections.abc import AsyncIterable, AsyncIterator
+
+import msgspec
+
+from holdfast_common.kube.errors import KubeError, NoReply
+from holdfast_common.kube.objects import Json
+
+MAX_DEPTH = 200
+_DECODER = msgspec.json.Decoder(dict)
+_STRING_OR_BRACKET = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|[\[\]{}]')
+
+
+def decode(raw: bytes, *, lossy: bool = False) -> Json:
+    """Decode one JSON object.
+
+    The API server stores deeper nesting than Python can decode. So that one such object cannot
+    break a whole list or watch, `lossy` reads what lies below MAX_DEPTH as null.
+    """
+    try:
+        return _DECODER.decode(raw)
+    except RecursionError:
+        if lossy:
+            return decode(_cut_below_max_depth(raw))
+        raise KubeError("the object is nested too deeply to be read whole") from None
+    except msgspec.DecodeError as error:
+        raise NoReply(f"the answer is not a JSON object: {error}") from None
+
+
+def _cut_below_max_depth(raw: bytes) -> bytes:
+    kept: list[bytes] = []
+    depth = resume = 0
+    for token in _STRING_OR_BRACKET.finditer(raw):
+        if token[0] in (b"{", b"["):
+            depth += 1
+            if depth == MAX_DEPTH + 1:
+                kept += raw[resume : token.start()], b"null"
+                resume = len(raw)
+        elif token[0] in (b"}", b"]"):
+            if depth == MAX_DEPTH + 1:
+                resume = token.end()
+            depth -= 1
+    return b"".join([*kept, raw[resume:]])
+
+
+async def lines(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+    """Split a stream into lines of any length; aiohttp's own reader has a limit."""
+    unfinished: list[bytes] = []
+    async for chunk in chunks:
+        *finished, rest = chunk.split(b"\n")
+        for part in finished:
+            line = b"".join([*unfinished, part]) if unfinished else part
+            unfinished.clear()
+            if line.strip():
+                yield line
+        if rest:
+            unfinished.append(rest)
+    if unfinished:
+        raise NoReply("the stream ended in the middle of an event")

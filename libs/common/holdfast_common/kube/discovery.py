@@ -1,0 +1,115 @@
+"""Finding out whether and where a resource is served, without mistaking an outage for absence."""
+
+import asyncio
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from urllib.parse import quote
+
+from holdfast_common.kube.client import Client
+from holdfast_common.kube.errors import KubeError, NotFound, NotServed
+from holdfast_common.kube.objects import (
+    API_SERVICES,
+    CRDS,
+    Json,
+    Key,
+    Resource,
+    api_path,
+    split_api_version,
+)
+
+
+class State(enum.Enum):
+    SERVED = "served"
+    #: No version of the group serves it and it has no CRD, so no object of it exists.
+    ABSENT = "absent"
+    #: None of our versions is served, but objects may exist under another.
+    ELSEWHERE = "elsewhere"
+    #: The API server gave no clear answer.
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Location:
+    state: State
+    resource: Resource | None = None
+    explanation: str = field(default="", compare=False)
+
+
+class Discovery:
+    """One pass over discovery. It asks for each path once, so make a new one to look again."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._answers: dict[str, Json | KubeError | None] = {}
+        self._locks: dict[str, asyncio.Lock] = {}
+
+    async def locate(self, plural: str, api_versions: Sequence[str]) -> Location:
+        """Where `plural` is served, taking the first of `api_versions` that has it."""
+        wanted = f"{plural} ({' or '.join(api_versions)})"
+        try:
+            for api_version in api_versions:
+                if resource := (await self.resources(api_version)).get(plural):
+                    return Location(State.SERVED, resource)
+            for group in dict.fromkeys(split_api_version(each)[0] for each in api_versions):
+                if trace := await self._trace_of(plural, group):
+                    return Location(State.ELSEWHERE, None, f"{wanted} is not served, but {trace}")
+        except KubeError as error:
+            return Location(State.FAILED, None, f"discovery of {wanted} failed: {error}")
+        return Location(State.ABSENT, None, f"{wanted} is not installed")
+
+    async def resources(self, api_version: str) -> dict[str, Resource]:
+        """The resources of one group version by plural; empty if it is not served."""
+        listing = await self.document(api_path(api_version)) or {}
+        return {
+            item["name"]: Resource(
+                api_version,
+                item["name"],
+                item["kind"],
+                item["namespaced"],
+                tuple(item.get("shortNames") or ()),
+            )
+            for item in listing.get("resources") or ()
+            if "/" not in item["name"]
+        }
+
+    async def document(self, path: str) -> Json | None:
+        """The JSON at `path`, or None after a clean 404."""
+        async with self._locks.setdefault(path, asyncio.Lock()):
+            if path not in self._answers:
+                try:
+                    self._answers[path] = await self._client.get_path(path)
+                except (NotFound, NotServed):
+                    self._answers[path] = None
+                except KubeError as error:
+                    self._answers[path] = error
+        answer = self._answers[path]
+        if isinstance(answer, KubeError):
+            raise answer
+        return answer
+
+    async def _trace_of(self, plural: str, group: str) -> str | None:
+        if not group:
+            return None
+        # Never `/apis`: it briefly omits groups while the API server restarts.
+        for version in (await self.document(f"/apis/{quote(group)}") or {}).get("versions") or ():
+            if plural in await self.resources(version["groupVersion"]):
+                return f"{version['groupVersion']} serves it"
+        if await self._client.find(CRDS, Key("", f"{plural}.{group}"), metadata_only=True):
+            return "its CRD exists"
+        return None
+
+
+async def is_being_removed(client: Client, resource: Resource) -> bool:
+    """Whether the resource's CRD is being deleted, or has just been."""
+    crd = await client.find(CRDS, Key("", resource.qualified_name), metadata_only=True)
+    if crd is not None:
+        return "deletionTimestamp" in crd["metadata"]
+    # Built-in and aggregated resources have no CRD either. Their APIService tells them apart.
+    group, version = split_api_version(resource.api_version)
+    service = await client.find(API_SERVICES, Key("", f"{version}.{group}"))
+    if service is None:
+        return True
+    labels = service["metadata"].get("labels") or {}
+    made_for_crds = labels.get("kube-aggregator.kubernetes.io/automanaged") == "true"
+    return made_for_crds and not service["spec"].get("service")

@@ -1,0 +1,169 @@
+"""List, then watch, for ever: keeps a cache current and reports each change."""
+
+import asyncio
+import contextlib
+import math
+import random
+from collections.abc import Callable
+from typing import Generic
+
+import structlog
+
+from holdfast_common.kube.cache import Cache
+from holdfast_common.kube.client import EVERYTHING, Client, Selection
+from holdfast_common.kube.errors import Expired, KubeError, NoReply, NotServed
+from holdfast_common.kube.objects import Entry, Fields, Json, Key, Resource, entry_of, key_of
+
+log = structlog.get_logger()
+
+_FIRST_DELAY = 0.1
+_LONGEST_DELAY = 10.0
+_SHORTEST_HEALTHY_WATCH = 0.9
+
+
+class Informer(Generic[Fields]):
+    """Caches, for each object, only what `fields_of` picks from it.
+
+    `fields_of` must accept any object that the API server does. Listeners run after the cache
+    has changed, and must not block. The first list is a baseline: it calls `on_sync` only.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        resource: Resource,
+        fields_of: Callable[[Json], Fields],
+        selection: Selection = EVERYTHING,
+        *,
+        watch_timeout: float = 60.0,
+    ) -> None:
+        self.resource = resource
+        self.cache: Cache[Fields] = Cache()
+        self.synced = asyncio.Event()
+        #: Set once the first list has succeeded or failed.
+        self.tried = asyncio.Event()
+        #: The latest failure and the time of the first in its row, until the next success.
+        self.failure: KubeError | None = None
+        self.failing_since = 0.0
+        self.on_change: list[Callable[[Entry[Fields] | None, Entry[Fields] | None], None]] = []
+        #: For listeners that only need to know which object changed.
+        self.on_key: list[Callable[[Key], None]] = []
+        self.on_sync: list[Callable[[], None]] = []
+        self.on_not_served: list[Callable[[], None]] = []
+        self._client = client
+        self._fields_of = fields_of
+        self._selection = selection
+        self._watch_timeout = watch_timeout
+        self._cursor: str | None = None
+        self._delay = 0.0
+        self._metrics = client.transport.metrics
+
+    async def run(self) -> None:
+        self._note_contact()
+        try:
+            while True:
+                retry_after = 0.0
+                try:
+                    if self._cursor is None:
+                        self._cursor = await self._list()
+                    await self._watch(self._cursor)
+                except KubeError as error:
+                    self._note_failure(error)
+                    retry_after = error.retry_after
+                await asyncio.sleep(retry_after + self._delay * random.uniform(0.5, 1))
+                self._delay = min(max(self._delay * 2, _FIRST_DELAY), _LONGEST_DELAY)
+        finally:
+            # A watch that was stopped on purpose must not look stalled.
+            self._metrics.watch_contact.remove(self.resource.qualified_name)
+
+    async def _list(self) -> str:
+        listed: dict[Key, Entry[Fields]] = {}
+        async for page in self._client.pages(self.resource, self._selection):
+            cursor: str = page["metadata"]["resourceVersion"]
+            for obj in page["items"]:
+                entry = self._entry(obj)
+                known = self.cache.get(entry.key)
+                if known == entry:
+                    entry = known  # or a relist would hold every object twice
+                listed[entry.key] = entry
+        gone = self.cache.keys() - listed.keys()
+        changes = [(self.cache.put(key, None), None) for key in gone] + [
+            (self.cache.put(key, entry), entry)
+            for key, entry in listed.items()
+            if self.cache.get(key) is not entry
+        ]
+        self._note_contact()
+        if self.synced.is_set():
+            for old, new in changes:
+                self._announce(old, new)
+        else:
+            self.failure = None
+            self.synced.set()
+            self.tried.set()
+            for listener in self.on_sync:
+                listener()
+        return cursor
+
+    async def _watch(self, cursor: str) -> None:
+        loop = asyncio.get_running_loop()
+        started = loop.time()
+        seconds = math.ceil(self._watch_timeout * random.uniform(0.5, 1))
+        # A quiet resource sends nothing, so a stream that stays open counts as recovered.
+        recovered = loop.call_later(_SHORTEST_HEALTHY_WATCH, setattr, self, "failure", None)
+        events = self._client.watch(self.resource, self._selection, cursor, seconds)
+        try:
+            async with contextlib.aclosing(events):
+                async for kind, obj in events:
+                    self._note_contact()
+                    if kind != "BOOKMARK":
+                        new = None if kind == "DELETED" else self._entry(obj)
+                        self._announce(self.cache.put(key_of(obj), new), new)
+                    self._cursor = obj["metadata"]["resourceVersion"]
+            self._note_contact()
+        finally:
+            recovered.cancel()
+            if loop.time() - started >= _SHORTEST_HEALTHY_WATCH:
+                self._delay = 0.0
+
+    def _entry(self, obj: Json) -> Entry[Fields]:
+        metadata = obj["metadata"]
+        metadata.pop("managedFields", None)
+        # It repeats the whole object, even a Secret's values in a metadata-only answer.
+        (metadata.get("annotations") or {}).pop(
+            "kubectl.kubernetes.io/last-applied-configuration", None
+        )
+        return entry_of(obj, self._fields_of(obj))
+
+    def _announce(self, old: Entry[Fields] | None, new: Entry[Fields] | None) -> None:
+        if old is not None and new is not None and old.uid != new.uid:
+            self._announce(old, None)
+            self._announce(None, new)
+        elif changed := new or old:
+            for listener in self.on_change:
+                listener(old, new)
+            for key_listener in self.on_key:
+                key_listener(changed.key)
+
+    def _note_contact(self) -> None:
+        self._metrics.watch_contact.labels(self.resource.qualified_name).set_to_current_time()
+
+    def _note_failure(self, error: KubeError) -> None:
+        name = self.resource.qualified_name
+        if isinstance(error, Expired):
+            self._cursor = None
+            self._metrics.watch_failures.labels(name, "expired").inc()
+            log.info("watch expired; listing again", resource=name)
+            return
+        stalled = isinstance(error, NoReply) and isinstance(error.__cause__, TimeoutError)
+        self._metrics.watch_failures.labels(name, "stalled" if stalled else "error").inc()
+        # A just-created CRD answers 429 until its storage is ready.
+        report = log.debug if error.retry_after and self.failure is None else log.warning
+        report("list or watch failed", resource=name, error=str(error))
+        if self.failure is None:
+            self.failing_since = asyncio.get_running_loop().time()
+        self.failure = error
+        self.tried.set()
+        if isinstance(error, NotServed):
+            self._cursor = None
+            for listener in self.on_not_served:
+                listener()

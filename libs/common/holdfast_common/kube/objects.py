@@ -1,0 +1,116 @@
+"""How resources and objects are named, and the little that a cache keeps of an object."""
+
+import sys
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, TypeVar
+from urllib.parse import quote
+
+import msgspec
+
+Json = dict[str, Any]
+Fields_co = TypeVar("Fields_co", covariant=True)
+Fields = TypeVar("Fields")
+
+
+class Key(NamedTuple):
+    """An object's place. The namespace of a cluster-scoped object is empty."""
+
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+def key_of(obj: Json) -> Key:
+    metadata = obj["metadata"]
+    return Key(sys.intern(metadata.get("namespace", "")), metadata["name"])
+
+
+def is_path_segment(text: str) -> bool:
+    """Whether any object could have this name: the API server's own, loosest rule."""
+    return text not in ("", ".", "..") and "/" not in text and "%" not in text
+
+
+def split_api_version(api_version: str) -> tuple[str, str]:
+    group, _, version = api_version.rpartition("/")
+    return group, version
+
+
+def api_path(api_version: str) -> str:
+    return f"/{'apis' if '/' in api_version else 'api'}/{quote(api_version)}"
+
+
+@dataclass(frozen=True)
+class Resource:
+    """One served version of a kind."""
+
+    api_version: str
+    plural: str
+    kind: str
+    namespaced: bool = True
+    short_names: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def group(self) -> str:
+        return split_api_version(self.api_version)[0]
+
+    @property
+    def qualified_name(self) -> str:
+        """`plural.group`, which is also the name of the kind's CRD."""
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+    @property
+    def group_kind(self) -> str:
+        return f"{self.kind}.{self.group}" if self.group else self.kind
+
+    def collection_path(self, namespace: str | None = None) -> str:
+        scope = f"/namespaces/{_segment(namespace)}" if namespace and self.namespaced else ""
+        return f"{api_path(self.api_version)}{scope}/{_segment(self.plural)}"
+
+    def object_path(self, key: Key) -> str:
+        return f"{self.collection_path(key.namespace)}/{_segment(key.name)}"
+
+
+def _segment(text: str) -> str:
+    if not is_path_segment(text):
+        raise ValueError(f"{text!r} cannot be the name of an object")
+    return quote(text, safe="")
+
+
+CRDS = Resource(
+    "apiextensions.k8s.io/v1", "customresourcedefinitions", "CustomResourceDefinition", False
+)
+API_SERVICES = Resource("apiregistration.k8s.io/v1", "apiservices", "APIService", False)
+EVENTS = Resource("v1", "events", "Event")
+LEASES = Resource("coordination.k8s.io/v1", "leases", "Lease")
+NAMESPACES = Resource("v1", "namespaces", "Namespace", False)
+
+
+class Entry(msgspec.Struct, Generic[Fields_co], frozen=True, gc=False):
+    """An object's identity and life cycle, plus the fields that its controller declared."""
+
+    key: Key
+    uid: str
+    resource_version: str
+    generation: int
+    deleted_at: str | None
+    finalizers: tuple[str, ...]
+    fields: Fields_co
+
+    @property
+    def terminating(self) -> bool:
+        return self.deleted_at is not None
+
+
+def entry_of(obj: Json, fields: Fields) -> Entry[Fields]:
+    metadata = obj["metadata"]
+    return Entry(
+        key_of(obj),
+        metadata["uid"],
+        metadata["resourceVersion"],
+        metadata.get("generation", 0),
+        metadata.get("deletionTimestamp"),
+        tuple(map(sys.intern, metadata.get("finalizers") or ())),
+        fields,
+    )

@@ -1,0 +1,158 @@
+"""Single HTTP exchanges with the API server, over separate connection pools."""
+
+import asyncio
+import contextlib
+import enum
+import logging
+import ssl
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import aiohttp
+from kubernetes_asyncio.client import ApiClient
+
+from holdfast_common.kube.credentials import Access, Credentials
+from holdfast_common.kube.errors import (
+    CredentialsError,
+    NoReply,
+    Unreachable,
+    error_from_response,
+)
+from holdfast_common.kube.metrics import KubeMetrics
+
+
+class Pool(enum.Enum):
+    """The value is the number of connections. Watches must never starve the Lease."""
+
+    REQUESTS = 64
+    WATCHES = 1024
+    LEASE = 4
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    query: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: Any = field(default=None, repr=False)
+
+    def __str__(self) -> str:
+        return f"{self.method} {self.path}"
+
+
+class Transport:
+    def __init__(self, credentials: Credentials, user_agent: str, metrics: KubeMetrics) -> None:
+        self.metrics = metrics
+        self._credentials = credentials
+        self._user_agent = user_agent
+        self._slots = {pool: asyncio.Semaphore(pool.value) for pool in Pool}
+        self._clients: dict[tuple[Pool, str], ApiClient] = {}
+        self._in_use: dict[ApiClient, int] = {}
+        # At DEBUG it would print bodies, and with them Secrets.
+        logging.getLogger("kubernetes_asyncio").setLevel(logging.WARNING)
+
+    async def close(self) -> None:
+        while self._clients:
+            await self._clients.popitem()[1].close()
+
+    @contextlib.asynccontextmanager
+    async def exchange(
+        self, request: Request, pool: Pool, timeout: float, last_check: Callable[[], None]
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Yield a 2xx response. `timeout` covers everything up to the end of the block.
+
+        `last_check` runs once nothing is left to wait for, and may raise to stop the request.
+        """
+        access = await self._credentials.current()
+        try:
+            async with asyncio.timeout(timeout) as waiting:
+                await self._slots[pool].acquire()
+        except TimeoutError:
+            raise Unreachable(f"{request}: no free connection in {timeout:g}s") from None
+        left = max((waiting.when() or 0) - asyncio.get_running_loop().time(), 0.001)
+        code = "<error>"
+        try:
+            async with self._client(pool, access) as client:
+                last_check()
+                try:
+                    async with await self._call(client, request, access, left) as response:
+                        code = str(response.status)
+                        self._count(request, access, code)
+                        await self._raise_for_status(response, access)
+                        yield response
+                except (aiohttp.ClientError, TimeoutError) as error:
+                    if code == "<error>":
+                        self._count(request, access, code)
+                    raise self._translate(error, request, access, timeout) from error
+        finally:
+            self._slots[pool].release()
+
+    async def _call(
+        self, client: ApiClient, request: Request, access: Access, timeout: float
+    ) -> aiohttp.ClientResponse:
+        response: aiohttp.ClientResponse = await client.call_api(
+            request.path,
+            request.method,
+            query_params=list(request.query.items()),
+            header_params={"Accept": "application/json", **access.headers, **request.headers},
+            body=request.body,
+            _preload_content=False,
+            _request_timeout=aiohttp.ClientTimeout(total=timeout, ceil_threshold=float("inf")),
+        )
+        return response
+
+    async def _raise_for_status(self, response: aiohttp.ClientResponse, access: Access) -> None:
+        if response.status == 401:
+            self._credentials.report_refused(access)
+        if response.status >= 300:
+            retry_after = response.headers.get("Retry-After")
+            raise error_from_response(response.status, await response.read(), retry_after)
+
+    def _translate(
+        self, error: Exception, request: Request, access: Access, timeout: float
+    ) -> Exception:
+        if isinstance(error, aiohttp.ClientSSLError):
+            self._credentials.report_refused(access)  # the CA may have been rotated
+        if isinstance(error, aiohttp.ClientConnectorError):
+            return Unreachable(f"cannot reach {access.configuration.host}: {error.os_error}")
+        if isinstance(error, TimeoutError):
+            return NoReply(f"{request}: no answer in {timeout:g}s")
+        return NoReply(f"{request}: {type(error).__name__}: {error}")
+
+    def _count(self, request: Request, access: Access, code: str) -> None:
+        host = str(access.configuration.host).partition("://")[2]
+        self.metrics.requests.labels(code, request.method, host).inc()
+
+    @contextlib.asynccontextmanager
+    async def _client(self, pool: Pool, access: Access) -> AsyncIterator[ApiClient]:
+        """The pool's client for this TLS material. Outdated ones close once they are idle."""
+        wanted = pool, access.tls_digest
+        if wanted not in self._clients:
+            self._clients[wanted] = self._connect(pool, access)
+        client = self._clients[wanted]
+        self._in_use[client] = self._in_use.get(client, 0) + 1
+        try:
+            for held in [held for held in self._clients if held[0] is pool and held != wanted]:
+                if held in self._clients and self._clients[held] not in self._in_use:
+                    await self._clients.pop(held).close()
+            yield client
+        finally:
+            self._in_use[client] -= 1
+            if not self._in_use[client]:
+                del self._in_use[client]
+
+    def _connect(self, pool: Pool, access: Access) -> ApiClient:
+        access.configuration.connection_pool_maxsize = pool.value
+        try:
+            client: Any = ApiClient(access.configuration)
+        except (ssl.SSLError, OSError) as error:
+            self._credentials.report_refused(access)
+            raise CredentialsError(f"unusable TLS certificate or key: {error}") from None
+        client.user_agent = self._user_agent
+        # aiohttp silently repeats a DELETE or PUT whose reply was lost. That would pass by
+        # `last_check`, and make our own successful write look like someone else's conflict.
+        client.rest_client.pool_manager._retry_connection = False
+        connected: ApiClient = client
+        return connected

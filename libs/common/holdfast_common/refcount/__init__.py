@@ -1,0 +1,1 @@
+"""One declarative engine that protects objects while others refer to them."""

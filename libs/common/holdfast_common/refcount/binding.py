@@ -1,0 +1,144 @@
+"""A rule applied to one resolution: how to read its references out of real objects."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from holdfast_common.config.errors import ConfigError
+from holdfast_common.kube.discovery import State
+from holdfast_common.kube.events import Subject
+from holdfast_common.kube.objects import Json, Key, Resource
+from holdfast_common.refcount.rules import Referrer, Rule
+from holdfast_common.runtime.resolver import Resolution
+
+_MOST_NAMED = 10
+
+
+class Marks(NamedTuple):
+    """What a protected object's own metadata says."""
+
+    selected: bool
+    exempt: bool
+
+
+class Grantee(NamedTuple):
+    group: str
+    kind: str
+    namespace: str
+
+
+@dataclass(frozen=True, eq=False)
+class BoundReferrer:
+    spec: Referrer
+    resource: Resource
+    names_namespaced_objects: bool
+
+    @property
+    def crosses_namespaces(self) -> bool:
+        explicit = any(reference.namespaces for reference in self.spec.references)
+        return explicit or not self.names_namespaced_objects
+
+    def targets(self, obj: Json) -> tuple[Key, ...]:
+        home = obj["metadata"].get("namespace", "")
+        default = home if self.names_namespaced_objects else ""
+        keys = dict.fromkeys(
+            key for reference in self.spec.references for key in reference.targets(obj, default)
+        )
+        if not keys and self.spec.finalizer:
+            return (Key(default, ""),)  # it names nothing, yet its finalizer needs a reconcile
+        return tuple(keys)
+
+
+class BoundRule:
+    """Raises ConfigError if the resources' scopes make the rule unworkable."""
+
+    def __init__(self, rule: Rule, resolution: Resolution) -> None:
+        self.rule = rule
+        self.resolution = resolution
+        served = resolution.resources
+        self.protected = served.get(rule.protected)
+        self.grants = served.get(rule.grants.resource) if rule.grants else None
+        namespaced = self.protected is None or self.protected.namespaced
+        self.referrers = [
+            BoundReferrer(each, served[each.resource], namespaced)
+            for each in rule.referrers
+            if each.resource in served
+        ]
+        #: The resources whose objects decide whether something is in use.
+        self.counted = [each.resource for each in rule.referrers]
+        if rule.grants and rule.grants.needed_to_keep:
+            self.counted.append(rule.grants.resource)
+        self._check_scopes()
+
+    @property
+    def absent(self) -> list[str]:
+        return [n for n in self.counted if self.resolution.locations[n].state is State.ABSENT]
+
+    @property
+    def blind_spots(self) -> list[str]:
+        """Why there may be referrers that cannot be seen."""
+        found = (self.resolution.locations[name] for name in self.counted)
+        return [each.explanation for each in found if each.state in (State.ELSEWHERE, State.FAILED)]
+
+    def marks(self, obj: Json) -> Marks:
+        metadata, rule = obj["metadata"], self.rule
+        selected = rule.selects is None or rule.selects(metadata.get("labels") or {})
+        annotations = metadata.get("annotations") or {}
+        keep = annotations.get(rule.collection.exempt_annotation) if rule.collection else None
+        # Any value but "false" keeps the object: a typo must not cost it.
+        return Marks(selected, exempt=keep is not None and keep.lower() != "false")
+
+    def grantees(self, grant: Json) -> frozenset[Grantee]:
+        """Who may refer to protected objects in this ReferenceGrant's namespace."""
+        spec, protected = grant.get("spec") or {}, self.protected
+        wanted = protected and (protected.group, protected.kind)
+        if not any(_texts(to, "group", "kind") == wanted for to in spec.get("to") or ()):
+            return frozenset()
+        return frozenset(
+            Grantee(*_texts(each, *Grantee._fields)) for each in spec.get("from") or ()
+        )
+
+    def granted(self, holder: Subject, target: Key, grantees: Iterable[Grantee]) -> bool:
+        if self.rule.grants is None or holder.key.namespace == target.namespace:
+            return True
+        resource = holder.resource
+        return Grantee(resource.group, resource.kind, holder.key.namespace) in grantees
+
+    def holds(self, holder: Subject, target: Key, grantees: Iterable[Grantee]) -> bool:
+        """Whether an active referrer keeps protection that is already there."""
+        strict = self.rule.grants is not None and self.rule.grants.needed_to_keep
+        return not strict or self.granted(holder, target, grantees)
+
+    def _check_scopes(self) -> None:
+        if self.protected is None:
+            return
+        for referrer in self.referrers:
+            for reference in referrer.spec.references:
+                if reference.namespaces and not self.protected.namespaced:
+                    problem = "is cluster-scoped, so a reference to it takes no namespace path"
+                elif self.protected.namespaced and not (
+                    reference.namespaces or referrer.resource.namespaced
+                ):
+                    problem = (
+                        f"is namespaced and {referrer.resource.kind} is not, "
+                        "so the reference needs a namespace path"
+                    )
+                else:
+                    continue
+                raise ConfigError(
+                    f"rule {self.rule.name}: {reference.name.text}: {self.protected.kind} {problem}"
+                )
+
+
+def _texts(item: Any, *names: str) -> tuple[str, ...]:
+    return tuple(str(item.get(name) or "") if isinstance(item, dict) else "" for name in names)
+
+
+def name_holders(holders: Sequence[Subject], target: Key) -> str:
+    """Such as `ComponentVersion v1, Target other/edge and 3 more`."""
+    ordered = sorted(holders, key=lambda holder: (holder.resource.kind, holder.key))
+    text = ", ".join(
+        f"{resource.kind} {key.name if key.namespace == target.namespace else key}"
+        for resource, key, _ in ordered[:_MOST_NAMED]
+    )
+    return f"{text} and {len(holders) - _MOST_NAMED} more" if len(holders) > _MOST_NAMED else text

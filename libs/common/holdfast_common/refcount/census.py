@@ -1,0 +1,100 @@
+"""Counting a rule's referrers on the API server itself."""
+
+from collections.abc import AsyncIterator, Collection
+from dataclasses import dataclass
+
+from holdfast_common.kube.client import Client, Selection
+from holdfast_common.kube.discovery import Discovery, State, is_being_removed
+from holdfast_common.kube.errors import KubeError
+from holdfast_common.kube.events import Subject
+from holdfast_common.kube.objects import Json, Key, Resource, key_of
+from holdfast_common.refcount.binding import BoundRule, Grantee
+
+_MOST_SEPARATE_LISTS = 8
+
+
+class Outdated(KubeError):
+    """Discovery no longer agrees with the resolution that the count relied on."""
+
+
+@dataclass(frozen=True)
+class Count:
+    holders: list[Subject]
+    #: Why a count of zero does not justify collecting, if it does not.
+    brake: str | None = None
+
+
+async def find_holders(
+    client: Client, bound: BoundRule, keys: Collection[Key]
+) -> dict[Key, list[Subject]]:
+    """The active referrers that keep each of `keys`. Raises KubeError if that is not known."""
+    if bound.blind_spots:
+        raise Outdated("; ".join(bound.blind_spots))
+    namespaces = {key.namespace for key in keys}
+    found: dict[Key, list[Subject]] = {key: [] for key in keys}
+    for referrer in bound.referrers:
+        within = None if referrer.crosses_namespaces else namespaces
+        async for obj in _objects(client, referrer.resource, within):
+            if "deletionTimestamp" not in obj["metadata"]:
+                for key in referrer.targets(obj):
+                    if key in found:
+                        found[key].append(
+                            Subject(referrer.resource, key_of(obj), obj["metadata"]["uid"])
+                        )
+    await _confirm_absences(client, bound)
+    if not (bound.rule.grants and bound.rule.grants.needed_to_keep):
+        return found
+    grantees = await find_grantees(client, bound, namespaces)
+    return {
+        key: [each for each in holders if bound.holds(each, key, grantees[key.namespace])]
+        for key, holders in found.items()
+    }
+
+
+async def find_grantees(
+    client: Client, bound: BoundRule, namespaces: set[str]
+) -> dict[str, set[Grantee]]:
+    grantees: dict[str, set[Grantee]] = {namespace: set() for namespace in namespaces}
+    if bound.grants:
+        async for grant in _objects(client, bound.grants, namespaces):
+            grantees.get(key_of(grant).namespace, set()).update(bound.grantees(grant))
+    return grantees
+
+
+async def count(client: Client, bound: BoundRule, keys: Collection[Key]) -> dict[Key, Count]:
+    found = await find_holders(client, bound, keys)
+    # After the lists: a deletion that emptied them had begun by now.
+    brake = await _collection_brake(client, bound) if bound.rule.collection else None
+    return {key: Count(holders, brake) for key, holders in found.items()}
+
+
+async def _objects(
+    client: Client, resource: Resource, namespaces: set[str] | None
+) -> AsyncIterator[Json]:
+    everywhere = namespaces is None or len(namespaces) > _MOST_SEPARATE_LISTS
+    for namespace in [None] if everywhere else sorted(namespaces or ()):
+        async for obj in client.items(resource, Selection(namespace)):
+            yield obj
+
+
+async def _confirm_absences(client: Client, bound: BoundRule) -> None:
+    """A kind that was absent when the iteration began may have been installed since."""
+    discovery = Discovery(client)
+    for name in bound.absent:
+        watched = bound.resolution.watched[name]
+        found = await discovery.locate(watched.resources or "", watched.candidates)
+        if found.state is not State.ABSENT:
+            raise Outdated(found.explanation or f"{watched.resources} has just been installed")
+
+
+async def _collection_brake(client: Client, bound: BoundRule) -> str | None:
+    for name in bound.absent:
+        return bound.resolution.locations[name].explanation
+    for referrer in bound.referrers:
+        kind = referrer.resource.kind
+        try:
+            if await is_being_removed(client, referrer.resource):
+                return f"the {kind} CRD is being deleted"
+        except KubeError as error:
+            return f"cannot tell whether the {kind} CRD is being deleted: {error}"
+    return None

@@ -1,0 +1,164 @@
+"""Seeing a collection through: delete, strip, and undo it if a referrer slipped in."""
+
+import asyncio
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import structlog
+
+from holdfast_common.finalizers import remove_finalizer
+from holdfast_common.kube.client import Client
+from holdfast_common.kube.errors import AlreadyExists, ApiError, KubeError, NotFound
+from holdfast_common.kube.events import Subject
+from holdfast_common.kube.objects import Json, Key, Resource, entry_of, key_of
+from holdfast_common.refcount.reporter import Reporter
+
+log = structlog.get_logger()
+
+#: The API server gives up on a request after a minute, so a delete cannot land later.
+_LATEST_LANDING = 70.0
+
+
+class Stage(enum.Enum):
+    #: The delete got no clear answer.
+    SENT = enum.auto()
+    #: It has not landed so far, though it still may.
+    IN_DOUBT = enum.auto()
+    DELETED = enum.auto()
+    #: Stripped, but another owner's finalizer keeps the object.
+    LINGERING = enum.auto()
+    GONE = enum.auto()
+
+
+@dataclass
+class Collected:
+    """An object that this process deleted, and what it takes to bring it back."""
+
+    uid: str
+    resource_version: str
+    copy: Json
+    sent_at: float
+    stage: Stage = Stage.SENT
+    restore_sent: bool = False
+
+
+#: Outlives iterations, so that a reload interrupts no collection.
+Ledger = dict[Key, Collected]
+
+
+class Collector:
+    def __init__(
+        self, client: Client, resource: Resource, finalizer: str, ledger: Ledger, reporter: Reporter
+    ) -> None:
+        self._client = client
+        self._resource = resource
+        self._finalizer = finalizer
+        self._ledger = ledger
+        self._reporter = reporter
+
+    def unfinished(self) -> set[Key]:
+        """What a graceful shutdown waits for: everything that depends only on us."""
+        waiting_for_others = Stage.IN_DOUBT, Stage.LINGERING
+        return {key for key, each in self._ledger.items() if each.stage not in waiting_for_others}
+
+    async def delete(self, obj: Json, last_check: Callable[[], None]) -> Json | None:
+        """Delete the object that was just read. Returns what is left of it, if that is known."""
+        key, metadata = key_of(obj), obj["metadata"]
+        now = asyncio.get_running_loop().time()
+        record = Collected(metadata["uid"], metadata["resourceVersion"], _copy(obj), now)
+        earlier = self._ledger.get(key)
+        self._ledger[key] = record
+        try:
+            # No retry: after a lost reply, a second attempt would only report a conflict.
+            left = await (
+                self._client.without_retries()
+                .guarded(last_check)
+                .delete(
+                    self._resource, key, uid=record.uid, resource_version=record.resource_version
+                )
+            )
+        except KubeError as error:
+            if not error.maybe_applied:
+                del self._ledger[key]
+                if earlier:
+                    self._ledger[key] = earlier
+            raise
+        self._note_deleted(key, record)
+        return None if left.get("kind") == "Status" else left
+
+    async def advance(self, key: Key, obj: Json | None = None) -> Stage | None:
+        """Take the key's collection as far as it goes. None if there is none under way."""
+        record = self._ledger.get(key)
+        if record is None or record.stage is Stage.GONE:
+            return record.stage if record else None
+        obj = obj or await self._client.find(self._resource, key)
+        if obj is not None and obj["metadata"]["uid"] != record.uid:
+            obj = None
+        if record.stage in (Stage.SENT, Stage.IN_DOUBT) and not self._landed(key, record, obj):
+            return None
+        if obj is None:
+            record.stage = Stage.GONE
+            return record.stage
+        record.copy = _copy(obj)
+        entry = entry_of(obj, None)
+        others = [each for each in entry.finalizers if each != self._finalizer]
+        try:
+            await remove_finalizer(self._client, self._resource, entry, self._finalizer)
+        except NotFound:
+            others = []
+        record.stage = Stage.LINGERING if others else Stage.GONE
+        return record.stage
+
+    async def conclude(self, key: Key, holders: list[Subject]) -> None:
+        """Close the record of an object that is gone, re-creating it if it has `holders`."""
+        if holders:
+            await self._restore(key, self._ledger[key], holders)
+        del self._ledger[key]
+
+    def _landed(self, key: Key, record: Collected, obj: Json | None) -> bool:
+        """Settle whether a delete without an answer was carried out."""
+        age = asyncio.get_running_loop().time() - record.sent_at
+        if record.stage is Stage.IN_DOUBT and age > _LATEST_LANDING:
+            del self._ledger[key]  # whoever deletes it from now on is not us
+        elif obj is None or "deletionTimestamp" in obj["metadata"]:
+            self._note_deleted(key, record)
+            return True
+        elif obj["metadata"]["resourceVersion"] != record.resource_version:
+            del self._ledger[key]  # its precondition can no longer hold
+        else:
+            record.stage = Stage.IN_DOUBT
+        return False
+
+    def _note_deleted(self, key: Key, record: Collected) -> None:
+        record.stage = Stage.DELETED
+        self._reporter.collected(Subject(self._resource, key, record.uid))
+
+    async def _restore(self, key: Key, record: Collected, holders: list[Subject]) -> None:
+        body = {
+            **record.copy,
+            "apiVersion": self._resource.api_version,
+            "metadata": {**record.copy["metadata"], "finalizers": [self._finalizer]},
+        }
+        try:
+            created = await self._client.create(self._resource, body)
+        except AlreadyExists:
+            if not record.restore_sent:
+                log.info("not restored: someone else has re-created it")
+                return
+            created = await self._client.get(self._resource, key)
+        except KubeError as error:
+            if isinstance(error, NotFound) or (
+                isinstance(error, ApiError) and error.namespace_terminating
+            ):
+                log.info("not restored: its namespace is being deleted")
+                return
+            record.restore_sent |= error.maybe_applied
+            raise
+        self._reporter.restored(Subject(self._resource, key, created["metadata"]["uid"]), holders)
+
+
+def _copy(obj: Json) -> Json:
+    kept = ("name", "namespace", "labels", "annotations")
+    metadata = {name: value for name, value in obj["metadata"].items() if name in kept}
+    return {name: value for name, value in obj.items() if name != "status"} | {"metadata": metadata}

@@ -1,0 +1,99 @@
+"""Running rules on a manager: one controller for each rule and iteration."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import structlog
+
+from holdfast_common.config.errors import ConfigError
+from holdfast_common.kube.objects import Entry
+from holdfast_common.refcount.binding import BoundRule
+from holdfast_common.refcount.brakes import Budget
+from holdfast_common.refcount.collector import Ledger
+from holdfast_common.refcount.metrics import DRY_RUN_ACTIONS, ProtectionMetrics
+from holdfast_common.refcount.rules import Rule
+from holdfast_common.refcount.running import RunningRule
+from holdfast_common.runtime.iteration import Iteration
+from holdfast_common.runtime.manager import Manager
+
+log = structlog.get_logger()
+
+
+def protect(manager: Manager[Any], rules: Sequence[Rule]) -> None:
+    """Enforce `rules`. Call it once per manager. Raises ConfigError for a rule that cannot work."""
+    Engine(manager, rules)
+
+
+class Engine:
+    def __init__(self, manager: Manager[Any], rules: Sequence[Rule]) -> None:
+        for rule in rules:
+            if unknown := set(rule.resources) - manager.config.watched_resources.keys():
+                raise ConfigError(f"rule {rule.name}: {min(unknown)} is not in watchedResources")
+        self._manager = manager
+        self._rules = rules
+        self._metrics = ProtectionMetrics(manager.registry)
+        self._ledgers: dict[str, Ledger] = {rule.name: {} for rule in rules}
+        self._budgets = {
+            r.name: Budget(r.collection.per_minute if r.collection else 0) for r in rules
+        }
+        self._started = False
+        #: The current iteration's rules, by name.
+        self.running: dict[str, RunningRule] = {}
+        for rule in rules:
+            self._export_metrics(rule)
+        # Partial: while CRDs are being uninstalled, what is left must still be freed.
+        manager.on_iteration(self._set_up, partial=True)
+
+    def _set_up(self, iteration: Iteration) -> None:
+        self.running = {}
+        for rule in self._rules:
+            try:
+                bound = BoundRule(rule, iteration.resolution)
+            except ConfigError as error:
+                if not self._started:
+                    raise
+                # Its CRD came later. Ending the process now would stop the other rules too.
+                log.error("the rule cannot work", error=str(error))
+                iteration.add_check(functools.partial(list, [str(error)]))
+                continue
+            iteration.add_check(functools.partial(list, bound.blind_spots))
+            if bound.protected or any(each.spec.finalizer for each in bound.referrers):
+                self.running[rule.name] = RunningRule(
+                    iteration,
+                    bound,
+                    self._manager,
+                    self._metrics,
+                    self._ledgers[rule.name],
+                    self._budgets[rule.name],
+                )
+        self._started = True
+
+    def _export_metrics(self, rule: Rule) -> None:
+        metrics = self._metrics
+
+        def protected() -> Iterator[Entry[object]]:
+            running = self.running.get(rule.name)
+            cache = running.view.protected.cache if running and running.view.protected else ()
+            return (entry for entry in cache if rule.finalizer in entry.finalizers)
+
+        def longest_blocked() -> float:
+            oldest = min(filter(None, (entry.deleted_at for entry in protected())), default=None)
+            age = datetime.now(UTC) - datetime.fromisoformat(oldest) if oldest else None
+            return max(age.total_seconds(), 0.0) if age else 0.0
+
+        def deferred() -> int:
+            running = self.running.get(rule.name)
+            return running.reporter.deferred_count() if running else 0
+
+        metrics.protected.labels(rule.name).set_function(lambda: sum(1 for _ in protected()))
+        metrics.blocked.labels(rule.name).set_function(
+            lambda: sum(e.terminating for e in protected())
+        )
+        metrics.blocked_seconds.labels(rule.name).set_function(longest_blocked)
+        metrics.deferred.labels(rule.name).set_function(deferred)
+        for counter in (metrics.released, metrics.collected, metrics.restored, metrics.live_counts):
+            counter.labels(rule.name)
+        for action in DRY_RUN_ACTIONS if self._manager.config.read_only else ():
+            metrics.dry_run.labels(rule.name, action)

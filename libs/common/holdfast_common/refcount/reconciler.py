@@ -1,0 +1,253 @@
+"""One rule's reconcile, keyed by the protected object."""
+
+import asyncio
+from collections.abc import Callable, Hashable
+
+import structlog
+
+from holdfast_common.config.durations import format_duration
+from holdfast_common.kube.client import Client
+from holdfast_common.kube.errors import Conflict, KubeError, NotFound
+from holdfast_common.kube.events import Subject
+from holdfast_common.kube.objects import Entry, Key, Resource, entry_of
+from holdfast_common.refcount.binding import BoundRule, Marks
+from holdfast_common.refcount.brakes import Budget, GracePeriod
+from holdfast_common.refcount.census import Count
+from holdfast_common.refcount.collector import Collector, Ledger, Stage
+from holdfast_common.refcount.decision import Facts, Verdict, decide
+from holdfast_common.refcount.reporter import REMIND_AFTER, Reporter
+from holdfast_common.refcount.rules import Collection
+from holdfast_common.refcount.shared_reads import Answer, SharedReads
+from holdfast_common.refcount.view import View
+from holdfast_common.refcount.writer import Writer
+from holdfast_common.runtime.results import Parked, Requeue, Result, RetryLater
+
+log = structlog.get_logger()
+
+#: When to count again after a live count failed, disagreed with the cache, or met a brake.
+RECOUNT_AFTER = 5.0
+
+
+class Reconciler:
+    """Protects, releases and collects the objects of a rule whose protected resource is served."""
+
+    def __init__(
+        self,
+        client: Client,
+        bound: BoundRule,
+        resource: Resource,
+        view: View,
+        counts: SharedReads[Key, Count],
+        reporter: Reporter,
+        writer: Writer,
+        ledger: Ledger,
+        budget: Budget,
+    ) -> None:
+        self._client = client
+        self._bound = bound
+        self._rule = rule = bound.rule
+        self._resource = resource
+        self._view = view
+        self._counts = counts
+        self._reporter = reporter
+        self._writer = writer
+        self._budget = budget
+        self._grace = GracePeriod(rule.collection.grace_period if rule.collection else 0)
+        self.collector = Collector(client, resource, rule.finalizer, ledger, reporter)
+        #: Keys whose cached entry has proved outdated.
+        self._outdated: set[Key] = set()
+
+    def use_changed(self, key: Key) -> None:
+        """What was counted or timed before a referrer came or went says nothing any more."""
+        self._counts.forget(key)
+        self._grace.reset(key)
+
+    async def reconcile(self, key: Key) -> tuple[Result, bool]:
+        """Returns the result, and whether the key's terminating referrers may go now."""
+        if stage := await self.collector.advance(key):
+            return await self._follow_up(key, stage), True
+        try:
+            return await self._reconcile(key, await self._read(key))
+        except NotFound:
+            self._settle(key)
+            return None, True
+        except Conflict:
+            self._outdated.add(key)
+            raise
+
+    async def _read(self, key: Key) -> Entry[Marks] | None:
+        if key not in self._outdated:
+            return self._view.get(key)
+        self._outdated.remove(key)
+        obj = await self._client.get(self._resource, key, metadata_only=True)
+        return entry_of(obj, self._bound.marks(obj))
+
+    def _verdict(self, entry: Entry[Marks]) -> Verdict:
+        return decide(
+            Facts(
+                has_finalizer=self._writer.has(entry, self._rule.finalizer),
+                terminating=entry.terminating,
+                selected=entry.fields.selected,
+                exempt=entry.fields.exempt,
+                wanted=self._view.wanted(entry.key),
+                held=self._view.held(entry.key),
+                complete=not self._view.blind_spots(),
+                collects=self._rule.collection is not None,
+            )
+        )
+
+    async def _reconcile(self, key: Key, entry: Entry[Marks] | None) -> tuple[Result, bool]:
+        verdict = self._verdict(entry) if entry else Verdict.LEAVE
+        if entry is None or verdict is Verdict.LEAVE:
+            self._settle(key)
+            return None, True
+        subject = Subject(self._resource, key, entry.uid)
+        collection = self._rule.collection
+        if verdict is Verdict.RELEASE:
+            result = await self._release(subject, entry)
+            return result, not isinstance(result, Parked)
+        if verdict is Verdict.COLLECT and collection:
+            return await self._collect(subject, entry, collection), True
+        self.use_changed(key)
+        if verdict is Verdict.BLOCKED:
+            self._reporter.blocked(subject, list(self._view.holders(key)))
+            return Requeue(REMIND_AFTER), True
+        if verdict is Verdict.UNKNOWN:
+            self._report_unknown(subject, "; ".join(self._view.blind_spots()))
+            return Requeue(REMIND_AFTER), False
+        if verdict is Verdict.TOO_LATE:
+            self._reporter.too_late(subject, list(self._view.holders(key)))
+        elif verdict is Verdict.EXEMPT and collection:
+            self._reporter.exempt(subject, collection.exempt_annotation)
+        elif verdict is Verdict.OPT_OUT:
+            await self._strip(self._client, entry, "its labels no longer match the rule")
+        else:
+            await self._protect(entry)
+        return None, True
+
+    async def _protect(self, entry: Entry[Marks]) -> None:
+        await self._set_finalizer(self._client, entry, "protect", present=True)
+        self._settle(entry.key)
+        if not self._writer.dry_run:
+            log.info("protected")
+
+    async def _release(self, subject: Subject, entry: Entry[Marks]) -> Result:
+        answer = self._confirm_unused(subject, entry)
+        if not isinstance(answer, Answer):
+            return answer
+        client = self._client.guarded(self._last_check(entry.key, answer))
+        await self._strip(client, entry, "nothing uses it any more")
+        return None
+
+    async def _strip(self, client: Client, entry: Entry[Marks], why: str) -> None:
+        await self._set_finalizer(client, entry, "release", present=False)
+        self._settle(entry.key)
+        if not self._writer.dry_run:
+            self._reporter.released(why)
+
+    async def _collect(self, subject: Subject, entry: Entry[Marks], policy: Collection) -> Result:
+        key = entry.key
+        if deferral := self._brake(subject, policy):
+            return deferral
+        answer = self._confirm_unused(subject, entry)
+        if not isinstance(answer, Answer):
+            return answer
+        if answer.value.brake:
+            self.use_changed(key)
+            self._reporter.deferred(subject, answer.value.brake)
+            return Requeue(RECOUNT_AFTER)
+        obj = await self._client.get(self._resource, key)
+        live = entry_of(obj, self._bound.marks(obj))
+        if live.uid != entry.uid or self._verdict(live) is not Verdict.COLLECT:
+            raise Conflict(409, "the object changed after it was counted")
+        if deferral := self._brake(subject, policy):  # other workers spent the budget meanwhile
+            return deferral
+        self._budget.spend(now := asyncio.get_running_loop().time())
+        if self._writer.dry_run:
+            await self._set_finalizer(self._client, live, "collect", present=False)
+            self._settle(key)
+            return None
+        try:
+            left = await self.collector.delete(obj, self._last_check(key, answer))
+        except KubeError as error:
+            if not error.maybe_applied:
+                self._budget.refund(now)
+            raise
+        self._settle(key)
+        return await self._follow_up(key, await self.collector.advance(key, left))
+
+    async def _follow_up(self, key: Key, stage: Stage | None) -> Result:
+        """Once a collected object is gone, look for a referrer that came in between."""
+        if stage is not Stage.GONE:
+            return None  # the watch reports when the other finalizers have gone
+        holders = list(self._view.holders(key))
+        if not holders:
+            try:
+                answer = self._counts.ask(key, Stage.GONE)
+            except KubeError as error:
+                raise RetryLater(f"cannot count referrers: {error}", RECOUNT_AFTER) from error
+            if answer is None:
+                return Parked()
+            holders = answer.value.holders
+        await self.collector.conclude(key, holders)
+        self._settle(key)
+        # A successor of the same name may be waiting, and the cache may still show the old one.
+        if self._view.get(key) is None:
+            return None
+        self._outdated.add(key)
+        return Requeue(0)
+
+    def _brake(self, subject: Subject, policy: Collection) -> Requeue | None:
+        now = asyncio.get_running_loop().time()
+        if wait := self._grace.remaining(subject.key, subject.uid, now):
+            why = f"the grace period of {format_duration(policy.grace_period)} is running"
+            self._reporter.deferred(subject, why, expected=True)
+        elif wait := self._budget.wait(now):
+            self._reporter.deferred(subject, f"the budget of {policy.per_minute} a minute is spent")
+        return Requeue(min(wait, REMIND_AFTER)) if wait else None
+
+    def _confirm_unused(self, subject: Subject, entry: Entry[Marks]) -> Answer[Count] | Result:
+        """The API server's word that nothing holds the object, or else what to do instead."""
+        about: Hashable = entry.uid, entry.terminating
+        try:
+            answer = self._counts.ask(entry.key, about)
+        except KubeError as error:
+            self._report_unknown(subject, str(error))
+            raise RetryLater(f"cannot count referrers: {error}", RECOUNT_AFTER) from error
+        if answer is None:
+            return Parked()
+        if not answer.value.holders:
+            return answer
+        self.use_changed(entry.key)
+        if entry.terminating:
+            self._reporter.blocked(subject, answer.value.holders)
+        else:
+            self._reporter.settled(entry.key)
+            log.info("kept: the API server has referrers that the cache has not seen yet")
+        return Requeue(RECOUNT_AFTER)
+
+    def _last_check(self, key: Key, answer: Answer[Count]) -> Callable[[], None]:
+        def check() -> None:
+            if not answer.recent or self._view.held(key):
+                raise Conflict(409, "the count is outdated")
+
+        return check
+
+    def _report_unknown(self, subject: Subject, why: str) -> None:
+        waiting = [
+            Subject(referrer.resource, entry.key, entry.uid)
+            for referrer, entry in self._view.referrers(subject.key)
+            if entry.terminating and referrer.spec.finalizer in entry.finalizers
+        ]
+        self._reporter.unknown(subject, why, waiting)
+
+    async def _set_finalizer(
+        self, client: Client, entry: Entry[Marks], action: str, *, present: bool
+    ) -> None:
+        await self._writer.set(
+            client, self._resource, entry, self._rule.finalizer, present=present, action=action
+        )
+
+    def _settle(self, key: Key) -> None:
+        self.use_changed(key)
+        self._reporter.settled(key)

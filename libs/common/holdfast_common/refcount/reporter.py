@@ -1,0 +1,112 @@
+"""Saying why: the Events, log lines and counters for a rule's decisions."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import structlog
+
+from holdfast_common.kube.events import EventRecorder, Subject
+from holdfast_common.kube.objects import Key
+from holdfast_common.refcount.binding import name_holders
+from holdfast_common.refcount.metrics import ProtectionMetrics
+
+log = structlog.get_logger()
+
+#: Events expire after an hour, so one about a lasting state is repeated.
+REMIND_AFTER = 1800.0
+_MOST_OUTSIDERS_TOLD = 10
+_UNKNOWN = "ReferrersUnknown"
+_DEFERRED = "CollectionDeferred"
+
+
+class _Said(NamedTuple):
+    uid: str
+    reason: str
+    message: str
+
+
+class Reporter:
+    def __init__(self, rule: str, events: EventRecorder, metrics: ProtectionMetrics) -> None:
+        self._rule = rule
+        self._events = events
+        self._metrics = metrics
+        self._said: dict[Key, tuple[_Said, float]] = {}
+
+    def problems(self) -> list[str]:
+        unknown = (said.message for said, _ in self._said.values() if said.reason == _UNKNOWN)
+        return [f"rule {self._rule}: {message}" for message in dict.fromkeys(unknown)][:3]
+
+    def deferred_count(self) -> int:
+        return sum(said.reason == _DEFERRED for said, _ in self._said.values())
+
+    def settled(self, key: Key) -> None:
+        self._said.pop(key, None)
+
+    def blocked(self, subject: Subject, holders: Sequence[Subject]) -> None:
+        message = f"Deletion waits while it is used by {name_holders(holders, subject.key)}"
+        if not self._say(subject, "DeletionBlocked", message):
+            return
+        # The object's own namespace may be terminating, and then it takes no Events.
+        outsiders = [each for each in holders if each.key.namespace != subject.key.namespace]
+        for holder in outsiders[:_MOST_OUTSIDERS_TOLD]:
+            self._events.warning(
+                holder,
+                "BlocksDeletion",
+                f"{subject.resource.kind} {subject.key} is being deleted, "
+                f"and waits until this {holder.resource.kind} no longer uses it",
+            )
+
+    def too_late(self, subject: Subject, holders: Sequence[Subject]) -> None:
+        self._say(
+            subject,
+            "ProtectionTooLate",
+            f"Used by {name_holders(holders, subject.key)}, "
+            "but an object that is already being deleted takes no new finalizer",
+        )
+
+    def unknown(self, subject: Subject, why: str, waiting: Sequence[Subject]) -> None:
+        message = f"Nothing is released until all referrers can be counted: {why}"
+        if self._say(subject, _UNKNOWN, message):
+            for referrer in waiting:
+                self._events.warning(referrer, _UNKNOWN, message)
+
+    def exempt(self, subject: Subject, annotation: str) -> None:
+        message = f"Unused, but kept because of the annotation {annotation}"
+        self._say(subject, "CollectionSkipped", message, expected=True)
+
+    def deferred(self, subject: Subject, why: str, *, expected: bool = False) -> None:
+        self._say(subject, _DEFERRED, f"Unused, but not collected yet: {why}", expected=expected)
+
+    def released(self, why: str) -> None:
+        self._metrics.released.labels(self._rule).inc()
+        log.info("released", why=why)
+
+    def collected(self, subject: Subject) -> None:
+        self._metrics.collected.labels(self._rule).inc()
+        log.info("collected", uid=subject.uid)
+        self._events.normal(subject, "Collected", "Deleted because nothing uses it any more")
+
+    def restored(self, subject: Subject, holders: Sequence[Subject]) -> None:
+        self._metrics.restored.labels(self._rule).inc()
+        message = (
+            f"Re-created with a new UID: {name_holders(holders, subject.key)} "
+            "began to use it while it was being collected"
+        )
+        log.warning("restored", message=message)
+        self._events.warning(subject, "Restored", message)
+
+    def would(self, action: str, subject: Subject) -> None:
+        self._metrics.dry_run.labels(self._rule, action).inc()
+        log.info("dry run", would=action, object=f"{subject.resource.kind} {subject.key}")
+
+    def _say(self, subject: Subject, reason: str, message: str, *, expected: bool = False) -> bool:
+        """Report a lasting state, unless that has just been done."""
+        said, now = _Said(subject.uid, reason, message), asyncio.get_running_loop().time()
+        before, at = self._said.get(subject.key, (None, 0.0))
+        if said == before and now - at < REMIND_AFTER - 1:
+            return False
+        self._said[subject.key] = said, now
+        (log.info if expected else log.warning)(message, reason=reason)
+        (self._events.normal if expected else self._events.warning)(subject, reason, message)
+        return True

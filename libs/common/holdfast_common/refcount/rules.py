@@ -1,0 +1,81 @@
+"""What a rule says. Resources go by their names in `watchedResources`."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from holdfast_common.kube.objects import Json, Key
+from holdfast_common.refcount.paths import FieldPath
+
+
+class Reference:
+    """One place where a referrer names a protected object.
+
+    The first of the `namespaces` paths that has a value gives the namespace; without one it is
+    the referrer's own. `when` maps sibling paths to the values that they may have, with "" for
+    an unset field. Raises ValueError for a path that cannot work.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        namespaces: Sequence[str] = (),
+        when: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
+        self.name = FieldPath.parse(name)
+        self.namespaces = [FieldPath.parse(each) for each in namespaces]
+        self._when = [(FieldPath.parse(path), set(ok)) for path, ok in (when or {}).items()]
+        for sibling in (*self.namespaces, *(path for path, _ in self._when)):
+            if not sibling.shares_lists_with(self.name):
+                raise ValueError(f"{sibling.text} passes through a list that {name} does not")
+
+    def targets(self, referrer: Json, default_namespace: str) -> Iterator[Key]:
+        for name, at in self.name.find(referrer):
+            if all(path.beside(referrer, at) in ok for path, ok in self._when):
+                given = (path.beside(referrer, at) for path in self.namespaces)
+                yield Key(sys.intern(next(filter(None, given), default_namespace)), name)
+
+
+@dataclass(frozen=True)
+class Referrer:
+    resource: str
+    references: Sequence[Reference]
+    #: If set, each referrer carries it until the object that it names has been dealt with.
+    finalizer: str | None = None
+
+
+@dataclass(frozen=True)
+class Grants:
+    """A reference from another namespace adds protection only if a ReferenceGrant allows it."""
+
+    resource: str
+    #: Whether it also takes a grant to keep protection that is already there.
+    needed_to_keep: bool = False
+
+
+@dataclass(frozen=True)
+class Collection:
+    """Delete a protected object once nothing refers to it any more."""
+
+    exempt_annotation: str
+    grace_period: float = 0.0
+    #: 0 for no limit.
+    per_minute: int = 0
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    protected: str
+    finalizer: str
+    referrers: Sequence[Referrer]
+    #: Picks the objects to protect by their labels; None for all.
+    selects: Callable[[Mapping[str, str]], bool] | None = None
+    grants: Grants | None = None
+    collection: Collection | None = None
+
+    @property
+    def resources(self) -> list[str]:
+        grants = [self.grants.resource] if self.grants else []
+        return [self.protected, *(each.resource for each in self.referrers), *grants]

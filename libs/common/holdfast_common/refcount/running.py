@@ -1,0 +1,126 @@
+"""One rule during one iteration."""
+
+from collections.abc import Collection
+from typing import Any
+
+from holdfast_common.kube.errors import KubeError, NotFound, NotServed
+from holdfast_common.kube.objects import Key
+from holdfast_common.refcount import census
+from holdfast_common.refcount.binding import BoundReferrer, BoundRule
+from holdfast_common.refcount.brakes import Budget
+from holdfast_common.refcount.collector import Ledger
+from holdfast_common.refcount.metrics import ProtectionMetrics
+from holdfast_common.refcount.reconciler import Reconciler
+from holdfast_common.refcount.reporter import Reporter
+from holdfast_common.refcount.shared_reads import SharedReads
+from holdfast_common.refcount.view import ReferrerEntry, View
+from holdfast_common.refcount.writer import DryRunWriter, Writer
+from holdfast_common.runtime.iteration import Iteration
+from holdfast_common.runtime.manager import Manager
+from holdfast_common.runtime.results import Result
+
+
+class RunningRule:
+    """Wires one rule's caches, live counts and reconciler, and keeps the referrers' finalizers."""
+
+    def __init__(
+        self,
+        iteration: Iteration,
+        bound: BoundRule,
+        manager: Manager[Any],
+        metrics: ProtectionMetrics,
+        ledger: Ledger,
+        budget: Budget,
+    ) -> None:
+        name = bound.rule.name
+        self.bound = bound
+        self.view = view = View(iteration, bound, manager.config.namespace)
+        self.reporter = Reporter(name, iteration.events, metrics)
+        self._iteration = iteration
+        self._live_counts = metrics.live_counts.labels(name)
+        self._writer = DryRunWriter(self.reporter) if manager.config.read_only else Writer()
+        one_lane = any(each.crosses_namespaces for each in bound.referrers)
+        counts: SharedReads[Key, census.Count] = SharedReads(
+            self._count,
+            lambda key: None if one_lane else key.namespace,
+            lambda key: controller.enqueue(key),
+        )
+        self._reconciler = reconciler = bound.protected and Reconciler(
+            iteration.client,
+            bound,
+            bound.protected,
+            view,
+            counts,
+            self.reporter,
+            self._writer,
+            ledger,
+            budget,
+        )
+        controller = iteration.controller(
+            name,
+            self._reconcile,
+            view.protected or view.others[0],
+            after_trying=view.others,
+            all_keys=lambda: [*ledger, *view.keys()],
+            unfinished=reconciler.collector.unfinished if reconciler else tuple,
+            follow_primary=False,
+        )
+        view.subscribe(controller.enqueue, reconciler.use_changed if reconciler else counts.forget)
+        for informer in filter(None, [view.protected, *view.others]):
+            informer.on_sync.append(controller.resync)
+            informer.on_change.append(self._writer.on_change)
+        iteration.background(counts.run)
+        iteration.add_check(self.reporter.problems)
+
+    async def _count(self, keys: Collection[Key]) -> dict[Key, census.Count]:
+        self._live_counts.inc()
+        try:
+            return await census.count(self._iteration.client, self.bound, keys)
+        except (census.Outdated, NotServed):
+            self._iteration.recheck()
+            raise
+
+    async def _reconcile(self, key: Key) -> Result:
+        # Read before the object is dealt with: only these have been taken into account by then.
+        leaving = self._referrers_due(key, terminating=True)
+        failures = await self._set_referrer_finalizers(self._referrers_due(key, terminating=False))
+        result, dealt_with = (
+            await self._reconciler.reconcile(key) if self._reconciler else (None, True)
+        )
+        if dealt_with:
+            failures += await self._set_referrer_finalizers(leaving)
+        if failures:
+            raise failures[0]
+        return result
+
+    def _referrers_due(
+        self, key: Key, *, terminating: bool
+    ) -> list[tuple[BoundReferrer, ReferrerEntry]]:
+        """Active referrers that lack their finalizer, or terminating ones that still have it."""
+        return [
+            (referrer, entry)
+            for referrer, entry in self.view.referrers(key)
+            if referrer.spec.finalizer
+            and entry.terminating == terminating == self._writer.has(entry, referrer.spec.finalizer)
+        ]
+
+    async def _set_referrer_finalizers(
+        self, due: list[tuple[BoundReferrer, ReferrerEntry]]
+    ) -> list[KubeError]:
+        """One referrer's failure holds up neither the others nor the protection."""
+        failures = []
+        for referrer, entry in due:
+            try:
+                await self._writer.set(
+                    self._iteration.client,
+                    referrer.resource,
+                    entry,
+                    referrer.spec.finalizer or "",
+                    present=not entry.terminating,
+                    action="remove-finalizer" if entry.terminating else "add-finalizer",
+                )
+            except NotFound:
+                continue
+            except KubeError as error:
+                failures.append(error)
+        return failures

@@ -1,0 +1,1 @@
+"""What turns reconcile functions into a running, observable, leader-elected process."""

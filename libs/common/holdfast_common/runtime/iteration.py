@@ -1,0 +1,175 @@
+"""The watches and controllers that run for one resolution of `watchedResources`."""
+
+import asyncio
+import functools
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import structlog
+
+from holdfast_common.config.manager import ControllerManagerConfiguration
+from holdfast_common.kube.client import Client, Selection
+from holdfast_common.kube.events import EventRecorder
+from holdfast_common.kube.informer import Informer
+from holdfast_common.kube.objects import Fields, Json, Key, Resource
+from holdfast_common.runtime.controller import Controller
+from holdfast_common.runtime.metrics import RuntimeMetrics
+from holdfast_common.runtime.resolver import Resolution
+from holdfast_common.runtime.results import Result
+
+log = structlog.get_logger()
+
+#: How long the lists and watches of a resource may fail before the health check says so.
+_TOLERATED_FAILURE = 5.0
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What outlives iterations."""
+
+    config: ControllerManagerConfiguration
+    client: Client
+    events: EventRecorder
+    metrics: RuntimeMetrics
+    elected: asyncio.Event
+
+
+class Iteration:
+    """Handed to a service's setup function, which declares its watches and controllers on it."""
+
+    def __init__(
+        self,
+        surroundings: Surroundings,
+        resolution: Resolution,
+        recheck: Callable[[], None],
+    ) -> None:
+        self.client = surroundings.client
+        self.events = surroundings.events
+        self.resolution = resolution
+        #: The served resources, by their names in `watchedResources`.
+        self.resources = resolution.resources
+        #: Asks for a new look at discovery, and a reload if the result differs.
+        self.recheck = recheck
+        self._config = surroundings.config
+        self._surroundings = surroundings
+        self._informers: list[Informer[Any]] = []
+        self._controllers: list[Controller[Key]] = []
+        self._tasks: list[Callable[[], Awaitable[None]]] = []
+        self._checks: list[Callable[[], Iterable[str]]] = []
+        self._kinds: set[str] = set()
+        self._started = asyncio.get_running_loop().time()
+
+    def watch(
+        self,
+        resource: Resource,
+        fields_of: Callable[[Json], Fields],
+        *,
+        labels: str = "",
+        metadata_only: bool = False,
+        all_namespaces: bool = False,
+    ) -> Informer[Fields]:
+        """Cache what `fields_of` picks from each object, on standbys too."""
+        namespace = None if all_namespaces else self._config.namespace or None
+        informer = Informer(
+            self.client,
+            resource,
+            fields_of,
+            Selection(namespace, labels, metadata_only=metadata_only),
+            watch_timeout=self._config.client.watch_timeout,
+        )
+        informer.on_not_served.append(self.recheck)
+        self._informers.append(informer)
+        self._tasks.append(informer.run)
+        return informer
+
+    def controller(
+        self,
+        name: str,
+        reconcile: Callable[[Key], Awaitable[Result]],
+        primary: Informer[Any],
+        *,
+        after: Sequence[Informer[Any]] = (),
+        after_trying: Sequence[Informer[Any]] = (),
+        all_keys: Callable[[], Iterable[Key]] | None = None,
+        unfinished: Callable[[], Collection[Key]] = tuple,
+        timeout: float | None = None,
+        follow_primary: bool = True,
+    ) -> Controller[Key]:
+        """Reconcile `primary`'s keys, on the leader, once it and `after` have synced.
+
+        The first lists of `after_trying` are waited for too, but they may fail.
+        A graceful shutdown goes on reconciling the keys in `unfinished` until none is left.
+        """
+        config, kind = self._config, primary.resource.group_kind
+        self._kinds.add(kind)
+        controller = Controller(
+            name,
+            reconcile,
+            all_keys or primary.cache.keys,
+            self._surroundings.metrics.for_controller(name),
+            workers=config.controller.group_kind_concurrency.get(kind, config.concurrency),
+            sync_period=config.sync_period,
+            timeout=timeout,
+            recover_panic=config.controller.recover_panic,
+            unfinished=unfinished,
+        )
+        if follow_primary:
+            primary.on_key.append(controller.enqueue)
+        self._controllers.append(controller)
+        needed = [each.synced for each in (primary, *after)] + [each.tried for each in after_trying]
+        self._tasks.append(functools.partial(self._lead, controller, needed))
+        return controller
+
+    def background(self, task: Callable[[], Awaitable[None]]) -> None:
+        """Run `task` on every replica. If it raises, the iteration fails and starts again."""
+        self._tasks.append(task)
+
+    def add_check(self, problems: Callable[[], Iterable[str]]) -> None:
+        """Fail the `iteration` health check for as long as `problems` yields any."""
+        self._checks.append(problems)
+
+    @property
+    def unsynced(self) -> list[str]:
+        return [
+            each.resource.qualified_name for each in self._informers if not each.synced.is_set()
+        ]
+
+    def problems(self) -> Iterator[str]:
+        now = asyncio.get_running_loop().time()
+        limit = self._config.controller.cache_sync_timeout
+        for informer in self._informers:
+            name = informer.resource.qualified_name
+            if informer.failure and now - informer.failing_since >= _TOLERATED_FAILURE:
+                yield f"cannot list or watch {name}: {informer.failure}"
+            elif not informer.synced.is_set() and 0 < limit <= now - self._started:
+                yield f"{name} has not synced within cacheSyncTimeout"
+        for check in self._checks:
+            yield from check()
+
+    async def run(self) -> None:
+        """Runs until cancelled, or until one of its tasks raises."""
+        unused = self._config.controller.group_kind_concurrency.keys() - self._kinds
+        if unused and self._kinds:
+            log.warning(
+                "groupKindConcurrency names kinds that are not reconciled here",
+                unused=sorted(unused),
+                reconciled=sorted(self._kinds),
+            )
+        async with asyncio.TaskGroup() as tasks:
+            for task in self._tasks:
+                tasks.create_task(_call(task))
+            await asyncio.Future()
+
+    async def drain(self, *, for_good: bool) -> None:
+        await asyncio.gather(*(each.drain(for_good=for_good) for each in self._controllers))
+
+    async def _lead(self, controller: Controller[Key], needed: Sequence[asyncio.Event]) -> None:
+        for event in (*needed, self._surroundings.elected):
+            await event.wait()
+        log.info("starting workers", controller=controller.name)
+        await controller.run()
+
+
+async def _call(task: Callable[[], Awaitable[None]]) -> None:
+    await task()

@@ -1,0 +1,136 @@
+"""Running one iteration after another, for as long as the process lives."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import structlog
+
+from holdfast_common.config.errors import ConfigError
+from holdfast_common.debounce import Debouncer
+from holdfast_common.kube.discovery import Discovery
+from holdfast_common.runtime.iteration import Iteration, Surroundings
+from holdfast_common.runtime.resolver import Resolution, resolve
+from holdfast_common.runtime.results import FatalError
+
+log = structlog.get_logger()
+
+RETRY_PERIOD = 5.0
+POLL_PERIOD = 60.0
+#: Discovery lags behind the change that prompted a look, so an equal result is checked again.
+_RECHECKS = (0.5, 1.0, 2.0, 4.0)
+_LONGEST_RELOAD_DRAIN = 5.0
+
+
+@dataclass(frozen=True)
+class Setup:
+    declare: Callable[[Iteration], None]
+    #: Also call it while required resources are missing.
+    partial: bool
+
+
+class IterationLoop:
+    def __init__(self, surroundings: Surroundings, setups: Sequence[Setup]) -> None:
+        self._surroundings = surroundings
+        self._setups = setups
+        self._current: Iteration | None = None
+        self._latest: Resolution | None = None
+        self._crash: str | None = None
+        self._prompted = Debouncer(quiet=0.05, limit=0.5)
+        self._stopping = False
+        surroundings.metrics.iteration_failing.set_function(lambda: any(self.problems()))
+
+    def problems(self) -> Iterator[str]:
+        if self._crash:
+            yield self._crash
+        if self._latest:
+            yield from self._latest.problems
+        if self._current:
+            yield from self._current.problems()
+
+    def unready(self) -> Iterator[str]:
+        if self._current is None:
+            yield self._crash or "no iteration is running yet"
+            return
+        yield from (f"{name} is not served" for name in self._current.resolution.missing)
+        yield from (f"{name} has not synced" for name in self._current.unsynced)
+
+    async def run(self) -> None:
+        resolution = await self._resolve()
+        first = True
+        while True:
+            try:
+                resolution = await self._iterate(resolution)
+                self._crash = None
+            except Exception as raised:
+                error = first_cause(raised)
+                if isinstance(error, FatalError) or (first and isinstance(error, ConfigError)):
+                    raise error from None
+                self._crash = f"the iteration failed: {type(error).__name__}: {error}"
+                log.error("iteration failed", exc_info=error, retryIn=RETRY_PERIOD)
+                await asyncio.sleep(RETRY_PERIOD)
+                resolution = (await self._resolve()).filled_from(resolution)
+            first = False
+            if self._stopping:
+                await asyncio.Future()
+
+    async def drain(self) -> None:
+        """Let the work in progress end, and start no more."""
+        self._stopping = True
+        if self._current:
+            await self._current.drain(for_good=True)
+
+    async def _iterate(self, resolution: Resolution) -> Resolution:
+        """Run until the resolution changes, and return the new one."""
+        self._surroundings.metrics.iterations.inc()
+        log.info(
+            "starting iteration",
+            resolved={name: each.api_version for name, each in resolution.resources.items()},
+        )
+        iteration = Iteration(self._surroundings, resolution, self._prompted.signal)
+        for setup in self._setups:
+            if setup.partial or not resolution.missing:
+                setup.declare(iteration)
+        self._current = iteration
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                running = tasks.create_task(iteration.run())
+                changed = await self._next_change(resolution)
+                if self._stopping:
+                    await asyncio.Future()
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(iteration.drain(for_good=False), _LONGEST_RELOAD_DRAIN)
+                running.cancel()
+            return changed
+        finally:
+            self._current = None
+
+    async def _next_change(self, running: Resolution) -> Resolution:
+        rechecks: list[float] = []
+        while True:
+            pause = RETRY_PERIOD if any(self.problems()) else POLL_PERIOD
+            if await self._prompted.wait(rechecks.pop(0) if rechecks else pause):
+                rechecks = list(_RECHECKS)
+            elif not rechecks:
+                self._crash = None  # this iteration has outlived the failure before it
+            latest = await self._resolve()
+            if latest.differs_from(running):
+                return latest.filled_from(running)
+
+    async def _resolve(self) -> Resolution:
+        watched = self._surroundings.config.watched_resources
+        latest = await resolve(Discovery(self._surroundings.client), watched)
+        known = self._latest.problems if self._latest else []
+        for problem in latest.problems:
+            if problem not in known:
+                log.warning("waiting for an API", problem=problem)
+        self._latest = latest
+        return latest
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """The exception inside nested task groups' wrappers; a fatal one if there is any."""
+    if isinstance(error, BaseExceptionGroup):
+        return first_cause((error.subgroup(FatalError) or error).exceptions[0])
+    return error

@@ -1,0 +1,203 @@
+"""One controller process: client, Lease, listeners and iterations, started and stopped in order."""
+
+import asyncio
+import contextlib
+import dataclasses
+import os
+from collections.abc import Awaitable, Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Generic, overload
+
+import structlog
+from aiohttp import web
+from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
+
+from holdfast_common.config.errors import ConfigError
+from holdfast_common.config.fields import DISABLED, split_address
+from holdfast_common.config.load import Config, load
+from holdfast_common.config.manager import ControllerManagerConfiguration
+from holdfast_common.kube.client import Client
+from holdfast_common.kube.credentials import find_credentials
+from holdfast_common.kube.errors import CredentialsError, WriteRefused
+from holdfast_common.kube.events import EventRecorder
+from holdfast_common.kube.metrics import KubeMetrics
+from holdfast_common.kube.objects import Key
+from holdfast_common.kube.transport import Transport
+from holdfast_common.runtime.election import Elector
+from holdfast_common.runtime.iteration import Iteration, Surroundings
+from holdfast_common.runtime.listeners import RotatingCertificate, listening, metrics_routes
+from holdfast_common.runtime.loop import IterationLoop, Setup, first_cause
+from holdfast_common.runtime.metrics import RuntimeMetrics
+from holdfast_common.runtime.probes import Check, probe_routes
+from holdfast_common.runtime.results import FatalError
+
+log = structlog.get_logger()
+
+_LONGEST_EVENT_FLUSH = 0.5
+
+WebhookHandler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+
+def lease_name(service: str, config: ControllerManagerConfiguration) -> str:
+    scope = f"-{config.namespace}" if config.namespace else ""
+    return config.leader_election.resource_name or f"holdfast-{service}{scope}"
+
+
+class Manager(Generic[Config]):
+    def __init__(self, name: str, config: Config) -> None:
+        self.name = name
+        self.config = config
+        #: Metrics registered here appear on /metrics.
+        self.registry = CollectorRegistry()
+        self._setups: list[Setup] = []
+        self._webhooks: list[web.RouteDef] = []
+        self._stop = asyncio.Event()
+
+    @overload
+    @staticmethod
+    def from_file(
+        name: str, file: str | os.PathLike[str]
+    ) -> "Manager[ControllerManagerConfiguration]": ...
+
+    @overload
+    @staticmethod
+    def from_file(
+        name: str, file: str | os.PathLike[str], config_type: type[Config]
+    ) -> "Manager[Config]": ...
+
+    @staticmethod
+    def from_file(
+        name: str,
+        file: str | os.PathLike[str],
+        config_type: type[Any] = ControllerManagerConfiguration,
+    ) -> "Manager[Any]":
+        """Build a manager from a file and the HOLDFAST_* variables. Raises ConfigError."""
+        loaded = load(config_type, file)
+        for notice in loaded.notices:
+            log.warning(notice)
+        return Manager(name, loaded.config)
+
+    def on_iteration(self, setup: Callable[[Iteration], None], *, partial: bool = False) -> None:
+        """Call `setup` for each iteration; if `partial`, even while required APIs are missing."""
+        self._setups.append(Setup(setup, partial))
+
+    def add_webhook(self, path: str, handler: WebhookHandler) -> None:
+        """Answer POSTs to `path` over TLS, on every replica."""
+        self._webhooks.append(web.post(path, handler))
+
+    def stop(self) -> None:
+        """Begin a graceful shutdown, at the end of which `run` returns."""
+        self._stop.set()
+
+    async def run(self) -> None:
+        """Raises ConfigError if it cannot start, and FatalError if it cannot go on."""
+        config = self.config
+        try:
+            credentials = find_credentials(config.kubeconfig, config.context)
+            await credentials.current()
+        except CredentialsError as error:
+            raise ConfigError(str(error)) from None
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        ProcessCollector(registry=self.registry)
+        agent = f"holdfast-{self.name}/{version('holdfast')}"
+        transport = Transport(credentials, agent, KubeMetrics(self.registry))
+        lease = Key(
+            config.leader_election.resource_namespace or credentials.namespace,
+            lease_name(self.name, config),
+        )
+        try:
+            await self._run(Client(transport, config.client.request_timeout), lease)
+        except ExceptionGroup as group:
+            raise first_cause(group) from None
+        finally:
+            await transport.close()
+
+    async def _run(self, client: Client, lease: Key) -> None:
+        metrics = RuntimeMetrics(self.registry)
+        elector = None
+        elected = asyncio.Event()
+        if self.config.read_only:
+            client = dataclasses.replace(client, write_guard=_refuse_write)
+        elif self.config.leader_election.leader_elect:
+            elector = Elector(client, lease, self.config.leader_election)
+            client = client.guarded(elector.require_leadership)
+            elected = elector.elected
+            metrics.leader.labels(lease.name).set_function(lambda: elector.leading)
+        if elector is None:
+            elected.set()
+        events = EventRecorder(client, f"holdfast-{self.name}", enabled=not self.config.read_only)
+        surroundings = Surroundings(self.config, client, events, metrics, elected)
+        loop = IterationLoop(surroundings, self._setups)
+
+        def problems() -> list[str]:
+            return [*loop.problems(), *(elector.problems() if elector else ())]
+
+        async with contextlib.AsyncExitStack() as listeners:
+            health: dict[str, Check] = {"ping": tuple, "iteration": problems}
+            await self._listen(listeners, health, {"ping": tuple, "informers": loop.unready})
+            try:
+                await self._work(loop, events, elector)
+            finally:
+                if elector and self._stop.is_set():
+                    await elector.release()
+
+    async def _work(
+        self, loop: IterationLoop, events: EventRecorder, elector: Elector | None
+    ) -> None:
+        """Any task that ends takes the others, and the process, with it."""
+        jobs = {"iteration loop": loop.run, "Event recorder": events.run}
+        if elector:
+            jobs["leader election"] = elector.run
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(_vital(name, job)) for name, job in jobs.items()]
+            await self._stop.wait()
+            log.info("shutting down")
+            grace = self.config.graceful_shut_down
+            try:
+                async with asyncio.timeout(None if grace < 0 else grace):
+                    await loop.drain()
+                    await events.flush(_LONGEST_EVENT_FLUSH)
+            except TimeoutError:
+                log.warning("gracefulShutDown is over; cancelling what is left")
+            for task in tasks:
+                task.cancel()
+
+    async def _listen(
+        self,
+        listeners: contextlib.AsyncExitStack,
+        health: dict[str, Check],
+        ready: dict[str, Check],
+    ) -> None:
+        config = self.config
+        if self._webhooks:
+            tls = RotatingCertificate(Path(config.cert_dir)).context
+            await listeners.enter_async_context(
+                listening("webhook", config.host or None, config.port, self._webhooks, tls)
+            )
+        probes = [
+            *probe_routes(config.health.liveness_endpoint_name, health),
+            *probe_routes(config.health.readiness_endpoint_name, ready),
+        ]
+        for purpose, address, routes in (
+            ("metrics", config.metrics_bind_address, metrics_routes(self.registry)),
+            ("probes", config.health.health_probe_bind_address, probes),
+        ):
+            if address != DISABLED:
+                await listeners.enter_async_context(
+                    listening(purpose, *split_address(address), routes)
+                )
+
+
+async def _vital(name: str, job: Callable[[], Awaitable[None]]) -> None:
+    try:
+        await job()
+    except asyncio.CancelledError:
+        task = asyncio.current_task()
+        if task and task.cancelling():
+            raise
+    raise FatalError(f"the {name} ended unexpectedly")
+
+
+def _refuse_write() -> None:
+    raise WriteRefused("this is a dry run")
