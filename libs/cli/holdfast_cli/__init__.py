@@ -1,0 +1,1 @@
+"""The `holdfast` command. Its Python modules are internal."""

@@ -1,0 +1,31 @@
+"""What Holdfast ships: its services and its CRDs."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from holdfast_common import Service
+from holdfast_component_gc.service import SERVICE as COMPONENT_GC
+
+SERVICES: dict[str, Service[Any]] = {each.name: each for each in (COMPONENT_GC,)}
+
+
+def _crd_files() -> list[Path]:
+    package = Path(__file__).parent
+    folder = package / "crd_files"
+    if not folder.is_dir():  # an editable install reads the chart's own files
+        folder = package.parents[2] / "charts" / "holdfast" / "files" / "crds"
+    return sorted(folder.glob("*.yaml"))
+
+
+def crd_groups() -> list[str]:
+    return sorted({path.name.partition("_")[0] for path in _crd_files()})
+
+
+def crd_manifests(groups: Collection[str] = ()) -> str:
+    """The CRDs of the given API groups, or of all, as one YAML stream."""
+    return "".join(
+        f"---\n{path.read_text(encoding='utf-8')}"
+        for path in _crd_files()
+        if not groups or path.name.partition("_")[0] in groups
+    )

@@ -1,0 +1,23 @@
+"""Watch the services at work on a real, local kube-apiserver."""
+
+import argparse
+
+from holdfast_cli.demo import component_gc
+from holdfast_cli.demo.stage import Stage
+from holdfast_cli.local import local_cluster, plain_console
+
+CHAPTERS = (component_gc.tell,)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    pass
+
+
+def run(arguments: argparse.Namespace) -> int:
+    console = plain_console()
+    with local_cluster(console) as cluster:
+        stage = Stage(cluster, console)
+        for tell in CHAPTERS:
+            tell(stage)
+    console.print("\nEvery step happened. `holdfast sandbox` lets you try your own.", style="bold")
+    return 0

@@ -1,0 +1,89 @@
+"""What a chapter acts with: kubectl, and waiting for what should follow."""
+
+import json
+import shlex
+import time
+from collections.abc import Callable
+from typing import Any
+
+import yaml
+from rich.console import Console
+
+from holdfast_cli.errors import CommandError
+from holdfast_cli.local import Cluster
+from holdfast_common.kube.objects import Json
+
+
+class Stage:
+    def __init__(self, cluster: Cluster, console: Console, patience: float = 30.0) -> None:
+        self.cluster = cluster
+        self.namespace = "default"
+        self._console = console
+        self._patience = patience
+        self._steps = 0
+
+    def chapter(self, title: str, namespace: str) -> None:
+        self._console.print()
+        self._console.rule(title, align="left")
+        self.cluster.plane.kubectl("create", "namespace", namespace)
+        self.namespace = namespace
+        self._steps = 0
+
+    def step(self, text: str) -> None:
+        self._steps += 1
+        self._console.print(f"\n{self._steps}. {text}", style="bold")
+
+    def run(self, *arguments: str, stdin: str = "") -> None:
+        """Run kubectl before the audience."""
+        self.show(["kubectl", *arguments], self.kubectl(*arguments, stdin=stdin))
+
+    def show(self, command: list[str], output: str) -> None:
+        self._console.print(f"   $ {shlex.join(command)}", style="cyan")
+        for line in output.splitlines():
+            self._console.print(f"     {line}", style="dim")
+
+    def apply(self, *objects: Json) -> None:
+        self.run("apply", "-f", "-", stdin=yaml.safe_dump_all(objects))
+
+    def kubectl(self, *arguments: str, stdin: str = "") -> str:
+        return self.cluster.plane.kubectl(f"--namespace={self.namespace}", *arguments, stdin=stdin)
+
+    def get(self, *what: str) -> Any:
+        return json.loads(self.kubectl("get", *what, "--ignore-not-found", "-o=json") or "null")
+
+    def life(self, what: str) -> str:
+        """An object's state in a few words."""
+        obj = self.get(what)
+        if obj is None:
+            return "gone"
+        state = "terminating" if "deletionTimestamp" in obj["metadata"] else "present"
+        finalizers = ", ".join(obj["metadata"].get("finalizers", ()))
+        return f"{state}, held by {finalizers}" if finalizers else f"{state}, no finalizer"
+
+    def expect_life(self, what: str, wanted: str) -> None:
+        self.expect(what, lambda: self.life(what), lambda seen: seen == wanted)
+
+    def expect_event(self, name: str, reason: str, mentioning: str = "") -> None:
+        def messages() -> str:
+            selector = f"--field-selector=involvedObject.name={name},reason={reason}"
+            events = (self.get("events", selector) or {}).get("items", ())
+            return "; ".join(event["message"] for event in events)
+
+        self.expect(f"Event {reason}", messages, lambda seen: bool(seen) and mentioning in seen)
+
+    def expect_metric(self, service: str, name: str, wanted: float) -> None:
+        process = self.cluster.services[service]
+        self.expect(name, lambda: f"{process.metric(name):g}", lambda seen: float(seen) == wanted)
+
+    def expect(self, what: str, observe: Callable[[], str], holds: Callable[[str], bool]) -> None:
+        """Print what `observe` sees as soon as it is as expected; fail the demo if it never is."""
+        deadline = time.monotonic() + self._patience
+        while not holds(seen := observe()):
+            self.cluster.require_running()
+            if time.monotonic() > deadline:
+                raise CommandError(
+                    f"step {self._steps} did not happen within {self._patience:g}s. "
+                    f"{what}: {seen or 'none'}"
+                )
+            time.sleep(0.1)
+        self._console.print(f"   ok {what}: {seen}", style="green")

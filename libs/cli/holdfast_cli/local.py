@@ -1,0 +1,89 @@
+"""The sandbox with Holdfast's CRDs and services on it."""
+
+import contextlib
+import importlib.util
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+from holdfast_cli.catalog import SERVICES, crd_manifests
+from holdfast_cli.errors import CommandError
+from holdfast_sandbox.programs import find_program, no_builds
+
+if TYPE_CHECKING:
+    from holdfast_sandbox.control_plane import ControlPlane
+    from holdfast_sandbox.services import ServiceProcess
+
+
+@dataclass(frozen=True)
+class Cluster:
+    plane: "ControlPlane"
+    services: dict[str, "ServiceProcess"]
+
+    def require_running(self) -> None:
+        for process in (*self.plane.processes.values(), *self.services.values()):
+            process.require_running()
+
+
+@contextlib.contextmanager
+def local_cluster(console: Console, *, controller_manager: bool = False) -> Iterator[Cluster]:
+    if sys.platform == "win32":
+        raise no_builds("kube-apiserver")
+    if not all(map(importlib.util.find_spec, ("rattler", "cryptography"))):
+        raise CommandError(
+            "this needs the extra 'sandbox': in a checkout, run pip install '.[sandbox]'"
+        )
+    from holdfast_sandbox.control_plane import ControlPlane
+    from holdfast_sandbox.services import FREE_PORTS, ServiceProcess, installed
+
+    with _interruptible_once(), contextlib.ExitStack() as stack:
+        for program in ("etcd", "kube-apiserver", "kubectl"):
+            find_program(program)
+        began = time.monotonic()
+        with console.status("Starting etcd and kube-apiserver"):
+            plane = stack.enter_context(ControlPlane())
+            plane.install_crds(crd_manifests())
+            if controller_manager:
+                plane.start_controller_manager(["namespace", "garbagecollector", "serviceaccount"])
+        services = {}
+        with console.status("Starting the services"):
+            for name, service in SERVICES.items():
+                command = [str(installed(service.program)), f"--kubeconfig={plane.kubeconfig}"]
+                services[name] = ServiceProcess(
+                    [*command, *FREE_PORTS], plane.folder / f"{name}.log"
+                )
+                stack.callback(services[name].stop)
+            for process in services.values():
+                process.wait_until_ready()
+        console.print(
+            f"kube-apiserver is up at {plane.url}, with {', '.join(services)} "
+            f"({time.monotonic() - began:.0f}s)."
+        )
+        yield Cluster(plane, services)
+
+
+@contextlib.contextmanager
+def _interruptible_once() -> Iterator[None]:
+    """Any request to stop acts like Ctrl-C, and a second one cannot cut the clean-up short."""
+    numbers = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+
+    def interrupt(*_: object) -> None:
+        for number in numbers:
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    before = [signal.signal(number, interrupt) for number in numbers]
+    try:
+        yield
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)
+
+
+def plain_console() -> Console:
+    return Console(highlight=False, markup=False, soft_wrap=True)

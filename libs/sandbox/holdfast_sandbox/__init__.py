@@ -1,0 +1,1 @@
+"""A real, throw-away Kubernetes control plane on loopback. Internal to Holdfast."""

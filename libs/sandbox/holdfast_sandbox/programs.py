@@ -1,0 +1,120 @@
+"""Finding the control plane's programs, and installing the missing ones from conda-forge."""
+
+import asyncio
+import contextlib
+import os
+import platform
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.console import Console
+
+from holdfast_sandbox.errors import SandboxError
+
+#: Each program's package and version.
+PACKAGES = {
+    "etcd": ("etcd", "3.*"),
+    "kube-apiserver": ("kubernetes-server", "1.34.*"),
+    "kube-controller-manager": ("kubernetes-server", "1.34.*"),
+    "kubectl": ("kubernetes-client", "1.34.*"),
+    "helm": ("kubernetes-helm", "4.*"),
+    "kustomize": ("kustomize", "5.*"),
+    "sops": ("go-sops", "3.*"),
+    "prometheus": ("prometheus", "2.*"),
+}
+# Packages that kubernetes-server asks for, although its static programs need nothing.
+_NOT_NEEDED = {"kubernetes-node", "kubernetes-client"}
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("HOLDFAST_CACHE_DIR"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "holdfast"
+
+
+def find_program(name: str) -> Path:
+    """The program in KUBEBUILDER_ASSETS, else in the cache, where it is installed if need be."""
+    assets = os.environ.get("KUBEBUILDER_ASSETS")
+    if assets and (given := Path(assets, name)).is_file():
+        return given.absolute()
+    package, version = PACKAGES[name]
+    prefix = cache_folder() / "programs" / f"{package}-{version.removesuffix('.*')}"
+    program = prefix / "bin" / name
+    if not program.is_file():
+        try:
+            with _locked(prefix.parent):
+                if not program.is_file():
+                    _install(name, prefix)
+        except OSError as error:
+            raise SandboxError(
+                f"cannot install {name} into {prefix.parent}: {error.strerror}. "
+                "HOLDFAST_CACHE_DIR chooses another folder."
+            ) from None
+    return program
+
+
+def no_builds(name: str) -> SandboxError:
+    return SandboxError(
+        f"conda-forge has no build of {name} for {platform.system()} on {platform.machine()}. "
+        "Put etcd, kube-apiserver and kubectl into one folder and set KUBEBUILDER_ASSETS to it, "
+        "or run the sandbox on Linux (WSL will do)."
+    )
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    if sys.platform == "win32":
+        raise no_builds("kube-apiserver")
+    import fcntl
+
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _install(name: str, prefix: Path) -> None:
+    # Built beside its place and then renamed, so that an interrupted install never counts.
+    scratch = prefix.parent / ".installing"
+    shutil.rmtree(scratch, ignore_errors=True)
+    try:
+        asyncio.run(_download(name, scratch))
+        shutil.rmtree(prefix, ignore_errors=True)
+        (scratch / "prefix").rename(prefix)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+async def _download(name: str, scratch: Path) -> None:
+    import rattler
+    from rattler.exceptions import SolverError
+
+    package, version = PACKAGES[name]
+    console = Console(stderr=True, highlight=False)
+    try:
+        with console.status(f"Looking up {package} on conda-forge"):
+            records = await rattler.solve(
+                ["conda-forge"],
+                [f"{package} {version}"],
+                gateway=rattler.Gateway(cache_dir=cache_folder() / "repodata"),
+                virtual_packages=rattler.VirtualPackage.detect(),
+            )
+        records = [each for each in records if each.name.normalized not in _NOT_NEEDED - {package}]
+        megabytes = sum(each.size or 0 for each in records) / 1e6
+        console.print(f"Installing {package} from conda-forge ({megabytes:.0f} MB, only this once)")
+        await rattler.install(
+            records,
+            scratch / "prefix",
+            cache_dir=scratch / "downloads",
+            execute_link_scripts=False,
+            show_progress=console.is_terminal,
+        )
+    except SolverError:
+        raise no_builds(name) from None
+    except Exception as error:  # rattler's own errors share no narrower base
+        raise SandboxError(
+            f"cannot install {package} from conda-forge: {error}. Without a network, put {name} "
+            "into a folder and set KUBEBUILDER_ASSETS to it."
+        ) from None

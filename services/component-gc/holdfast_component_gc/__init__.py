@@ -1,0 +1,1 @@
+"""Protects a catalog Component while it has live versions, and collects it afterwards."""

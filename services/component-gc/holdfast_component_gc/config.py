@@ -1,0 +1,23 @@
+"""component-gc's configuration kind."""
+
+from collections.abc import Mapping
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from holdfast_common import Duration, WatchedResource
+from holdfast_common.config.manager import DryRunConfiguration
+
+SOLAR = "solar.opendefense.cloud/v1alpha1"
+
+
+class ComponentGCConfiguration(DryRunConfiguration):
+    default_resources: ClassVar[Mapping[str, WatchedResource]] = {
+        plural: WatchedResource(resources=plural, api_version=SOLAR)
+        for plural in ("components", "componentversions")
+    }
+
+    grace_period: Duration = 0.0
+    """How long a Component must stay without a live version before it is collected."""
+    max_collections_per_minute: Annotated[int, Field(ge=0)] = 0
+    """The most Components to collect in any minute; 0 for no limit."""
