@@ -28,7 +28,7 @@ lint: install
 	$(BIN)/lint-imports
 
 format: install
-	$(BIN)/ruff check --fix-only --quiet
+	$(BIN)/ruff check --fix-only --quiet --select I,F401
 	$(BIN)/ruff format
 
 # Installs a wheel and a git URL into new environments, and runs the demo from each.

@@ -61,9 +61,17 @@ def parse_document(text: str, name: str) -> Document:
         return Document(builder.build(nodes[0], ()) if nodes else None, builder.lines)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ConfigError(f"{name}:{line}: not valid YAML or JSON: {error.problem}") from None
+        raise ConfigError(f"{name}:{line}: {explain_syntax(error, text, line)}") from None
     except yaml.YAMLError as error:
         raise ConfigError(f"{name}: not valid YAML or JSON: {str(error).splitlines()[0]}") from None
+
+
+def explain_syntax(error: yaml.MarkedYAMLError, text: str, line: int) -> str:
+    """The parser's complaint, and its likely cause if that is invisible."""
+    nearby = "\n".join(text.split("\n")[max(line - 2, 0) : line])
+    hints = {"\t": "; indent with spaces, not tabs", "\xa0": "; there is a non-breaking space"}
+    hint = next((hint for character, hint in hints.items() if character in nearby), "")
+    return f"not valid YAML or JSON: {error.problem}{hint}"
 
 
 _Loader: type[yaml.SafeLoader] = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -101,9 +109,10 @@ class _Builder:
         if node.tag not in _TYPED_TAGS:
             return node.value  # dates stay text, as they do for kubectl
         try:
-            return self._scalars.construct_object(node)
+            value = self._scalars.construct_object(node)
         except (ValueError, KeyError):
             raise self._error(node, f"{dotted(path)}: the value cannot be read") from None
+        return int(value) if isinstance(value, float) and value.is_integer() else value
 
     def _mapping(self, node: yaml.Node, path: FieldPath, merges: int) -> dict[str, Any]:
         self._values += 1

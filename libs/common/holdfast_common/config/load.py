@@ -65,8 +65,9 @@ def load(
         *([file_layer(config_type, Path(file))] if file else []),
     ]
     # The weakest first, so that a wrong value is refused even where a stronger one hides it.
-    for strongest in reversed(range(len(layers))):
-        config = _validate(config_type, layers[strongest:])
+    for strongest in reversed(range(1, len(layers))):
+        _validate(config_type, layers[strongest:])
+    config = _validate(config_type, layers)
     problems = [_conflict(paths, problem, layers) for paths, problem in config.conflicts()]
     if problems:
         raise ConfigError("\n".join(problems))
@@ -74,22 +75,30 @@ def load(
 
 
 def _validate(config_type: type[Config], layers: Sequence[Layer]) -> Config:
+    _refuse_unknown_names(config_type, layers)
     token = SOURCES.set(layers)
     try:
         return config_type()
     except ValidationError as invalid:
-        problems = [_explain(config_type, error, layers) for error in invalid.errors()]
+        problems = [_explain(error, layers) for error in invalid.errors()]
         raise ConfigError("\n".join(problems)) from None
     finally:
         SOURCES.reset(token)
 
 
-def _explain(config_type: type[Config], error: ErrorDetails, layers: Sequence[Layer]) -> str:
+def _refuse_unknown_names(config_type: type[Config], layers: Sequence[Layer]) -> None:
+    """Not left to the models: for use from Python, they take snake_case too."""
+    for path, _ in _leaves(layers[0].values, ()):
+        for at, name in enumerate(path):
+            known = shape.fields_of(shape.type_at(config_type, path[:at]))
+            if known is not None and isinstance(name, str) and name not in known:
+                problem = f"unknown field{suggestion(name, known)}"
+                raise ConfigError(_conflict([path[: at + 1]], problem, layers))
+
+
+def _explain(error: ErrorDetails, layers: Sequence[Layer]) -> str:
     path = error["loc"]
-    if error["type"] == "extra_forbidden":
-        known = shape.fields_of(shape.type_at(config_type, path[:-1])) or {}
-        problem = f"unknown field{suggestion(str(path[-1]), known)}"
-    elif error["type"] == "missing":
+    if error["type"] == "missing":
         problem = "this field is required"
     elif error["type"] == "value_error":
         problem = str(error["ctx"]["error"])

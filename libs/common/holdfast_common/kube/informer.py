@@ -78,8 +78,9 @@ class Informer(Generic[Fields]):
 
     async def _list(self) -> str:
         listed: dict[Key, Entry[Fields]] = {}
+        cursor = ""
         async for page in self._client.pages(self.resource, self._selection):
-            cursor: str = page["metadata"]["resourceVersion"]
+            cursor = page["metadata"]["resourceVersion"]
             for obj in page["items"]:
                 entry = self._entry(obj)
                 known = self.cache.get(entry.key)

@@ -146,7 +146,9 @@ class Collector:
             if not record.restore_sent:
                 log.info("not restored: someone else has re-created it")
                 return
-            created = await self._client.get(self._resource, key)
+            created = await self._client.find(self._resource, key) or await self._client.create(
+                self._resource, body
+            )
         except KubeError as error:
             if isinstance(error, NotFound) or (
                 isinstance(error, ApiError) and error.namespace_terminating

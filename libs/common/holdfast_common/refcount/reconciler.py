@@ -7,7 +7,7 @@ import structlog
 
 from holdfast_common.config.durations import format_duration
 from holdfast_common.kube.client import Client
-from holdfast_common.kube.errors import Conflict, KubeError, NotFound
+from holdfast_common.kube.errors import ApiError, Conflict, KubeError, NotFound
 from holdfast_common.kube.events import Subject
 from holdfast_common.kube.objects import Entry, Key, Resource, entry_of
 from holdfast_common.refcount.binding import BoundRule, Marks
@@ -64,15 +64,19 @@ class Reconciler:
 
     async def reconcile(self, key: Key) -> tuple[Result, bool]:
         """Returns the result, and whether the key's terminating referrers may go now."""
-        if stage := await self.collector.advance(key):
-            return await self._follow_up(key, stage), True
         try:
+            if stage := await self.collector.advance(key):
+                return await self._follow_up(key, stage), True
             return await self._reconcile(key, await self._read(key))
         except NotFound:
             self._settle(key)
             return None, True
         except Conflict:
             self._outdated.add(key)
+            raise
+        except ApiError as error:
+            if not error.transient and (entry := self._view.get(key)):
+                self._reporter.write_failed(Subject(self._resource, key, entry.uid), error)
             raise
 
     async def _read(self, key: Key) -> Entry[Marks] | None:

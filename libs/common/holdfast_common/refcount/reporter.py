@@ -78,6 +78,9 @@ class Reporter:
     def deferred(self, subject: Subject, why: str, *, expected: bool = False) -> None:
         self._say(subject, _DEFERRED, f"Unused, but not collected yet: {why}", expected=expected)
 
+    def write_failed(self, subject: Subject, error: Exception) -> None:
+        self._say(subject, "WriteFailed", f"The API server refused a request: {error}")
+
     def released(self, why: str) -> None:
         self._metrics.released.labels(self._rule).inc()
         log.info("released", why=why)

@@ -18,6 +18,7 @@ from holdfast_common.runtime.results import (
     RetryLater,
     TerminalError,
 )
+from holdfast_common.runtime.supervision import supervised
 
 log = structlog.get_logger()
 
@@ -73,7 +74,7 @@ class Controller(Generic[K]):
         try:
             async with asyncio.TaskGroup() as tasks:
                 for _ in range(self._workers):
-                    tasks.create_task(self._work())
+                    tasks.create_task(supervised(self._work, RuntimeError))
                 self.resync()
                 while self._sync_period:
                     await asyncio.sleep(self._sync_period * random.uniform(0.9, 1.1))
@@ -120,11 +121,13 @@ class Controller(Generic[K]):
                 outcome = self._schedule(key, await self._reconcile(key))
         except FatalError:
             raise
-        except Exception:
+        except Exception as error:
             if deadline.expired():
                 self._metrics.timeouts.inc()
-                error = ReconcileError(f"the reconcile took longer than {self._timeout:g}s")
-            outcome = self._schedule_retry(key, error)
+                late = ReconcileError(f"the reconcile took longer than {self._timeout:g}s")
+                outcome = self._schedule_retry(key, late)
+            else:
+                outcome = self._schedule_retry(key, error)
         self._metrics.results[outcome].inc()
         self._metrics.seconds.observe(loop.time() - started)
 

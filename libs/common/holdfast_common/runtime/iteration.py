@@ -17,6 +17,7 @@ from holdfast_common.runtime.controller import Controller
 from holdfast_common.runtime.metrics import RuntimeMetrics
 from holdfast_common.runtime.resolver import Resolution
 from holdfast_common.runtime.results import Result
+from holdfast_common.runtime.supervision import supervised
 
 log = structlog.get_logger()
 
@@ -122,7 +123,7 @@ class Iteration:
         return controller
 
     def background(self, task: Callable[[], Awaitable[None]]) -> None:
-        """Run `task` on every replica. If it raises, the iteration fails and starts again."""
+        """Run `task` on every replica. If it ends, the iteration fails and starts again."""
         self._tasks.append(task)
 
     def add_check(self, problems: Callable[[], Iterable[str]]) -> None:
@@ -158,7 +159,7 @@ class Iteration:
             )
         async with asyncio.TaskGroup() as tasks:
             for task in self._tasks:
-                tasks.create_task(_call(task))
+                tasks.create_task(supervised(task, RuntimeError))
             await asyncio.Future()
 
     async def drain(self, *, for_good: bool) -> None:
@@ -169,7 +170,3 @@ class Iteration:
             await event.wait()
         log.info("starting workers", controller=controller.name)
         await controller.run()
-
-
-async def _call(task: Callable[[], Awaitable[None]]) -> None:
-    await task()

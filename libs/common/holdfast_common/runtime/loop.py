@@ -13,6 +13,7 @@ from holdfast_common.kube.discovery import Discovery
 from holdfast_common.runtime.iteration import Iteration, Surroundings
 from holdfast_common.runtime.resolver import Resolution, resolve
 from holdfast_common.runtime.results import FatalError
+from holdfast_common.runtime.supervision import first_cause
 
 log = structlog.get_logger()
 
@@ -127,10 +128,3 @@ class IterationLoop:
                 log.warning("waiting for an API", problem=problem)
         self._latest = latest
         return latest
-
-
-def first_cause(error: BaseException) -> BaseException:
-    """The exception inside nested task groups' wrappers; a fatal one if there is any."""
-    if isinstance(error, BaseExceptionGroup):
-        return first_cause((error.subgroup(FatalError) or error).exceptions[0])
-    return error

@@ -27,10 +27,12 @@ from holdfast_common.kube.transport import Transport
 from holdfast_common.runtime.election import Elector
 from holdfast_common.runtime.iteration import Iteration, Surroundings
 from holdfast_common.runtime.listeners import RotatingCertificate, listening, metrics_routes
-from holdfast_common.runtime.loop import IterationLoop, Setup, first_cause
+from holdfast_common.runtime.logs import configure_logging
+from holdfast_common.runtime.loop import IterationLoop, Setup
 from holdfast_common.runtime.metrics import RuntimeMetrics
 from holdfast_common.runtime.probes import Check, probe_routes
 from holdfast_common.runtime.results import FatalError
+from holdfast_common.runtime.supervision import first_cause, supervised
 
 log = structlog.get_logger()
 
@@ -46,6 +48,8 @@ def lease_name(service: str, config: ControllerManagerConfiguration) -> str:
 
 class Manager(Generic[Config]):
     def __init__(self, name: str, config: Config) -> None:
+        if not structlog.is_configured():
+            configure_logging(config.logging)
         self.name = name
         self.config = config
         #: Metrics registered here appear on /metrics.
@@ -74,9 +78,10 @@ class Manager(Generic[Config]):
     ) -> "Manager[Any]":
         """Build a manager from a file and the HOLDFAST_* variables. Raises ConfigError."""
         loaded = load(config_type, file)
+        manager = Manager(name, loaded.config)
         for notice in loaded.notices:
             log.warning(notice)
-        return Manager(name, loaded.config)
+        return manager
 
     def on_iteration(self, setup: Callable[[Iteration], None], *, partial: bool = False) -> None:
         """Call `setup` for each iteration; if `partial`, even while required APIs are missing."""
@@ -146,11 +151,11 @@ class Manager(Generic[Config]):
         self, loop: IterationLoop, events: EventRecorder, elector: Elector | None
     ) -> None:
         """Any task that ends takes the others, and the process, with it."""
-        jobs = {"iteration loop": loop.run, "Event recorder": events.run}
+        jobs = [loop.run, events.run]
         if elector:
-            jobs["leader election"] = elector.run
+            jobs.append(elector.run)
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(_vital(name, job)) for name, job in jobs.items()]
+            tasks = [group.create_task(supervised(job, FatalError)) for job in jobs]
             await self._stop.wait()
             log.info("shutting down")
             grace = self.config.graceful_shut_down
@@ -187,16 +192,6 @@ class Manager(Generic[Config]):
                 await listeners.enter_async_context(
                     listening(purpose, *split_address(address), routes)
                 )
-
-
-async def _vital(name: str, job: Callable[[], Awaitable[None]]) -> None:
-    try:
-        await job()
-    except asyncio.CancelledError:
-        task = asyncio.current_task()
-        if task and task.cancelling():
-            raise
-    raise FatalError(f"the {name} ended unexpectedly")
 
 
 def _refuse_write() -> None:
