@@ -1,0 +1,97 @@
+import secrets
+
+import pytest
+import structlog
+from hypothesis import HealthCheck, settings
+
+from holdfast_cli.catalog import crd_manifests
+from holdfast_common.kube.client import Client
+from holdfast_common.kube.credentials import find_credentials
+from holdfast_common.kube.metrics import KubeMetrics
+from holdfast_common.kube.transport import Transport
+from holdfast_sandbox.control_plane import ControlPlane
+from tests.support.api import NAMESPACE, Api
+from tests.support.launcher import Launcher
+from tests.support.proxy import Proxy
+from tests.support.solar import Solar
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+structlog.configure(processors=[structlog.processors.KeyValueRenderer()])
+
+
+@pytest.fixture(scope="session")
+def plane():
+    with ControlPlane() as running:
+        running.install_crds(crd_manifests())
+        yield running
+
+
+@pytest.fixture
+def new_namespace(plane):
+    def create():
+        api = Api(plane, f"t-{secrets.token_hex(4)}")
+        api.create(NAMESPACE, api.namespace)
+        return api
+
+    return create
+
+
+@pytest.fixture
+def api(new_namespace):
+    return new_namespace()
+
+
+@pytest.fixture
+def solar(api):
+    return Solar(api)
+
+
+@pytest.fixture
+def own_solar(api):
+    """SolAr's kinds in a group of this test's own, not installed yet."""
+    return Solar(api, f"{api.namespace}.example.com")
+
+
+@pytest.fixture
+def proxy(plane, tmp_path):
+    running = Proxy(plane, tmp_path / "proxy")
+    yield running
+    running.close()
+
+
+@pytest.fixture
+def launch(plane, api, tmp_path):
+    launcher = Launcher(plane, api.namespace, tmp_path)
+    yield launcher
+    launcher.close()
+
+
+@pytest.fixture
+def controller_manager(plane):
+    """Starts kube-controller-manager with the given controllers, for this test only."""
+    started = []
+    yield lambda *names: started.append(plane.start_controller_manager(names, "--kube-api-qps=500"))
+    for process in started:
+        process.kill()
+
+
+@pytest.fixture
+async def connect():
+    """Makes the client under test from a kubeconfig's path or from Credentials."""
+    transports = []
+
+    def make(source, **options):
+        credentials = source if hasattr(source, "current") else find_credentials(str(source))
+        transports.append(Transport(credentials, "tests", KubeMetrics()))
+        return Client(transports[-1], **options)
+
+    yield make
+    for transport in transports:
+        await transport.close()

@@ -1,0 +1,263 @@
+"""Collection while versions, users and faults get in between. A proxy picks the instant."""
+
+import signal
+
+import pytest
+
+from tests.support.api import NAMESPACE, Refused
+from tests.support.launcher import wait_exit, wait_healthy, wait_logged, wait_metric, wait_unhealthy
+from tests.support.solar import COMPONENT_REF
+from tests.support.waiting import eventually
+
+DELETE = "DELETE .*/components/shop$"
+STRIP = "PATCH .*/components/shop$"
+COUNT = r"GET .*/componentversions\?limit"
+
+
+@pytest.fixture
+def gc(start, proxy):
+    return start(via=proxy)
+
+
+@pytest.fixture
+def shop(solar, gc):
+    return solar.add_protected("shop", labels={"team": "a"}, annotations={"note": "kept"})
+
+
+def wait_restored(solar, before):
+    api = solar.api
+    event = api.wait_event("shop", "Restored", "shop-2")
+    now = api.get(solar.component, "shop")
+    assert event["involvedObject"]["uid"] == now["metadata"]["uid"] != before["metadata"]["uid"]
+    assert now["spec"] == before["spec"]
+    assert now["metadata"]["labels"] == {"team": "a"}
+    assert now["metadata"]["annotations"] == {"note": "kept"}
+    assert now["metadata"]["finalizers"] == [COMPONENT_REF]
+    assert "deletionTimestamp" not in now["metadata"]
+
+
+def test_it_counts_and_reads_live_then_deletes_then_strips_with_guards(api, solar, proxy, shop):
+    before = len(proxy.requests)
+    api.delete(solar.version, "shop-1")
+    api.wait_gone(solar.component, "shop")
+    count, read, delete, strip = [
+        each for each in proxy.requests[before:] if "/solar.opendefense.cloud/" in each.url
+    ][:4]
+    assert "/componentversions?" in count.url and "resourceVersion" not in count.url
+    assert [each.method for each in (read, delete, strip)] == ["GET", "DELETE", "PATCH"]
+    assert delete.body["preconditions"] == {
+        "uid": shop["metadata"]["uid"],
+        "resourceVersion": shop["metadata"]["resourceVersion"],
+    }
+    assert strip.body["metadata"]["resourceVersion"]
+
+
+@pytest.mark.parametrize("deleted_by_user", [False, True])
+def test_a_stale_cache_releases_nothing(api, solar, proxy, gc, shop, deleted_by_user):
+    solar.add_component("stale")
+    proxy.freeze_watches("componentversions")
+    solar.add_version("stale-1", "stale")
+    if deleted_by_user:
+        proxy.freeze_watches("components\\?")
+    api.set_finalizers(solar.component, "stale", [COMPONENT_REF])
+    if deleted_by_user:
+        api.delete(solar.component, "stale")
+        proxy.thaw("components\\?")
+        api.wait_event("stale", "DeletionBlocked", "stale-1")
+    else:
+        wait_logged(gc, "kept: the API server has referrers")
+    assert solar.protected("stale")
+    assert not proxy.seen("(DELETE|PATCH) .*/components/stale")
+
+    api.delete(solar.version, "stale-1")  # the watch never shows that it existed
+    api.wait_gone(solar.component, "stale")
+
+
+def test_a_version_that_the_cache_sees_after_the_count_stops_the_delete(
+    api, solar, proxy, gc, shop
+):
+    def add_version_and_let_the_cache_see_it():
+        solar.add_version("shop-2", "shop")
+        solar.add_protected("later")
+
+    proxy.inject("GET .*/components/shop$", times=1, after=add_version_and_let_the_cache_see_it)
+    api.delete(solar.version, "shop-1")
+    solar.wait_protected("later")
+    solar.catch_up()
+    assert not proxy.seen(DELETE)
+    assert api.uid(solar.component, "shop") == shop["metadata"]["uid"]
+
+
+@pytest.mark.parametrize("instant", [DELETE, STRIP], ids=["before-delete", "before-strip"])
+@pytest.mark.parametrize("hidden", [False, True], ids=["watched", "hidden"])
+def test_a_version_in_the_window_restores_the_component(
+    api, solar, proxy, gc, shop, instant, hidden
+):
+    def slip_in():
+        if hidden:
+            proxy.freeze_watches("componentversions")
+        solar.add_version("shop-2", "shop")
+
+    proxy.inject(instant, times=1, before=slip_in)
+    api.delete(solar.version, "shop-1")
+    wait_restored(solar, shop)
+    assert gc.metric("holdfast_restored_total") == 1
+
+
+@pytest.mark.parametrize("lost", [DELETE, STRIP, "POST .*/components$"])
+def test_a_lost_reply_does_not_stop_the_restore(api, solar, proxy, gc, shop, lost):
+    proxy.inject(
+        DELETE,
+        times=1,
+        before=lambda: solar.add_version("shop-2", "shop"),
+        lose_reply=lost == DELETE,
+    )
+    if lost != DELETE:
+        proxy.inject(lost, times=1, lose_reply=True)
+    api.delete(solar.version, "shop-1")
+    wait_restored(solar, shop)
+    assert gc.metric("holdfast_collected_total") == gc.metric("holdfast_restored_total") == 1
+
+
+def test_the_strip_follows_even_after_failures_and_a_new_version(api, solar, proxy, gc, shop):
+    failing = proxy.inject(STRIP, status=500)
+    api.delete(solar.version, "shop-1")
+    wait_logged(gc, "reconcile failed")
+    solar.add_version("shop-2", "shop")
+    failing.lift()
+    wait_restored(solar, shop)
+
+
+def test_a_version_made_while_another_finalizer_lingers_restores_it(api, solar, shop):
+    api.set_finalizers(solar.component, "shop", [COMPONENT_REF, "example.com/other"])
+    api.delete(solar.version, "shop-1")
+    api.wait_finalizers(solar.component, "shop", ["example.com/other"])
+    solar.add_version("shop-2", "shop")
+    api.set_finalizers(solar.component, "shop", [])
+    wait_restored(solar, shop)
+
+
+def test_sigterm_in_the_window_still_strips_and_restores(api, solar, proxy, gc, shop):
+    def interrupt():
+        proxy.freeze_watches("componentversions")
+        solar.add_version("shop-2", "shop")
+        gc.send(signal.SIGTERM)
+        wait_logged(gc, "shutting down")
+
+    proxy.inject(DELETE, times=1, before=interrupt)
+    api.delete(solar.version, "shop-1")
+    assert wait_exit(gc) == 0
+    wait_restored(solar, shop)
+
+
+def test_a_component_that_a_user_deleted_is_not_restored(api, solar, proxy, gc, shop):
+    api.delete(solar.component, "shop")
+    api.wait_event("shop", "DeletionBlocked")
+    proxy.inject(STRIP, times=1, before=lambda: solar.add_version("shop-2", "shop"))
+    api.delete(solar.version, "shop-1")
+    api.wait_gone(solar.component, "shop")
+    solar.catch_up()
+    assert api.get(solar.component, "shop") is None
+
+
+def test_a_user_whose_delete_beats_ours_keeps_it_theirs(api, solar, proxy, gc, shop):
+    def user_is_first():
+        api.delete(solar.component, "shop")
+        solar.add_version("shop-2", "shop")
+
+    proxy.inject(DELETE, times=1, before=user_is_first)
+    api.delete(solar.version, "shop-1")
+    api.wait_event("shop", "DeletionBlocked", "shop-2")
+    assert api.uid(solar.component, "shop") == shop["metadata"]["uid"]
+    assert gc.metric("holdfast_collected_total") == 0
+
+
+def test_nothing_is_restored_into_a_terminating_namespace(api, solar, proxy, gc, shop):
+    def slip_in():
+        solar.add_version("shop-2", "shop")
+        api.delete(NAMESPACE, api.namespace)
+        eventually(lambda: refuses_new_objects(solar))
+
+    proxy.inject(DELETE, times=1, before=slip_in)
+    api.delete(solar.version, "shop-1")
+    wait_logged(gc, "not restored: its namespace")
+    assert api.get(solar.component, "shop") is None
+    assert gc.stop() == 0
+    assert len(proxy.seen("POST .*/components$")) == 1
+
+
+def refuses_new_objects(solar):
+    try:
+        solar.api.request("POST", solar.api.path(solar.component) + "?dryRun=All", PROBE)
+    except Refused as refusal:
+        return refusal.status == 403
+    return False
+
+
+PROBE = {
+    "apiVersion": "solar.opendefense.cloud/v1alpha1",
+    "kind": "Component",
+    "metadata": {"name": "probe"},
+}
+
+
+def test_a_successor_of_the_same_name_is_not_touched(api, solar, proxy, gc, shop):
+    def replace():
+        api.set_finalizers(solar.component, "shop", [])
+        api.delete(solar.component, "shop")
+        solar.add_component("shop")
+
+    fault = proxy.inject(DELETE, times=1, before=replace)
+    api.delete(solar.version, "shop-1")
+    eventually(lambda: fault.hits and proxy.seen(DELETE)[0].status == 409)
+    solar.catch_up()
+    assert api.finalizers(solar.component, "shop") == []
+    assert not api.terminating(solar.component, "shop")
+
+
+def test_finalizer_writes_neither_drop_nor_revive_anothers(api, solar, proxy, gc):
+    solar.add_component("shop", finalizers=["example.com/a"])
+    proxy.inject(
+        STRIP,
+        times=1,
+        before=lambda: api.set_finalizers(solar.component, "shop", ["example.com/b"]),
+    )
+    solar.add_version("shop-1", "shop")
+    api.wait_finalizers(solar.component, "shop", ["example.com/b", COMPONENT_REF])
+
+    proxy.inject(
+        STRIP, times=1, before=lambda: api.set_finalizers(solar.component, "shop", [COMPONENT_REF])
+    )
+    api.delete(solar.version, "shop-1")
+    api.wait_gone(solar.component, "shop")
+
+
+def test_kill_9_between_delete_and_strip_is_finished_by_the_next_process(
+    api, solar, proxy, gc, shop, start
+):
+    proxy.inject(STRIP, times=1, before=gc.kill, reset=True)
+    api.delete(solar.version, "shop-1")
+    assert wait_exit(gc) == -signal.SIGKILL
+    assert api.terminating(solar.component, "shop") and solar.protected("shop")
+    start()
+    api.wait_gone(solar.component, "shop")
+
+
+def test_a_failing_count_collects_nothing_and_says_why(api, solar, proxy, gc, shop):
+    failing = proxy.inject(COUNT, status=503)
+    api.delete(solar.version, "shop-1")
+    api.wait_event("shop", "ReferrersUnknown", "503")
+    wait_unhealthy(gc, "Nothing is released")
+    assert not proxy.seen(DELETE)
+    failing.lift()
+    api.wait_gone(solar.component, "shop")
+    wait_healthy(gc)
+
+
+def test_one_component_that_cannot_be_written_holds_up_no_other(api, solar, proxy, gc, shop):
+    proxy.inject(DELETE, status=403)
+    api.delete(solar.version, "shop-1")
+    api.wait_event("shop", "WriteFailed", "403")
+    solar.catch_up()
+    wait_metric(gc, "holdfast_collected_total", 1)
+    assert solar.protected("shop")

@@ -1,0 +1,81 @@
+"""Starting services as real processes."""
+
+import yaml
+
+from holdfast_cli.catalog import SERVICES
+from holdfast_sandbox.services import FREE_PORTS, ServiceProcess, installed
+from tests.support.waiting import eventually
+
+QUICK_LEASE = {"leaseDuration": "4s", "renewDeadline": "3s", "retryPeriod": "500ms"}
+
+
+class Launcher:
+    def __init__(self, plane, namespace, folder):
+        self.started = []
+        self._plane = plane
+        self._namespace = namespace
+        self._folder = folder
+
+    def __call__(self, name, *flags, config=None, via=None, ready=True, elect=False, env=None):
+        """By default it is limited to the test's namespace, and runs without a Lease."""
+        service = SERVICES[name]
+        stem = self._folder / f"{name}-{len(self.started)}"
+        header = {
+            "apiVersion": "config.holdfast.dev/v1alpha1",
+            "kind": service.config_type.__name__,
+        }
+        stem.with_suffix(".yaml").write_text(yaml.safe_dump(header | (config or {})))
+        command = [
+            installed(service.program),
+            f"--config={stem.with_suffix('.yaml')}",
+            f"--kubeconfig={getattr(via, 'kubeconfig', via) or self._plane.kubeconfig}",
+            f"--namespace={self._namespace}",
+            f"--leader-elect={elect}",
+            f"--leader-election-namespace={self._namespace}",
+            *FREE_PORTS,
+            *flags,
+        ]
+        process = self.run(command, env)
+        if ready:
+            process.wait_until_ready()
+        return process
+
+    def run(self, command, env=None):
+        process = ServiceProcess(command, self._folder / f"{len(self.started)}.log", env)
+        self.started.append(process)
+        return process
+
+    def close(self):
+        for process in self.started:
+            process.kill()
+            print(f"--- {process.name}\n{process.output()[-20_000:]}")
+        for process in self.started:  # a service recovers from a bug, so a test could miss it
+            assert "Traceback" not in process.output()
+
+
+def wait_logged(process, message, **fields):
+    return eventually(
+        lambda: [each for each in process.logged(message) if fields.items() <= each.items()],
+        f"{process.name} logs {message!r} {fields or ''}",
+    )[0]
+
+
+def wait_metric(process, name, wanted, /, **labels):
+    eventually(lambda: process.metric(name, **labels) == wanted, f"{name} is {wanted}")
+
+
+def wait_exit(process):
+    eventually(lambda: process.exit_status is not None, f"{process.name} exits")
+    return process.exit_status
+
+
+def wait_unhealthy(process, mentioning):
+    def answer():
+        status, text = process.probe("/healthz/iteration")
+        return status == 500 and mentioning in text and text
+
+    return eventually(answer, f"the iteration check mentions {mentioning!r}")
+
+
+def wait_healthy(process):
+    eventually(lambda: process.probe("/healthz") == (200, "ok"), f"{process.name} is healthy")
