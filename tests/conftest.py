@@ -1,10 +1,13 @@
+import json
 import secrets
+import sys
 
 import pytest
 import structlog
 from hypothesis import HealthCheck, settings
 
 from holdfast_cli.catalog import crd_manifests
+from holdfast_cli.main import main
 from holdfast_common.kube.client import Client
 from holdfast_common.kube.credentials import find_credentials
 from holdfast_common.kube.metrics import KubeMetrics
@@ -23,7 +26,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-structlog.configure(processors=[structlog.processors.KeyValueRenderer()])
+structlog.configure(
+    processors=[structlog.processors.KeyValueRenderer()],
+    logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
+)
 
 
 @pytest.fixture(scope="session")
@@ -71,6 +77,23 @@ def launch(plane, api, tmp_path):
     launcher = Launcher(plane, api.namespace, tmp_path)
     yield launcher
     launcher.close()
+
+
+@pytest.fixture
+def holdfast(plane, api, tmp_path, capsys):
+    """Runs a subcommand in this test's namespace; gives its exit status, output and errors."""
+
+    def run(*arguments, config=None, kind="RegistryProtectionConfiguration", via=plane):
+        where = [f"--kubeconfig={via.kubeconfig}", "-n", api.namespace]
+        if config:
+            header = {"apiVersion": "config.holdfast.dev/v1alpha1", "kind": kind}
+            (tmp_path / "cli.json").write_text(json.dumps(header | config))
+            where.append(f"--config={tmp_path / 'cli.json'}")
+        capsys.readouterr()
+        status = main([*arguments, *where])
+        return status, *capsys.readouterr()
+
+    return run
 
 
 @pytest.fixture

@@ -13,17 +13,22 @@ def run(*command, cwd):
     return subprocess.run(command, cwd=cwd, capture_output=True, text=True)
 
 
+def succeed(*command, cwd):
+    done = run(*command, cwd=cwd)
+    assert done.returncode == 0, done.stderr
+
+
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_demo_runs_from(source, tmp_path):
-    location = f"git+{ROOT.as_uri()}"
+    location = f"git+file://localhost{ROOT}"
     if source == "wheel":
-        run(sys.executable, "-m", "build", "--outdir", tmp_path, cwd=ROOT).check_returncode()
+        succeed(sys.executable, "-m", "build", "--outdir", tmp_path, cwd=ROOT)
         location = next(tmp_path.glob("*.whl")).as_uri()
-    run(sys.executable, "-m", "venv", "env", cwd=tmp_path).check_returncode()
+    succeed(sys.executable, "-m", "venv", "env", cwd=tmp_path)
 
     def demo_after_installing(name):
-        run("env/bin/pip", "install", f"{name} @ {location}", cwd=tmp_path).check_returncode()
+        succeed("env/bin/pip", "install", f"{name} @ {location}", cwd=tmp_path)
         return run("env/bin/holdfast", "demo", cwd=tmp_path)
 
     assert "needs the extra 'sandbox'" in demo_after_installing("holdfast").stderr

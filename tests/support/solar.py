@@ -3,11 +3,14 @@
 import yaml
 
 from holdfast_cli.catalog import crd_manifests
-from tests.support.api import CRD, Kind, Refused
+from tests.support.api import CRD, Kind
+from tests.support.crds import wait_served
 from tests.support.waiting import eventually
 
 GROUP = "solar.opendefense.cloud"
 COMPONENT_REF = f"{GROUP}/component-ref"
+REGISTRY_REF = f"{GROUP}/registry-ref"
+BINDING_FINALIZER = f"{GROUP}/registrybinding-finalizer"
 _CRDS = crd_manifests([GROUP])
 
 
@@ -69,14 +72,43 @@ class Solar:
         self.api.delete(self.version, f"{name}-1")
         self.api.wait_gone(self.component, name)
 
+    @property
+    def registry_kinds(self):
+        return self.registry, self.binding, self.target, self.grant
 
-def wait_served(api, kind):
-    def served():
-        try:
-            listing = api.request("GET", f"/apis/{kind.api_version}").json()
-            api.list(kind)
-        except Refused:
-            return False
-        return any(each["name"] == kind.plural for each in listing["resources"])
+    def add_registry(self, name, **metadata):
+        return self.api.create(self.registry, name, {"hostname": f"{name}.example"}, metadata)
 
-    eventually(served, f"{kind.plural} is served")
+    def add_binding(self, name, registry, **metadata):
+        return self.api.create(self.binding, name, {"registryRef": {"name": registry}}, metadata)
+
+    def add_target(self, name, registry, namespace="", **metadata):
+        reference = {"name": registry, "namespace": namespace}
+        return self.api.create(self.target, name, {"renderRegistryRef": reference}, metadata)
+
+    def add_grant(self, name, namespace, from_kind="Target", to_kind="Registry"):
+        spec = {
+            "from": [{"group": self.group, "kind": from_kind, "namespace": namespace}],
+            "to": [{"group": self.group, "kind": to_kind}],
+        }
+        return self.api.create(self.grant, name, spec)
+
+    def add_bound(self, name):
+        """A Registry with the binding `<name>-1`, once the service has protected it."""
+        self.add_registry(name)
+        self.add_binding(f"{name}-1", name)
+        self.wait_registry(name, protected=True)
+
+    def registry_protected(self, name):
+        return REGISTRY_REF in self.api.finalizers(self.registry, name)
+
+    def wait_registry(self, name, protected):
+        eventually(lambda: self.registry_protected(name) == protected, f"{name}: {protected=}")
+
+    def catch_up_registries(self):
+        """Return once the service has protected and released a newer Registry."""
+        self.add_bound("canary")
+        self.api.delete(self.registry, "canary")
+        self.api.delete(self.binding, "canary-1")
+        self.api.wait_gone(self.registry, "canary")
+        self.api.wait_gone(self.binding, "canary-1")

@@ -122,6 +122,7 @@ def test_a_foreign_kind_loads_as_the_default_type_with_a_notice(read, header):
         ("watchedResources: {component: {apiVersion: a.b/v1}}", "nearest valid name is components"),
         ("watchedResources: {components: {apiVersion: v1, apiVersions: [v1]}}", "not both"),
         ("watchedResources: {components: {apiVersion: ../../v1}}", "is not an API version"),
+        ("watchedResources: {components: {apiVersion: v1alpha1}}", "is not an API version"),
         ("a: [", "not valid YAML"),
         ("port: 1\n---\nport: 2", "5: a second document"),
         ("a: " + "[" * 40 + "]" * 40, "nested deeper than the limit of 32"),

@@ -1,13 +1,20 @@
 """What Holdfast ships: its services and its CRDs."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from holdfast_common import Service
-from holdfast_component_gc.service import SERVICE as COMPONENT_GC
+from holdfast_common import Rule, Service
+from holdfast_component_gc import service as component_gc
+from holdfast_registry_protection import service as registry_protection
 
-SERVICES: dict[str, Service[Any]] = {each.name: each for each in (COMPONENT_GC,)}
+SERVICES: dict[str, Service[Any]] = {
+    each.SERVICE.name: each.SERVICE for each in (component_gc, registry_protection)
+}
+#: For the services on the reference engine: the rules that a configuration gives.
+RULES: dict[str, Callable[[Any], list[Rule]]] = {
+    each.SERVICE.name: each.rules for each in (component_gc, registry_protection)
+}
 
 
 def _crd_files() -> list[Path]:

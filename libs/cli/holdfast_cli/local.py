@@ -25,6 +25,8 @@ class Cluster:
     plane: "ControlPlane"
     services: dict[str, "ServiceProcess"]
 
+    environment: dict[str, str] | None = None
+
     def require_running(self) -> None:
         for process in (*self.plane.processes.values(), *self.services.values()):
             process.require_running()
@@ -38,7 +40,7 @@ def local_cluster(console: Console, *, controller_manager: bool = False) -> Iter
         raise CommandError(
             "this needs the extra 'sandbox': in a checkout, run pip install '.[sandbox]'"
         )
-    from holdfast_sandbox.control_plane import ControlPlane
+    from holdfast_sandbox.control_plane import ControlPlane, clean_environment
     from holdfast_sandbox.services import FREE_PORTS, ServiceProcess, installed
 
     with _interruptible_once(), contextlib.ExitStack() as stack:
@@ -64,7 +66,7 @@ def local_cluster(console: Console, *, controller_manager: bool = False) -> Iter
             f"kube-apiserver is up at {plane.url}, with {', '.join(services)} "
             f"({time.monotonic() - began:.0f}s)."
         )
-        yield Cluster(plane, services)
+        yield Cluster(plane, services, clean_environment())
 
 
 @contextlib.contextmanager

@@ -7,12 +7,16 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from holdfast_cli.commands import config, crds, demo, sandbox
+import structlog
+
+from holdfast_cli.commands import config, crds, demo, doctor, release, sandbox, why
 from holdfast_cli.errors import CommandError
 from holdfast_common import ConfigError, KubeError
+from holdfast_common.config.manager import Logging
+from holdfast_common.runtime.logs import configure_logging
 from holdfast_sandbox.errors import SandboxError
 
-_COMMANDS = (demo, sandbox, crds, config)
+_COMMANDS = (demo, sandbox, crds, config, why, doctor, release)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,6 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     arguments = parser.parse_args(argv)
+    if not structlog.is_configured():
+        configure_logging(Logging(level="warning", format="text"))
     try:
         status: int = arguments.run(arguments)
         sys.stdout.flush()

@@ -6,12 +6,12 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from holdfast_common import Duration, WatchedResource
-from holdfast_common.config.manager import DryRunConfiguration
+from holdfast_common.refcount.settings import ProtectionConfiguration
 
 SOLAR = "solar.opendefense.cloud/v1alpha1"
 
 
-class ComponentGCConfiguration(DryRunConfiguration):
+class ComponentGCConfiguration(ProtectionConfiguration):
     default_resources: ClassVar[Mapping[str, WatchedResource]] = {
         plural: WatchedResource(resources=plural, api_version=SOLAR)
         for plural in ("components", "componentversions")

@@ -4,9 +4,10 @@ import pytest
 
 from holdfast_sandbox.control_plane import ControlPlane
 from tests.support.api import API_SERVICE, CRD, NAMESPACE, SERVICE, Api
+from tests.support.crds import wait_served
 from tests.support.launcher import wait_healthy, wait_logged, wait_metric, wait_unhealthy
 from tests.support.proxy import Proxy
-from tests.support.solar import COMPONENT_REF, Solar, wait_served
+from tests.support.solar import COMPONENT_REF, Solar
 from tests.support.waiting import eventually
 
 
@@ -160,3 +161,26 @@ def test_it_works_on_an_aggregated_api_and_takes_its_outage_for_no_answer(
         finally:
             api.delete(API_SERVICE, f"v1alpha1.{own_solar.group}")
             door.close()
+
+
+def test_a_misspelt_referrer_is_not_taken_for_a_kind_without_objects(api, solar, start):
+    solar.add_component("shop", finalizers=[COMPONENT_REF])
+    solar.add_version("shop-1", "shop")
+    api.delete(solar.component, "shop")
+    typo = {"watchedResources": {"componentversions": {"resources": "componentversion"}}}
+    start(config=typo, ready=False)
+    api.wait_event("shop", "ReferrersUnknown", "componentversion")
+    assert solar.protected("shop")
+
+
+def test_one_poll_serves_all_that_wait_for_the_crd_brake(api, solar, start, proxy):
+    for number in range(5):
+        solar.add_component(f"c{number}", finalizers=[COMPONENT_REF])
+    refusal = proxy.inject("customresourcedefinitions", status=403)
+    gc = start(via=proxy)
+    wait_metric(gc, "holdfast_deferred_objects", 5)
+    counts, looks = gc.metric("holdfast_live_counts_total"), refusal.hits
+    eventually(lambda: refusal.hits > looks)
+    assert gc.metric("holdfast_live_counts_total") == counts
+    refusal.lift()
+    wait_metric(gc, "holdfast_collected_total", 5)

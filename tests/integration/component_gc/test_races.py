@@ -261,3 +261,18 @@ def test_one_component_that_cannot_be_written_holds_up_no_other(api, solar, prox
     solar.catch_up()
     wait_metric(gc, "holdfast_collected_total", 1)
     assert solar.protected("shop")
+
+
+def test_a_refused_restore_is_reported_and_gives_way_to_a_successor(api, solar, proxy, gc, shop):
+    refusal = proxy.inject("POST .*/components$", status=422)
+    proxy.inject(DELETE, times=1, before=lambda: solar.add_version("shop-2", "shop"))
+    api.delete(solar.version, "shop-1")
+    api.wait_event("shop-2", "RestoreFailed", "422")
+    solar.add_component("shop")
+    solar.wait_protected("shop")
+
+    refusal.lift()
+    api.delete(solar.component, "shop")
+    api.set_finalizers(solar.component, "shop", [])
+    solar.catch_up()
+    assert api.get(solar.component, "shop") is None

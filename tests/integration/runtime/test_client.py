@@ -113,7 +113,7 @@ async def test_a_full_pool_starves_neither_the_lease_nor_watches(api, client, pr
     assert await dataclasses.replace(client, pool=Pool.LEASE).find(LEASES, key) is None
     api.create(CONFIG_MAP, "two")
     events = client.watch(MAPS, Selection(key.namespace), cursor, 30)
-    assert (await anext(events))[0] == "ADDED"
+    assert [(await anext(events))[0] for _ in range(2)] == ["OPENED", "ADDED"]
     await events.aclose()
     for task in stuck:
         task.cancel()

@@ -1,6 +1,7 @@
 """List-watch under faults."""
 
 import asyncio
+import threading
 
 import pytest
 
@@ -128,3 +129,15 @@ async def test_an_expired_cursor_brings_a_relist_with_all_that_was_missed(watch,
         ("replaced", "red", None),
         ("replaced", None, "green"),
     ]
+
+
+async def test_a_watch_that_fails_slowly_keeps_counting_as_failing(api, proxy, watch):
+    def slowly():
+        threading.Event().wait(1.2)
+
+    proxy.inject("watch=true", before=slowly, status=503)
+    informer, _ = await watch(api, proxy)
+    await until(lambda: informer.failure)
+    since = informer.failing_since
+    await until(lambda: len(proxy.seen("watch=true")) >= 3)
+    assert informer.failure and informer.failing_since == since

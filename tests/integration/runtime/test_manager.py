@@ -89,7 +89,7 @@ async def test_a_manager_with_a_custom_type_reconciles(api, build):
 async def test_an_optional_resource_may_be_missing(build):
     manager = build(
         watchedResources={
-            "maps": {"resources": "configmaps", "apiVersions": ["v2", "v1"]},
+            "maps": {"resources": "configmaps", "apiVersions": ["none.example.com/v2", "v1"]},
             "routes": {
                 "resources": "routes",
                 "apiVersion": "none.example.com/v1",

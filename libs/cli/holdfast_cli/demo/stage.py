@@ -2,6 +2,8 @@
 
 import json
 import shlex
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -36,6 +38,15 @@ class Stage:
     def run(self, *arguments: str, stdin: str = "") -> None:
         """Run kubectl before the audience."""
         self.show(["kubectl", *arguments], self.kubectl(*arguments, stdin=stdin))
+
+    def holdfast(self, *arguments: str, mentioning: str) -> None:
+        """Run one of Holdfast's own subcommands before the audience."""
+        where = f"--kubeconfig={self.cluster.plane.kubeconfig}", f"--namespace={self.namespace}"
+        command = [sys.executable, "-m", "holdfast_cli", *arguments, *where]
+        done = subprocess.run(command, capture_output=True, text=True, env=self.cluster.environment)
+        self.show(["holdfast", *arguments], done.stdout + done.stderr)
+        if mentioning not in done.stdout:
+            raise CommandError(f"step {self._steps} did not happen: no word of {mentioning}")
 
     def show(self, command: list[str], output: str) -> None:
         self._console.print(f"   $ {shlex.join(command)}", style="cyan")

@@ -24,7 +24,7 @@ from holdfast_common.config.fields import (
     matching,
     split_address,
 )
-from holdfast_common.config.watched import WatchedResource, over_defaults
+from holdfast_common.config.watched import WatchedResource, over_defaults, same_resource
 
 API_VERSION = "config.holdfast.dev/v1alpha1"
 RETRY_JITTER = 1.2
@@ -134,6 +134,21 @@ class ControllerManagerConfiguration(BaseSettings, Section):
         return init_settings, *SOURCES.get()
 
     @property
+    def watched(self) -> Mapping[str, WatchedResource]:
+        """All that the service resolves. A kind may derive entries from its other settings."""
+        return self.watched_resources
+
+    @property
+    def built_in_resources(self) -> set[str]:
+        """The names whose group and plural the configuration has left as they were."""
+        defaults = self.default_resources
+        return {
+            n
+            for n, each in self.watched.items()
+            if n in defaults and same_resource(each, defaults[n])
+        }
+
+    @property
     def read_only(self) -> bool:
         """True for a dry run, which takes no Lease and may write nothing."""
         return False
@@ -168,14 +183,3 @@ class ControllerManagerConfiguration(BaseSettings, Section):
                 [("metricsBindAddress",), ("health", "healthProbeBindAddress")],
                 f"metrics and probes cannot both listen on {address}",
             )
-
-
-class DryRunConfiguration(ControllerManagerConfiguration):
-    """The base of kinds whose service offers `--dry-run`."""
-
-    dry_run: bool = False
-    """Log and count what would be done; write nothing and take no Lease."""
-
-    @property
-    def read_only(self) -> bool:
-        return self.dry_run

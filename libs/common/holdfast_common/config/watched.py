@@ -9,7 +9,7 @@ from holdfast_common.config.errors import suggestion
 from holdfast_common.config.fields import DNS_LABEL, DNS_NAME, Section, matching
 
 ApiVersion = Annotated[
-    str, matching(rf"({DNS_NAME}/)?{DNS_LABEL}", "an API version such as v1 or example.com/v1")
+    str, matching(rf"v1|{DNS_NAME}/{DNS_LABEL}", "an API version such as v1 or example.com/v1")
 ]
 Plural = Annotated[str, matching(DNS_LABEL, "a lower-case plural such as configmaps")]
 _VERSION_FIELDS = {"api_version", "api_versions"}
@@ -51,7 +51,7 @@ def over_defaults(
             if changed & _VERSION_FIELDS:
                 changed |= _VERSION_FIELDS
             entry = defaults[name].model_copy(update={f: getattr(entry, f) for f in changed})
-        elif twins := [n for n, known in defaults.items() if _same_resource(entry, known)]:
+        elif twins := [n for n, known in defaults.items() if same_resource(entry, known)]:
             raise ValueError(f"{name} would not replace the built-in entry, which is {twins[0]}")
         if not entry.complete:
             hint = suggestion(name, defaults) if name not in defaults else ""
@@ -60,7 +60,7 @@ def over_defaults(
     return merged
 
 
-def _same_resource(one: WatchedResource, other: WatchedResource) -> bool:
+def same_resource(one: WatchedResource, other: WatchedResource) -> bool:
     def groups(entry: WatchedResource) -> set[str]:
         return {candidate.rpartition("/")[0] for candidate in entry.candidates}
 

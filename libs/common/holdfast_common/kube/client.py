@@ -12,6 +12,7 @@ from holdfast_common.kube.objects import Json, Key, Resource, is_path_segment, k
 from holdfast_common.kube.transport import Pool, Request, Transport
 
 PAGE_SIZE = 500
+OPENED = "OPENED"
 _LONGEST_RETRY_WAIT = 30.0  # a longer Retry-After is left to the caller's own backoff
 _JITTERED_BACKOFF = tenacity.wait_random_exponential(multiplier=0.1, max=2)
 
@@ -107,7 +108,7 @@ class Client:
     async def watch(
         self, resource: Resource, selection: Selection, resource_version: str, seconds: int
     ) -> AsyncGenerator[tuple[str, Json], None]:
-        """Yield events, bookmarks too. A stream that outlives `seconds` has stalled: NoReply."""
+        """Yield OPENED, then events and bookmarks. Outliving `seconds` is a stall: NoReply."""
         query = {
             **selection.query(),
             "watch": "true",
@@ -119,6 +120,7 @@ class Client:
         request = Request("GET", path, query, _accept(selection.metadata_only))
         deadline = seconds + min(seconds, 5)
         async with self.transport.exchange(request, self.watch_pool, deadline, _allow) as response:
+            yield OPENED, {}
             async for line in codec.lines(response.content.iter_any()):
                 event = codec.decode(line, lossy=True)
                 if event["type"] == "ERROR":

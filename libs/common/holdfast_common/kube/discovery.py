@@ -68,10 +68,30 @@ class Discovery:
                 item["kind"],
                 item["namespaced"],
                 tuple(item.get("shortNames") or ()),
+                item.get("singularName") or item["kind"].lower(),
+                tuple(item.get("verbs") or ()),
             )
             for item in listing.get("resources") or ()
             if "/" not in item["name"]
         }
+
+    async def everything(self) -> tuple[list[Resource], list[str]]:
+        """Every served resource, preferred versions first; and the versions that failed."""
+        versions = ["v1"]
+        for group in (await self.document("/apis") or {}).get("groups") or ():
+            offered = [group["preferredVersion"], *group["versions"]]
+            versions += dict.fromkeys(each["groupVersion"] for each in offered)
+        answers = await asyncio.gather(*map(self.resources, versions), return_exceptions=True)
+        found: list[Resource] = []
+        failures = []
+        for version, answer in zip(versions, answers, strict=True):
+            if isinstance(answer, KubeError):
+                failures.append(f"discovery of {version} failed: {answer}")
+            elif isinstance(answer, BaseException):
+                raise answer
+            else:
+                found += answer.values()
+        return found, failures
 
     async def document(self, path: str) -> Json | None:
         """The JSON at `path`, or None after a clean 404."""

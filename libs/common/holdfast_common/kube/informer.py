@@ -10,7 +10,7 @@ from typing import Generic
 import structlog
 
 from holdfast_common.kube.cache import Cache
-from holdfast_common.kube.client import EVERYTHING, Client, Selection
+from holdfast_common.kube.client import EVERYTHING, OPENED, Client, Selection
 from holdfast_common.kube.errors import Expired, KubeError, NoReply, NotServed
 from holdfast_common.kube.objects import Entry, Fields, Json, Key, Resource, entry_of, key_of
 
@@ -107,24 +107,32 @@ class Informer(Generic[Fields]):
 
     async def _watch(self, cursor: str) -> None:
         loop = asyncio.get_running_loop()
-        started = loop.time()
         seconds = math.ceil(self._watch_timeout * random.uniform(0.5, 1))
-        # A quiet resource sends nothing, so a stream that stays open counts as recovered.
-        recovered = loop.call_later(_SHORTEST_HEALTHY_WATCH, setattr, self, "failure", None)
+        stays_open = None
         events = self._client.watch(self.resource, self._selection, cursor, seconds)
         try:
             async with contextlib.aclosing(events):
                 async for kind, obj in events:
+                    if kind == OPENED:
+                        # A quiet resource sends nothing, so a stream that stays open has to count.
+                        stays_open = loop.call_later(_SHORTEST_HEALTHY_WATCH, self._note_open)
+                        continue
                     self._note_contact()
+                    self.failure = None
                     if kind != "BOOKMARK":
                         new = None if kind == "DELETED" else self._entry(obj)
                         self._announce(self.cache.put(key_of(obj), new), new)
                     self._cursor = obj["metadata"]["resourceVersion"]
             self._note_contact()
+            self.failure = None
         finally:
-            recovered.cancel()
-            if loop.time() - started >= _SHORTEST_HEALTHY_WATCH:
-                self._delay = 0.0
+            if stays_open:
+                stays_open.cancel()
+
+    def _note_open(self) -> None:
+        self._delay = 0.0
+        if not _is_stall(self.failure):  # a stalled stream stays open too
+            self.failure = None
 
     def _entry(self, obj: Json) -> Entry[Fields]:
         metadata = obj["metadata"]
@@ -155,8 +163,7 @@ class Informer(Generic[Fields]):
             self._metrics.watch_failures.labels(name, "expired").inc()
             log.info("watch expired; listing again", resource=name)
             return
-        stalled = isinstance(error, NoReply) and isinstance(error.__cause__, TimeoutError)
-        self._metrics.watch_failures.labels(name, "stalled" if stalled else "error").inc()
+        self._metrics.watch_failures.labels(name, "stalled" if _is_stall(error) else "error").inc()
         # A just-created CRD answers 429 until its storage is ready.
         report = log.debug if error.retry_after and self.failure is None else log.warning
         report("list or watch failed", resource=name, error=str(error))
@@ -168,3 +175,7 @@ class Informer(Generic[Fields]):
             self._cursor = None
             for listener in self.on_not_served:
                 listener()
+
+
+def _is_stall(error: KubeError | None) -> bool:
+    return isinstance(error, NoReply) and isinstance(error.__cause__, TimeoutError)

@@ -50,6 +50,8 @@ class Resource:
     kind: str
     namespaced: bool = True
     short_names: tuple[str, ...] = field(default=(), compare=False)
+    singular: str = field(default="", compare=False)
+    verbs: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def group(self) -> str:

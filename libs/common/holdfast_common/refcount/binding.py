@@ -1,6 +1,6 @@
 """A rule applied to one resolution: how to read its references out of real objects."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -50,9 +50,13 @@ class BoundReferrer:
 
 
 class BoundRule:
-    """Raises ConfigError if the resources' scopes make the rule unworkable."""
+    """Raises ConfigError if the resources' scopes make the rule unworkable.
 
-    def __init__(self, rule: Rule, resolution: Resolution) -> None:
+    `vouched` names the resources that are known to be spelled right. Any other required one
+    that is not found may be a typo, and is not taken for a kind without objects.
+    """
+
+    def __init__(self, rule: Rule, resolution: Resolution, vouched: Collection[str]) -> None:
         self.rule = rule
         self.resolution = resolution
         served = resolution.resources
@@ -68,17 +72,19 @@ class BoundRule:
         self.counted = [each.resource for each in rule.referrers]
         if rule.grants and rule.grants.needed_to_keep:
             self.counted.append(rule.grants.resource)
+        #: Those of them that have no objects, because they are not installed.
+        self.absent: list[str] = []
+        #: Why there may be referrers that cannot be seen.
+        self.blind_spots: list[str] = []
+        for name in self.counted:
+            found = resolution.locations[name]
+            if found.state is State.ABSENT and (
+                name in vouched or resolution.watched[name].optional
+            ):
+                self.absent.append(name)
+            elif found.state is not State.SERVED:
+                self.blind_spots.append(found.explanation)
         self._check_scopes()
-
-    @property
-    def absent(self) -> list[str]:
-        return [n for n in self.counted if self.resolution.locations[n].state is State.ABSENT]
-
-    @property
-    def blind_spots(self) -> list[str]:
-        """Why there may be referrers that cannot be seen."""
-        found = (self.resolution.locations[name] for name in self.counted)
-        return [each.explanation for each in found if each.state in (State.ELSEWHERE, State.FAILED)]
 
     def marks(self, obj: Json) -> Marks:
         metadata, rule = obj["metadata"], self.rule

@@ -64,7 +64,7 @@ async def find_grantees(
 async def count(client: Client, bound: BoundRule, keys: Collection[Key]) -> dict[Key, Count]:
     found = await find_holders(client, bound, keys)
     # After the lists: a deletion that emptied them had begun by now.
-    brake = await _collection_brake(client, bound) if bound.rule.collection else None
+    brake = await collection_brake(client, bound) if bound.rule.collection else None
     return {key: Count(holders, brake) for key, holders in found.items()}
 
 
@@ -87,7 +87,7 @@ async def _confirm_absences(client: Client, bound: BoundRule) -> None:
             raise Outdated(found.explanation or f"{watched.resources} has just been installed")
 
 
-async def _collection_brake(client: Client, bound: BoundRule) -> str | None:
+async def collection_brake(client: Client, bound: BoundRule) -> str | None:
     for name in bound.absent:
         return bound.resolution.locations[name].explanation
     for referrer in bound.referrers:

@@ -41,6 +41,7 @@ class Collected:
     sent_at: float
     stage: Stage = Stage.SENT
     restore_sent: bool = False
+    restore_refused: bool = False
 
 
 #: Outlives iterations, so that a reload interrupts no collection.
@@ -60,7 +61,11 @@ class Collector:
     def unfinished(self) -> set[Key]:
         """What a graceful shutdown waits for: everything that depends only on us."""
         waiting_for_others = Stage.IN_DOUBT, Stage.LINGERING
-        return {key for key, each in self._ledger.items() if each.stage not in waiting_for_others}
+        return {
+            key
+            for key, each in self._ledger.items()
+            if each.stage not in waiting_for_others and not each.restore_refused
+        }
 
     async def delete(self, obj: Json, last_check: Callable[[], None]) -> Json | None:
         """Delete the object that was just read. Returns what is left of it, if that is known."""
@@ -135,29 +140,36 @@ class Collector:
         self._reporter.collected(Subject(self._resource, key, record.uid))
 
     async def _restore(self, key: Key, record: Collected, holders: list[Subject]) -> None:
+        # Looked for first: authorization and admission would answer before AlreadyExists does.
+        created = await self._client.find(self._resource, key, metadata_only=True)
+        if created is None:
+            created = await self._create(key, record, holders)
+        elif not record.restore_sent:
+            log.info("not restored: someone else has re-created it")
+            return
+        if created is not None:
+            subject = Subject(self._resource, key, created["metadata"]["uid"])
+            self._reporter.restored(subject, holders)
+
+    async def _create(self, key: Key, record: Collected, holders: list[Subject]) -> Json | None:
         body = {
             **record.copy,
             "apiVersion": self._resource.api_version,
             "metadata": {**record.copy["metadata"], "finalizers": [self._finalizer]},
         }
         try:
-            created = await self._client.create(self._resource, body)
-        except AlreadyExists:
-            if not record.restore_sent:
-                log.info("not restored: someone else has re-created it")
-                return
-            created = await self._client.find(self._resource, key) or await self._client.create(
-                self._resource, body
-            )
+            return await self._client.create(self._resource, body)
         except KubeError as error:
-            if isinstance(error, NotFound) or (
-                isinstance(error, ApiError) and error.namespace_terminating
-            ):
-                log.info("not restored: its namespace is being deleted")
-                return
             record.restore_sent |= error.maybe_applied
+            if isinstance(error, ApiError) and not error.transient:
+                if isinstance(error, NotFound) or error.namespace_terminating:
+                    log.info("not restored: its namespace is being deleted")
+                    return None
+                if not isinstance(error, AlreadyExists):
+                    record.restore_refused = True
+                    subject = Subject(self._resource, key, record.uid)
+                    self._reporter.restore_failed(subject, holders, error)
             raise
-        self._reporter.restored(Subject(self._resource, key, created["metadata"]["uid"]), holders)
 
 
 def _copy(obj: Json) -> Json:

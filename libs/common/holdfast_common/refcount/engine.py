@@ -15,6 +15,8 @@ from holdfast_common.refcount.collector import Ledger
 from holdfast_common.refcount.metrics import DRY_RUN_ACTIONS, ProtectionMetrics
 from holdfast_common.refcount.rules import Rule
 from holdfast_common.refcount.running import RunningRule
+from holdfast_common.refcount.settings import ProtectionConfiguration
+from holdfast_common.refcount.webhook import WEBHOOK_PATH, DeletionWebhook
 from holdfast_common.runtime.iteration import Iteration
 from holdfast_common.runtime.manager import Manager
 
@@ -23,13 +25,20 @@ log = structlog.get_logger()
 
 def protect(manager: Manager[Any], rules: Sequence[Rule]) -> None:
     """Enforce `rules`. Call it once per manager. Raises ConfigError for a rule that cannot work."""
-    Engine(manager, rules)
+    engine = Engine(manager, rules)
+    config = manager.config
+    if isinstance(config, ProtectionConfiguration) and config.deletion_webhook.mode != "off":
+        if config.dry_run:
+            log.info("a dry run serves no webhook")
+        else:
+            webhook = DeletionWebhook(config, rules, engine.running, manager.registry)
+            manager.add_webhook(WEBHOOK_PATH, webhook.handle)
 
 
 class Engine:
     def __init__(self, manager: Manager[Any], rules: Sequence[Rule]) -> None:
         for rule in rules:
-            if unknown := set(rule.resources) - manager.config.watched_resources.keys():
+            if unknown := set(rule.resources) - manager.config.watched.keys():
                 raise ConfigError(f"rule {rule.name}: {min(unknown)} is not in watchedResources")
         self._manager = manager
         self._rules = rules
@@ -39,6 +48,7 @@ class Engine:
             r.name: Budget(r.collection.per_minute if r.collection else 0) for r in rules
         }
         self._started = False
+        self._vouched = manager.config.built_in_resources
         #: The current iteration's rules, by name.
         self.running: dict[str, RunningRule] = {}
         for rule in rules:
@@ -47,10 +57,11 @@ class Engine:
         manager.on_iteration(self._set_up, partial=True)
 
     def _set_up(self, iteration: Iteration) -> None:
-        self.running = {}
+        self.running.clear()
+        self._vouched |= iteration.resources.keys()
         for rule in self._rules:
             try:
-                bound = BoundRule(rule, iteration.resolution)
+                bound = BoundRule(rule, iteration.resolution, self._vouched)
             except ConfigError as error:
                 if not self._started:
                     raise

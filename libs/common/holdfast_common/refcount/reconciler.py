@@ -14,6 +14,7 @@ from holdfast_common.refcount.binding import BoundRule, Marks
 from holdfast_common.refcount.brakes import Budget, GracePeriod
 from holdfast_common.refcount.census import Count
 from holdfast_common.refcount.collector import Collector, Ledger, Stage
+from holdfast_common.refcount.crd_brake import CrdBrake
 from holdfast_common.refcount.decision import Facts, Verdict, decide
 from holdfast_common.refcount.reporter import REMIND_AFTER, Reporter
 from holdfast_common.refcount.rules import Collection
@@ -24,7 +25,7 @@ from holdfast_common.runtime.results import Parked, Requeue, Result, RetryLater
 
 log = structlog.get_logger()
 
-#: When to count again after a live count failed, disagreed with the cache, or met a brake.
+#: When to count again after a live count failed or disagreed with the cache.
 RECOUNT_AFTER = 5.0
 
 
@@ -42,6 +43,7 @@ class Reconciler:
         writer: Writer,
         ledger: Ledger,
         budget: Budget,
+        crd_brake: CrdBrake,
     ) -> None:
         self._client = client
         self._bound = bound
@@ -52,6 +54,7 @@ class Reconciler:
         self._reporter = reporter
         self._writer = writer
         self._budget = budget
+        self._crd_brake = crd_brake
         self._grace = GracePeriod(rule.collection.grace_period if rule.collection else 0)
         self.collector = Collector(client, resource, rule.finalizer, ledger, reporter)
         #: Keys whose cached entry has proved outdated.
@@ -157,9 +160,8 @@ class Reconciler:
         if not isinstance(answer, Answer):
             return answer
         if answer.value.brake:
-            self.use_changed(key)
-            self._reporter.deferred(subject, answer.value.brake)
-            return Requeue(RECOUNT_AFTER)
+            self._crd_brake.engage(answer.value.brake)
+            return self._brake(subject, policy)
         obj = await self._client.get(self._resource, key)
         live = entry_of(obj, self._bound.marks(obj))
         if live.uid != entry.uid or self._verdict(live) is not Verdict.COLLECT:
@@ -203,6 +205,10 @@ class Reconciler:
 
     def _brake(self, subject: Subject, policy: Collection) -> Requeue | None:
         now = asyncio.get_running_loop().time()
+        if self._crd_brake.reason:
+            self.use_changed(subject.key)
+            self._reporter.deferred(subject, self._crd_brake.reason)
+            return Requeue(REMIND_AFTER)
         if wait := self._grace.remaining(subject.key, subject.uid, now):
             why = f"the grace period of {format_duration(policy.grace_period)} is running"
             self._reporter.deferred(subject, why, expected=True)

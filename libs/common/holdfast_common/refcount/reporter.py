@@ -15,7 +15,7 @@ log = structlog.get_logger()
 
 #: Events expire after an hour, so one about a lasting state is repeated.
 REMIND_AFTER = 1800.0
-_MOST_OUTSIDERS_TOLD = 10
+_MOST_HOLDERS_TOLD = 10
 _UNKNOWN = "ReferrersUnknown"
 _DEFERRED = "CollectionDeferred"
 
@@ -24,6 +24,10 @@ class _Said(NamedTuple):
     uid: str
     reason: str
     message: str
+
+
+def write_failure(error: Exception) -> tuple[str, str]:
+    return "WriteFailed", f"The API server refused a request: {error}"
 
 
 class Reporter:
@@ -49,7 +53,7 @@ class Reporter:
             return
         # The object's own namespace may be terminating, and then it takes no Events.
         outsiders = [each for each in holders if each.key.namespace != subject.key.namespace]
-        for holder in outsiders[:_MOST_OUTSIDERS_TOLD]:
+        for holder in outsiders[:_MOST_HOLDERS_TOLD]:
             self._events.warning(
                 holder,
                 "BlocksDeletion",
@@ -79,7 +83,7 @@ class Reporter:
         self._say(subject, _DEFERRED, f"Unused, but not collected yet: {why}", expected=expected)
 
     def write_failed(self, subject: Subject, error: Exception) -> None:
-        self._say(subject, "WriteFailed", f"The API server refused a request: {error}")
+        self._say(subject, *write_failure(error))
 
     def released(self, why: str) -> None:
         self._metrics.released.labels(self._rule).inc()
@@ -98,6 +102,13 @@ class Reporter:
         )
         log.warning("restored", message=message)
         self._events.warning(subject, "Restored", message)
+
+    def restore_failed(
+        self, subject: Subject, holders: Sequence[Subject], error: Exception
+    ) -> None:
+        message = f"{subject.resource.kind} {subject.key} was collected, and cannot be re-created: {error}"
+        for holder in holders[:_MOST_HOLDERS_TOLD]:
+            self._events.warning(holder, "RestoreFailed", message)
 
     def would(self, action: str, subject: Subject) -> None:
         self._metrics.dry_run.labels(self._rule, action).inc()

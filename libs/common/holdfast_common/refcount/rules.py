@@ -74,6 +74,8 @@ class Rule:
     selects: Callable[[Mapping[str, str]], bool] | None = None
     grants: Grants | None = None
     collection: Collection | None = None
+    #: Whether a reference to a missing object can be intended, as for an optional Secret.
+    may_dangle: bool = False
 
     @property
     def resources(self) -> list[str]:

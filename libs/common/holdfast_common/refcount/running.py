@@ -3,15 +3,17 @@
 from collections.abc import Collection
 from typing import Any
 
-from holdfast_common.kube.errors import KubeError, NotFound, NotServed
+from holdfast_common.kube.errors import Conflict, KubeError, NotFound, NotServed
+from holdfast_common.kube.events import Subject
 from holdfast_common.kube.objects import Key
 from holdfast_common.refcount import census
 from holdfast_common.refcount.binding import BoundReferrer, BoundRule
 from holdfast_common.refcount.brakes import Budget
 from holdfast_common.refcount.collector import Ledger
+from holdfast_common.refcount.crd_brake import CrdBrake
 from holdfast_common.refcount.metrics import ProtectionMetrics
 from holdfast_common.refcount.reconciler import Reconciler
-from holdfast_common.refcount.reporter import Reporter
+from holdfast_common.refcount.reporter import Reporter, write_failure
 from holdfast_common.refcount.shared_reads import SharedReads
 from holdfast_common.refcount.view import ReferrerEntry, View
 from holdfast_common.refcount.writer import DryRunWriter, Writer
@@ -34,6 +36,7 @@ class RunningRule:
     ) -> None:
         name = bound.rule.name
         self.bound = bound
+        self.client = iteration.client
         self.view = view = View(iteration, bound, manager.config.namespace)
         self.reporter = Reporter(name, iteration.events, metrics)
         self._iteration = iteration
@@ -45,6 +48,7 @@ class RunningRule:
             lambda key: None if one_lane else key.namespace,
             lambda key: controller.enqueue(key),
         )
+        crd_brake = CrdBrake(self.client, bound, lambda: controller.resync())
         self._reconciler = reconciler = bound.protected and Reconciler(
             iteration.client,
             bound,
@@ -55,6 +59,7 @@ class RunningRule:
             self._writer,
             ledger,
             budget,
+            crd_brake,
         )
         controller = iteration.controller(
             name,
@@ -70,12 +75,14 @@ class RunningRule:
             informer.on_sync.append(controller.resync)
             informer.on_change.append(self._writer.on_change)
         iteration.background(counts.run)
+        if bound.rule.collection:
+            iteration.background(crd_brake.run)
         iteration.add_check(self.reporter.problems)
 
     async def _count(self, keys: Collection[Key]) -> dict[Key, census.Count]:
         self._live_counts.inc()
         try:
-            return await census.count(self._iteration.client, self.bound, keys)
+            return await census.count(self.client, self.bound, keys)
         except (census.Outdated, NotServed):
             self._iteration.recheck()
             raise
@@ -112,7 +119,7 @@ class RunningRule:
         for referrer, entry in due:
             try:
                 await self._writer.set(
-                    self._iteration.client,
+                    self.client,
                     referrer.resource,
                     entry,
                     referrer.spec.finalizer or "",
@@ -123,4 +130,7 @@ class RunningRule:
                 continue
             except KubeError as error:
                 failures.append(error)
+                if not (error.transient or isinstance(error, Conflict)):
+                    subject = Subject(referrer.resource, entry.key, entry.uid)
+                    self._iteration.events.warning(subject, *write_failure(error))
         return failures

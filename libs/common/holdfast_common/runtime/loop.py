@@ -120,7 +120,7 @@ class IterationLoop:
                 return latest.filled_from(running)
 
     async def _resolve(self) -> Resolution:
-        watched = self._surroundings.config.watched_resources
+        watched = self._surroundings.config.watched
         latest = await resolve(Discovery(self._surroundings.client), watched)
         known = self._latest.problems if self._latest else []
         for problem in latest.problems:

@@ -1,0 +1,5 @@
+"""`python -m holdfast_cli`."""
+
+from holdfast_cli.main import main
+
+raise SystemExit(main())

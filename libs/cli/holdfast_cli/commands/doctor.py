@@ -1,0 +1,73 @@
+"""Check Leases, APIs and objects, and exit 1 if there is a fault."""
+
+import argparse
+import asyncio
+import dataclasses
+import json
+
+from holdfast_cli.catalog import SERVICES
+from holdfast_cli.inspection import findings
+from holdfast_cli.inspection.findings import FAULT, Finding
+from holdfast_cli.inspection.leases import find_leases
+from holdfast_cli.inspection.session import Session, add_cluster_flags, run_connected
+from holdfast_cli.inspection.survey import take_surveys
+from holdfast_common import ConfigError, KubeError
+from holdfast_common.runtime.resolver import resolve
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--service", action="append", choices=list(SERVICES), help="only this one; may be repeated"
+    )
+    add_cluster_flags(parser, "check only this namespace's objects; by default all")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    services = arguments.service or list(SERVICES)
+
+    async def examine(session: Session) -> int:
+        found = await asyncio.gather(*(_examine(session, each) for each in services))
+        report = dict(zip(services, found, strict=True))
+        faults = sum(each.severity == FAULT for own in found for each in own)
+        (_print_json if arguments.output == "json" else _print_text)(report, faults)
+        return 1 if faults else 0
+
+    return run_connected(arguments, examine)
+
+
+async def _examine(session: Session, service: str) -> list[Finding]:
+    found: list[Finding] = []
+    try:
+        found += findings.about_leases(await find_leases(session, service))
+    except KubeError as error:
+        found.append(Finding(FAULT, "lease", "Lease", f"cannot be read: {error}"))
+    try:
+        surveys = await take_surveys(session, service)
+    except ConfigError as error:
+        surveys = []
+        found.append(Finding(FAULT, "rule", "configuration", str(error)))
+    resolution = await resolve(session.discovery, session.configs[service].watched)
+    found += findings.about_apis(
+        resolution, {why for each in surveys for why in each.bound.blind_spots}
+    )
+    for survey in surveys:
+        found += findings.about_objects(survey)
+    return list(dict.fromkeys(found))
+
+
+def _print_json(report: dict[str, list[Finding]], faults: int) -> None:
+    rows = [
+        {"service": service, **dataclasses.asdict(each)}
+        for service, own in report.items()
+        for each in own
+    ]
+    print(json.dumps({"faults": faults, "findings": rows}, indent=2))
+
+
+def _print_text(report: dict[str, list[Finding]], faults: int) -> None:
+    for service, own in report.items():
+        print(service)
+        for each in own:
+            mark = each.severity.upper() if each.severity == FAULT else each.severity
+            print(f"  {mark:5}  {each.subject}: {each.message}")
+    print(f"\n{faults or 'No'} fault{'' if faults == 1 else 's'}.")

@@ -1,0 +1,127 @@
+"""What holds an object, as a tree."""
+
+import shlex
+from collections import deque
+from dataclasses import dataclass, field
+
+from holdfast_cli.catalog import RULES
+from holdfast_cli.inspection.session import Session
+from holdfast_cli.inspection.survey import Survey, bound_rules, take_survey
+from holdfast_common.kube.events import Subject
+from holdfast_common.kube.objects import Entry, Key, Resource
+from holdfast_common.refcount.binding import BoundRule
+
+
+@dataclass
+class Hold:
+    """A finalizer on an object, or one that it should have."""
+
+    finalizer: str
+    #: None for a finalizer that is not Holdfast's.
+    service: str | None = None
+    present: bool = True
+    note: str = ""
+    holders: list["Node"] = field(default_factory=list)
+
+
+@dataclass
+class Node:
+    kind: str
+    resource: str
+    namespace: str
+    name: str
+    terminating_since: str | None
+    holds: list[Hold] = field(default_factory=list)
+    #: Further facts, a line each.
+    details: list[str] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind} {Key(self.namespace, self.name)}"
+
+    def delete_command(self) -> str:
+        where = ["-n", self.namespace] if self.namespace else []
+        return shlex.join(["kubectl", "delete", f"{self.resource}/{self.name}", *where])
+
+    def to_delete(self) -> list["Node"]:
+        """Only the direct holders: one that is terminating no longer counts, whatever holds it."""
+        holders = (each for hold in self.holds for each in hold.holders)
+        return list({each.delete_command(): each for each in holders}.values())
+
+
+class Explainer:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._rules: list[tuple[str, BoundRule]] = []
+        self._surveys: dict[tuple[BoundRule, str], Survey] = {}
+        self._unexplained: deque[tuple[Node, Resource, Entry[object]]] = deque()
+
+    async def explain(self, resource: Resource, entry: Entry[object]) -> Node:
+        for service in RULES:
+            self._rules += [(service, each) for each in await bound_rules(self._session, service)]
+        root = self._node(resource, entry)
+        explained = set()
+        while self._unexplained:
+            node, resource, entry = self._unexplained.popleft()
+            if entry.uid in explained:  # it holds several objects, or references form a cycle
+                node.details.append("explained elsewhere in this tree")
+            else:
+                explained.add(entry.uid)
+                node.holds = await self._holds(resource, entry)
+        return root
+
+    def _node(self, resource: Resource, entry: Entry[object]) -> Node:
+        node = Node(resource.kind, resource.qualified_name, *entry.key, entry.deleted_at)
+        self._unexplained.append((node, resource, entry))
+        return node
+
+    async def _holds(self, resource: Resource, entry: Entry[object]) -> list[Hold]:
+        holds = {name: Hold(name, note="not Holdfast's") for name in entry.finalizers}
+        for service, bound in self._rules:
+            for referrer in bound.referrers:
+                name = referrer.spec.finalizer
+                if name in holds and referrer.resource.group_kind == resource.group_kind:
+                    note = "goes once the object it names is dealt with"
+                    holds[name] = Hold(name, service, note=note)
+            if bound.protected and bound.protected.group_kind == resource.group_kind:
+                survey = await self._survey(service, bound, entry.key.namespace)
+                if hold := self._protection(survey, entry):
+                    holds[hold.finalizer] = hold
+        return list(holds.values())
+
+    def _protection(self, survey: Survey, entry: Entry[object]) -> Hold | None:
+        rule, key = survey.bound.rule, entry.key
+        hold = Hold(rule.finalizer, survey.service, rule.finalizer in entry.finalizers)
+        holders = survey.holders(key)
+        marks = survey.protected[key].fields if key in survey.protected else None
+        if marks and not marks.selected:
+            hold.note = (
+                f"rule {rule.name} no longer selects it, so {survey.service} will remove this"
+            )
+            return hold if hold.present else None
+        if not hold.present and not holders and not survey.unknown:
+            return None
+        if survey.unknown:
+            hold.note = f"there may be unseen referrers: {'; '.join(survey.unknown)}"
+        elif not hold.present:
+            hold.note = "in use, but not protected"
+        elif not holders and marks and marks.exempt and not entry.terminating:
+            hold.note = "unused, but exempt from collection"
+        elif not holders:
+            due = "collect it" if rule.collection and not entry.terminating else "remove this"
+            hold.note = f"unused: {survey.service} will {due}, if it runs"
+        hold.holders = [self._holder(survey, each, key) for each in holders]
+        return hold
+
+    def _holder(self, survey: Survey, holder: Subject, key: Key) -> Node:
+        entry = survey.entries[holder.uid]
+        node = self._node(holder.resource, entry)
+        if not survey.granted(holder, key):
+            node.details.append("has no ReferenceGrant: it keeps protection, but adds none")
+        return node
+
+    async def _survey(self, service: str, bound: BoundRule, namespace: str) -> Survey:
+        if (bound, namespace) not in self._surveys:
+            survey = await take_survey(self._session, service, bound, namespace or None)
+            self._surveys[bound, namespace] = survey
+        return self._surveys[bound, namespace]

@@ -1,0 +1,119 @@
+"""What `holdfast doctor` makes of a survey."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from holdfast_cli.inspection.leases import Lease
+from holdfast_cli.inspection.survey import Survey
+from holdfast_common.kube.discovery import State
+from holdfast_common.kube.objects import Entry, Key, Resource
+from holdfast_common.refcount.binding import Marks, name_holders
+from holdfast_common.runtime.resolver import Resolution
+
+OK, NOTE, FAULT = "ok", "note", "fault"
+
+
+@dataclass(frozen=True)
+class Finding:
+    severity: str
+    check: str
+    subject: str
+    message: str
+
+
+def about_leases(leases: list[Lease]) -> Iterator[Finding]:
+    if not leases:
+        yield Finding(NOTE, "lease", "Lease", "none: not installed, or leader election is off")
+    for lease in leases:
+        subject = f"Lease {lease.key}"
+        if lease.held:
+            yield Finding(OK, "lease", subject, f"held by {lease.holder}")
+        elif lease.holder:
+            yield Finding(FAULT, "lease", subject, f"expired; its last holder was {lease.holder}")
+        else:
+            yield Finding(NOTE, "lease", subject, "released, and no replica has taken it")
+
+
+def about_apis(resolution: Resolution, blind_spots: set[str]) -> Iterator[Finding]:
+    for name, found in resolution.locations.items():
+        subject = f"API {resolution.watched[name].resources}"
+        if found.resource:
+            yield Finding(OK, "api", subject, f"served as {found.resource.api_version}")
+        elif found.explanation in blind_spots:
+            yield Finding(FAULT, "api", subject, f"{found.explanation}; nothing is released")
+        elif name in resolution.missing or found.state is State.FAILED:
+            yield Finding(FAULT, "api", subject, found.explanation)
+        else:
+            yield Finding(NOTE, "api", subject, f"{found.explanation}; it is optional")
+
+
+def about_objects(survey: Survey) -> Iterator[Finding]:
+    for failure in survey.failures:
+        yield Finding(
+            FAULT, "api", f"rule {survey.bound.rule.name}", f"{failure}; nothing is released"
+        )
+    if resource := survey.bound.protected:
+        for entry in survey.protected.values():
+            yield from _about_protected(survey, resource, entry)
+    for referrer, leaving in survey.own_finalizers():
+        if leaving.terminating:
+            yield _stuck(referrer.resource, leaving, referrer.spec.finalizer, _waiting(survey))
+    if resource and survey.listed:
+        for key in survey.referrers:
+            yield from _about_references(survey, resource, key)
+
+
+def _about_protected(survey: Survey, resource: Resource, entry: Entry[Marks]) -> Iterator[Finding]:
+    rule, key = survey.bound.rule, entry.key
+    subject, holders = f"{resource.kind} {key}", survey.holders(key)
+    protected = rule.finalizer in entry.finalizers
+    if not entry.fields.selected:
+        if protected:
+            yield Finding(FAULT, "leaked", subject, f"has {rule.finalizer}, but is not selected")
+    elif entry.terminating:
+        why = f"used by {name_holders(holders, key)}" if holders else _waiting(survey)
+        yield _stuck(resource, entry, rule.finalizer, why)
+    elif not protected:
+        if wanting := [each for each in holders if survey.granted(each, key)]:
+            message = f"used by {name_holders(wanting, key)}, but lacks {rule.finalizer}"
+            yield Finding(FAULT, "unprotected", subject, message)
+        elif rule.collection and not survey.unknown:
+            yield Finding(
+                NOTE, "never-used", subject, "never had a version, so it is not collected"
+            )
+    elif not holders and not survey.unknown:
+        policy = rule.collection
+        if entry.fields.exempt:
+            yield Finding(NOTE, "exempt", subject, "unused, but exempt from collection")
+        elif policy and (policy.grace_period or policy.per_minute):
+            yield Finding(NOTE, "deferred", subject, "unused; a grace period or budget applies")
+        else:
+            yield Finding(FAULT, "leaked", subject, f"has {rule.finalizer}, but nothing uses it")
+
+
+def _about_references(survey: Survey, resource: Resource, key: Key) -> Iterator[Finding]:
+    for holder in survey.active(key):
+        subject = f"{holder.resource.kind} {holder.key}"
+        severity = NOTE if survey.bound.rule.may_dangle else FAULT
+        if not key.name:
+            yield Finding(severity, "dangling", subject, f"names no {resource.kind}")
+        elif key not in survey.protected:
+            message = f"names {resource.kind} {key}, which does not exist"
+            yield Finding(severity, "dangling", subject, message)
+        elif not survey.granted(holder, key):
+            message = f"names {resource.kind} {key} without a ReferenceGrant, so adds no protection"
+            yield Finding(NOTE, "ungranted", subject, message)
+
+
+def _waiting(survey: Survey) -> str:
+    if survey.unknown:
+        return f"its referrers cannot be counted: {'; '.join(survey.unknown)}"
+    return f"waiting for {survey.service}; is it running?"
+
+
+def _stuck(resource: Resource, entry: Entry[object], ours: str | None, why: str) -> Finding:
+    causes = [why] if ours in entry.finalizers else []
+    if others := [each for each in entry.finalizers if each != ours]:
+        causes.append(f"other finalizers: {', '.join(others)}")
+    message = f"terminating since {entry.deleted_at}: {'; '.join(causes)}"
+    return Finding(FAULT, "terminating", f"{resource.kind} {entry.key}", message)

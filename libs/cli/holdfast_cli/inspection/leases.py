@@ -1,0 +1,58 @@
+"""Who holds each service's Lease."""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from holdfast_cli.inspection.session import Session
+from holdfast_common.kube.errors import Forbidden
+from holdfast_common.kube.objects import LEASES, Json, Key, key_of
+from holdfast_common.runtime.manager import lease_name
+
+
+@dataclass(frozen=True)
+class Lease:
+    key: Key
+    holder: str
+    expired: bool
+
+    @property
+    def held(self) -> bool:
+        return bool(self.holder) and not self.expired
+
+
+async def find_leases(session: Session, service: str) -> list[Lease]:
+    """The service's Leases in any namespace, those of limited instances included."""
+    config = session.configs[service]
+    configured, usual = lease_name(service, config), f"holdfast-{service}"
+    try:
+        found = [each async for each in session.client.items(LEASES)]
+    except Forbidden:
+        if not config.leader_election.resource_namespace:
+            raise
+        key = Key(config.leader_election.resource_namespace, configured)
+        found = list(filter(None, [await session.client.find(LEASES, key)]))
+
+    def concerns_us(name: str) -> bool:
+        if name in (configured, usual):
+            return True
+        if not name.startswith(f"{usual}-"):
+            return False
+        scope = name.removeprefix(f"{usual}-")
+        return not session.namespace or scope == session.namespace
+
+    ours = [each for each in found if concerns_us(key_of(each).name)]
+    return list(await asyncio.gather(*(_judge(session, service, each) for each in ours)))
+
+
+async def _judge(session: Session, service: str, lease: Json) -> Lease:
+    key, spec = key_of(lease), lease.get("spec") or {}
+    holder = spec.get("holderIdentity") or ""
+    renewed = datetime.fromisoformat(spec.get("renewTime") or "1970-01-01T00:00:00Z")
+    expired = renewed + timedelta(seconds=spec.get("leaseDurationSeconds", 0)) < datetime.now(UTC)
+    if holder and expired:
+        # Our clock may differ from the holder's, so see whether it still renews.
+        await asyncio.sleep(min(session.configs[service].leader_election.retry_period * 1.5, 10))
+        again = await session.client.find(LEASES, key)
+        expired = again is None or again.get("spec") == spec
+    return Lease(key, holder, expired)

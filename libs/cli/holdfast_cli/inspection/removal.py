@@ -1,0 +1,78 @@
+"""Planning and carrying out the removal of a service's finalizers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from holdfast_cli.inspection.session import Session
+from holdfast_cli.inspection.survey import Survey
+from holdfast_common import Conflict, KubeError, NotFound, remove_finalizer
+from holdfast_common.kube.client import Client, Selection
+from holdfast_common.kube.objects import Entry, Resource, entry_of
+from holdfast_common.refcount.binding import name_holders
+
+_TRIES = 5
+
+
+@dataclass(frozen=True)
+class Removal:
+    resource: Resource
+    entry: Entry[object]
+    finalizer: str
+    #: Why the object may be in use; empty if it is not.
+    in_use: str = ""
+
+    @property
+    def dangerous(self) -> bool:
+        """Without its finalizer, a terminating object vanishes at once."""
+        return self.entry.terminating and bool(self.in_use)
+
+
+def from_survey(survey: Survey) -> Iterator[Removal]:
+    """Protected objects first and referrers second, as the service itself does it."""
+    resource, finalizer = survey.bound.protected, survey.bound.rule.finalizer
+    for key, entry in survey.protected.items():
+        if resource and finalizer in entry.finalizers:
+            holders = survey.holders(key)
+            in_use = (
+                f"used by {name_holders(holders, key)}" if holders else "; ".join(survey.unknown)
+            )
+            yield Removal(resource, entry, finalizer, in_use)
+    for referrer, carrier in survey.own_finalizers():
+        yield Removal(referrer.resource, carrier, referrer.spec.finalizer or "")
+
+
+async def from_search(
+    session: Session, finalizer: str, resources: Sequence[Resource], in_use: str
+) -> tuple[list[Removal], list[str]]:
+    """Every object of `resources` that has the finalizer; and the lists that failed."""
+    removals, failures = [], []
+    for resource in resources:
+        if session.namespace and not resource.namespaced:
+            continue
+        selection = Selection(session.namespace, metadata_only=True)
+        try:
+            async for obj in session.client.items(resource, selection):
+                if finalizer in (obj["metadata"].get("finalizers") or ()):
+                    removals.append(Removal(resource, entry_of(obj, None), finalizer, in_use))
+        except KubeError as error:
+            failures.append(f"{resource.qualified_name} cannot be listed: {error}")
+    return removals, failures
+
+
+async def carry_out(client: Client, removal: Removal, *, force: bool) -> bool:
+    """False if the object has to be left alone. Raises KubeError."""
+    resource, entry = removal.resource, removal.entry
+    for tries_left in reversed(range(_TRIES)):
+        if entry.terminating and removal.in_use and not force:
+            return False
+        try:
+            try:
+                await remove_finalizer(client, resource, entry, removal.finalizer)
+                break
+            except Conflict:
+                if not tries_left:
+                    raise
+                entry = entry_of(await client.get(resource, entry.key, metadata_only=True), None)
+        except NotFound:
+            break
+    return True

@@ -1,0 +1,104 @@
+"""The flags that the inspecting subcommands share, and the connection that they give."""
+
+import argparse
+import asyncio
+import os
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from holdfast_cli.catalog import SERVICES
+from holdfast_cli.errors import CommandError
+from holdfast_common import ControllerManagerConfiguration
+from holdfast_common.config.document import read_document
+from holdfast_common.config.load import load
+from holdfast_common.config.overrides import CONFIG_VARIABLE
+from holdfast_common.kube.client import Client
+from holdfast_common.kube.credentials import find_credentials
+from holdfast_common.kube.discovery import Discovery
+from holdfast_common.kube.errors import CredentialsError
+from holdfast_common.kube.metrics import KubeMetrics
+from holdfast_common.kube.objects import is_path_segment
+from holdfast_common.kube.transport import Transport
+
+
+@dataclass(frozen=True)
+class Session:
+    client: Client
+    discovery: Discovery
+    configs: dict[str, ControllerManagerConfiguration]
+    #: From `-n`; None if it was not given.
+    namespace: str | None
+    context_namespace: str
+
+
+def add_cluster_flags(
+    parser: argparse.ArgumentParser, namespace_help: str, outputs: Sequence[str] = ("text", "json")
+) -> None:
+    parser.add_argument("--kubeconfig", metavar="FILE", help="the kubeconfig file to use")
+    parser.add_argument("--context", help="the kubeconfig's context to use")
+    parser.add_argument("-n", "--namespace", help=namespace_help)
+    parser.add_argument(
+        "--config",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a service's configuration file, for its rules and Lease; may be repeated",
+    )
+    if outputs:
+        parser.add_argument("-o", "--output", choices=outputs, default=outputs[0])
+
+
+def run_connected(arguments: argparse.Namespace, work: Callable[[Session], Awaitable[int]]) -> int:
+    if arguments.namespace and not is_path_segment(arguments.namespace):
+        raise CommandError(f"{arguments.namespace!r} is not a namespace's name", 2)
+    configs = load_configs(arguments.config)
+
+    def setting(name: str) -> str | None:
+        given = (getattr(each, name) for each in (arguments, *configs.values()))
+        return next(filter(None, given), None)
+
+    async def connected() -> int:
+        try:
+            credentials = find_credentials(setting("kubeconfig"), setting("context"))
+            await credentials.current()
+        except CredentialsError as error:
+            raise CommandError(str(error), 2) from None
+        transport = Transport(credentials, "holdfast", KubeMetrics())
+        try:
+            client = Client(transport)
+            await client.get_path("/version")  # one clear error, not one for each resource
+            namespace = arguments.namespace or None
+            return await work(
+                Session(client, Discovery(client), configs, namespace, credentials.namespace)
+            )
+        finally:
+            await transport.close()
+
+    return asyncio.run(connected())
+
+
+def notice(text: str) -> None:
+    print(f"holdfast: {text}", file=sys.stderr)
+
+
+def load_configs(files: Sequence[str]) -> dict[str, ControllerManagerConfiguration]:
+    """A file of a service's kind goes to that service, and one of any other to the rest."""
+    kinds = {service.config_type.__name__ for service in SERVICES.values()}
+    files = files or list(filter(None, [os.environ.get(CONFIG_VARIABLE)]))
+    environ = {name: value for name, value in os.environ.items() if name != CONFIG_VARIABLE}
+    by_kind: dict[str | None, str] = {}
+    for file in files:
+        document = read_document(Path(file)).value
+        kind = str(document.get("kind")) if isinstance(document, dict) else ""
+        if (earlier := by_kind.setdefault(kind if kind in kinds else None, file)) != file:
+            raise CommandError(f"{earlier} and {file} configure the same service", 2)
+    return {
+        name: load(
+            service.config_type,
+            by_kind.get(service.config_type.__name__) or by_kind.get(None),
+            environ=environ,
+        ).config
+        for name, service in SERVICES.items()
+    }

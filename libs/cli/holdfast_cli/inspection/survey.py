@@ -1,0 +1,102 @@
+"""One look at everything that a service's rules concern."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from holdfast_cli.catalog import RULES
+from holdfast_cli.inspection.session import Session
+from holdfast_common.kube.client import Selection
+from holdfast_common.kube.errors import KubeError
+from holdfast_common.kube.events import Subject
+from holdfast_common.kube.objects import Entry, Key, entry_of, key_of
+from holdfast_common.refcount.binding import BoundReferrer, BoundRule, Grantee, Marks
+from holdfast_common.refcount.view import ReferrerEntry
+from holdfast_common.runtime.resolver import resolve
+
+
+@dataclass
+class Survey:
+    service: str
+    bound: BoundRule
+    protected: dict[Key, Entry[Marks]] = field(default_factory=dict)
+    #: Whether `protected` is whole.
+    listed: bool = False
+    referrers: dict[Key, list[tuple[BoundReferrer, ReferrerEntry]]] = field(default_factory=dict)
+    #: The referrers again, by UID.
+    entries: dict[str, ReferrerEntry] = field(default_factory=dict)
+    grantees: dict[str, set[Grantee]] = field(default_factory=lambda: defaultdict(set))
+    #: The lists that failed.
+    failures: list[str] = field(default_factory=list)
+
+    @property
+    def unknown(self) -> list[str]:
+        """Why there may be more than was seen."""
+        return self.bound.blind_spots + self.failures
+
+    def active(self, key: Key) -> Iterator[Subject]:
+        for referrer, entry in self.referrers.get(key, ()):
+            if not entry.terminating:
+                yield Subject(referrer.resource, entry.key, entry.uid)
+
+    def holders(self, key: Key) -> list[Subject]:
+        grantees = self.grantees[key.namespace]
+        return [each for each in self.active(key) if self.bound.holds(each, key, grantees)]
+
+    def granted(self, holder: Subject, key: Key) -> bool:
+        return self.bound.granted(holder, key, self.grantees[key.namespace])
+
+    def own_finalizers(self) -> Iterator[tuple[BoundReferrer, ReferrerEntry]]:
+        """The referrers that carry a finalizer of the rule's."""
+        for pairs in self.referrers.values():
+            yield from (
+                (each, entry) for each, entry in pairs if each.spec.finalizer in entry.finalizers
+            )
+
+
+async def bound_rules(session: Session, service: str) -> list[BoundRule]:
+    if service not in RULES:
+        return []
+    config = session.configs[service]
+    resolution = await resolve(session.discovery, config.watched)
+    return [
+        BoundRule(rule, resolution, config.built_in_resources) for rule in RULES[service](config)
+    ]
+
+
+async def take_survey(
+    session: Session, service: str, bound: BoundRule, namespace: str | None
+) -> Survey:
+    """Of the protected objects in `namespace`, or in all, and whatever names them."""
+    survey, client = Survey(service, bound), session.client
+    # Referrers last: one that existed when its object was read is then seen too.
+    try:
+        if bound.protected:
+            selection = Selection(namespace, metadata_only=True)
+            async for obj in client.items(bound.protected, selection):
+                survey.protected[key_of(obj)] = entry_of(obj, bound.marks(obj))
+            survey.listed = True
+        if bound.grants:
+            async for grant in client.items(bound.grants, Selection(namespace)):
+                survey.grantees[key_of(grant).namespace] |= bound.grantees(grant)
+    except KubeError as error:
+        survey.failures.append(f"a list failed: {error}")
+    for referrer in bound.referrers:
+        selection = Selection(None if referrer.crosses_namespaces else namespace)
+        try:
+            async for obj in client.items(referrer.resource, selection):
+                entry = entry_of(obj, referrer.targets(obj))
+                for key in entry.fields:
+                    if not namespace or key.namespace in (namespace, ""):
+                        survey.referrers.setdefault(key, []).append((referrer, entry))
+                        survey.entries[entry.uid] = entry
+        except KubeError as error:
+            survey.failures.append(f"{referrer.resource.qualified_name} cannot be listed: {error}")
+    return survey
+
+
+async def take_surveys(session: Session, service: str) -> list[Survey]:
+    return [
+        await take_survey(session, service, bound, session.namespace)
+        for bound in await bound_rules(session, service)
+    ]

@@ -1,0 +1,33 @@
+"""Settings of every service on the reference engine."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from holdfast_common.config.fields import Section
+from holdfast_common.config.manager import ControllerManagerConfiguration
+
+# YAML reads a bare `off` as false.
+_Mode = Annotated[
+    Literal["off", "warn", "deny"],
+    BeforeValidator(lambda value: "off" if value is False else value),
+]
+
+
+class DeletionWebhookSettings(Section):
+    mode: _Mode = "off"
+    """How to answer the DELETE of an object that is in use."""
+    failure_policy: Literal["Ignore", "Fail"] = "Ignore"
+    """In mode deny, whether to allow or refuse a DELETE when the referrers are not known."""
+    exempt_users: list[str] = Field([])
+    """Users whose deletions always pass."""
+
+
+class ProtectionConfiguration(ControllerManagerConfiguration):
+    dry_run: bool = False
+    """Log and count what would be done; write nothing and take no Lease."""
+    deletion_webhook: DeletionWebhookSettings = DeletionWebhookSettings()
+
+    @property
+    def read_only(self) -> bool:
+        return self.dry_run

@@ -1,0 +1,1 @@
+"""Keeps a Registry, or any other kind, while something uses it."""

@@ -1,0 +1,57 @@
+"""registry-protection's configuration kind."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from holdfast_common import Section, WatchedResource
+from holdfast_common.config.manager import FieldPath
+from holdfast_common.refcount.settings import ProtectionConfiguration
+from holdfast_registry_protection import registry_rule
+from holdfast_registry_protection.custom_rules import RuleSettings
+
+
+class RegistryRuleSettings(Section):
+    enabled: bool = True
+    """Switch it off on a cluster without SolAr."""
+    require_grant_to_keep: bool = False
+    """Whether a Target in another namespace needs a ReferenceGrant to keep protection too."""
+
+
+class RegistryProtectionConfiguration(ProtectionConfiguration):
+    default_resources: ClassVar[Mapping[str, WatchedResource]] = registry_rule.RESOURCES
+
+    registry_rule: RegistryRuleSettings = RegistryRuleSettings()
+    rules: Annotated[list[RuleSettings], Field(max_length=100)] = Field([])
+    """More kinds to protect."""
+
+    @property
+    def watched(self) -> Mapping[str, WatchedResource]:
+        watched = {
+            name: each
+            for name, each in self.watched_resources.items()
+            if self.registry_rule.enabled or name not in self.default_resources
+        }
+        for rule in self.rules:
+            watched |= rule.resources()
+        return watched
+
+    def conflicts(self) -> Iterator[tuple[list[FieldPath], str]]:
+        yield from super().conflicts()
+        names, finalizers = {registry_rule.NAME}, {}
+        if self.registry_rule.enabled:
+            finalizers[registry_rule.REGISTRY_FINALIZER] = registry_rule.NAME
+        elif not self.rules:
+            yield [("registryRule", "enabled")], "with this off and no rules, nothing is protected"
+        for at, rule in enumerate(self.rules):
+            if rule.name in names:
+                yield [("rules", at, "name")], f"there is already a rule named {rule.name}"
+            if rule.finalizer in finalizers:
+                yield (
+                    [("rules", at, "finalizer")],
+                    f"rule {finalizers[rule.finalizer]} has this finalizer too, so each would "
+                    "remove the other's protection; list all referrers in one rule",
+                )
+            names.add(rule.name)
+            finalizers[rule.finalizer] = rule.name

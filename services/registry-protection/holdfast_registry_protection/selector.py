@@ -1,0 +1,43 @@
+"""A Kubernetes label selector.
+
+It is evaluated here and not by the watch: an object whose labels change must still be seen, or
+its finalizer would stay for ever.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from holdfast_common import Section
+from holdfast_common.config.fields import DNS_NAME, matching
+
+QUALIFIED_PART = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
+_Label = Annotated[str, matching(rf"({DNS_NAME}/)?{QUALIFIED_PART}", "a label's name")]
+_Value = Annotated[str, matching(rf"({QUALIFIED_PART})?", "a label's value")]
+
+
+class Requirement(Section):
+    key: _Label
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: list[_Value] = Field([])
+
+    @model_validator(mode="after")
+    def _values_fit_the_operator(self) -> Self:
+        if bool(self.values) != (self.operator in ("In", "NotIn")):
+            raise ValueError(f"{self.operator} {'takes no' if self.values else 'needs'} values")
+        return self
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        found = labels.get(self.key) in self.values if self.values else self.key in labels
+        return found == (self.operator in ("In", "Exists"))
+
+
+class LabelSelector(Section):
+    match_labels: dict[_Label, _Value] = Field({})
+    match_expressions: list[Requirement] = Field([])
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        return self.match_labels.items() <= labels.items() and all(
+            each.matches(labels) for each in self.match_expressions
+        )

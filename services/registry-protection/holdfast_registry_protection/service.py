@@ -1,0 +1,24 @@
+"""registry-protection as rules on the reference engine."""
+
+from holdfast_common import Manager, Rule, Service, protect
+from holdfast_registry_protection.config import RegistryProtectionConfiguration
+from holdfast_registry_protection.registry_rule import registry_rule
+
+
+def rules(config: RegistryProtectionConfiguration) -> list[Rule]:
+    settings = config.registry_rule
+    built_in = registry_rule(grant_needed_to_keep=settings.require_grant_to_keep)
+    return ([built_in] if settings.enabled else []) + [each.rule() for each in config.rules]
+
+
+def _install(manager: Manager[RegistryProtectionConfiguration]) -> None:
+    protect(manager, rules(manager.config))
+
+
+SERVICE = Service(
+    "registry-protection",
+    "Keep a Registry, or any other kind, while something uses it.",
+    RegistryProtectionConfiguration,
+    _install,
+)
+main = SERVICE.main

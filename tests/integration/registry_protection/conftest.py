@@ -1,0 +1,8 @@
+import functools
+
+import pytest
+
+
+@pytest.fixture
+def start(launch):
+    return functools.partial(launch, "registry-protection")
