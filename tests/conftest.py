@@ -83,8 +83,10 @@ def launch(plane, api, tmp_path):
 def holdfast(plane, api, tmp_path, capsys):
     """Runs a subcommand in this test's namespace; gives its exit status, output and errors."""
 
-    def run(*arguments, config=None, kind="RegistryProtectionConfiguration", via=plane):
-        where = [f"--kubeconfig={via.kubeconfig}", "-n", api.namespace]
+    def run(
+        *arguments, config=None, kind="RegistryProtectionConfiguration", via=plane, limited=True
+    ):
+        where = [f"--kubeconfig={via.kubeconfig}", *(["-n", api.namespace] if limited else [])]
         if config:
             header = {"apiVersion": "config.holdfast.dev/v1alpha1", "kind": kind}
             (tmp_path / "cli.json").write_text(json.dumps(header | config))

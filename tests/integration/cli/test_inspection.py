@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from tests.support.api import CONFIG_MAP, LEASE, Kind
+from tests.support.api import CONFIG_MAP, CRD, LEASE, NAMESPACE, Kind
 from tests.support.crds import install_kind
 from tests.support.launcher import wait_logged
 from tests.support.solar import BINDING_FINALIZER, COMPONENT_REF, REGISTRY_REF, Solar
+from tests.support.waiting import eventually
 
 OTHER = "example.com/other"
 
@@ -189,3 +190,52 @@ def test_release_finds_a_removed_rules_finalizer_on_any_kind(api, holdfast):
     assert api.finalizers(CONFIG_MAP, "deleted") == [OTHER]
     for foreign in ("kubernetes.io/pvc-protection", "solar.opendefense.cloud/target-finalizer"):
         assert holdfast(*command, f"--finalizer={foreign}")[0] == 2
+
+
+def test_why_looks_inside_a_stuck_namespace(api, holdfast, blocked):
+    api.delete(NAMESPACE, api.namespace)
+    text = holdfast("why", f"ns/{api.namespace}")[1]
+    assert f"contains Registry {api.namespace}/main" in text and f"/edge -n {blocked}" in text
+
+
+def test_why_blames_no_referrer_that_holds_nothing(api, solar, new_namespace, holdfast):
+    solar.add_registry("free")
+    Solar(new_namespace()).add_target("ungranted", "free", api.namespace)
+    assert "Nothing holds it" in holdfast("why", "reg/free")[1]
+    assert holdfast("why", "cs/etcd-0")[0] == 0
+
+
+def test_release_keeps_to_its_namespace(api, solar, new_namespace, holdfast):
+    cluster_wide = Kind(f"{api.namespace}.example.com/v1", "globals", "Global", namespaced=False)
+    install_kind(api, cluster_wide)
+    api.create(cluster_wide, "one", metadata={"finalizers": [OTHER]})
+    other = Solar(new_namespace())
+    for each in (solar, other):
+        each.add_registry("main", finalizers=[REGISTRY_REF])
+    rule = {
+        "name": "globals",
+        "protected": {"resources": "globals", "apiVersion": cluster_wide.api_version},
+        "finalizer": OTHER,
+        "referrers": [{"resources": "pods", "apiVersion": "v1", "references": [{"name": "a"}]}],
+    }
+    config = {"namespace": api.namespace, "rules": [rule]}
+    _, _, err = holdfast("release", "registry-protection", "--yes", config=config, limited=False)
+    assert not solar.registry_protected("main") and other.registry_protected("main")
+    assert api.finalizers(cluster_wide, "one") == [OTHER] and "is cluster-scoped" in err
+
+
+def test_release_unblocks_the_deletion_of_a_crd(api, own_solar, holdfast):
+    own_solar.install(own_solar.registry)
+    own_solar.add_registry("main", finalizers=[OTHER])
+    name = own_solar.crd_name(own_solar.registry)
+    api.delete(CRD, name)
+    eventually(lambda: api.terminating(own_solar.registry, "main"))
+    holdfast(
+        "release",
+        "registry-protection",
+        f"--finalizer={OTHER}",
+        f"--kind={name}",
+        "--yes",
+        "--force",
+    )
+    assert api.get(own_solar.registry, "main") is None

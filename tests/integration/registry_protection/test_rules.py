@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.api import CONFIG_MAP, CRD, DEPLOYMENT, SECRET, Kind
+from tests.support.api import CONFIG_MAP, CRD, DEPLOYMENT, NAMESPACE, SECRET, Kind
 from tests.support.crds import install_kind
 from tests.support.launcher import wait_exit, wait_healthy
 from tests.support.waiting import eventually
@@ -148,6 +148,7 @@ def test_a_cluster_scoped_referrer_names_a_namespace(api, start):
     [
         (only_rule(CONFIG_MAP, ROLE, {"name": "a"}), "needs a namespace path"),
         (only_rule(ROLE, CONFIG_MAP, {"name": "a", "namespace": "b"}), "takes no namespace path"),
+        (only_rule(NAMESPACE, CONFIG_MAP, {"name": "a"}), "its contents are deleted"),
     ],
 )
 def test_a_scope_mismatch_is_refused_at_start(start, config, reason):

@@ -8,7 +8,7 @@ from holdfast_cli.errors import CommandError
 from holdfast_cli.inspection import kinds, removal
 from holdfast_cli.inspection.leases import find_leases
 from holdfast_cli.inspection.removal import Removal
-from holdfast_cli.inspection.session import Session, add_cluster_flags, run_connected
+from holdfast_cli.inspection.session import Session, add_cluster_flags, notice, run_connected
 from holdfast_cli.inspection.survey import Survey, take_surveys
 from holdfast_common import KubeError
 from holdfast_common.kube.discovery import State
@@ -62,6 +62,12 @@ async def _plan(session: Session, arguments: argparse.Namespace) -> tuple[list[R
         surveys = [each for each in surveys if wanted in _finalizers(each)]
         if not surveys:
             return await _search(session, arguments)
+    elif arguments.service == "registry-protection" and not session.configured:
+        notice("without --config, the finalizers of your own rules stay")
+    for survey in list(surveys) if session.scope(arguments.service) else ():
+        if (resource := survey.bound.protected) and not resource.namespaced:
+            notice(f"{resource.qualified_name} is cluster-scoped, and stays unless you pass -n ''")
+            surveys.remove(survey)
     removals = [
         each
         for survey in surveys
@@ -98,14 +104,16 @@ async def _search(
     resources, failures = await session.discovery.everything()
     if arguments.kind:
         resources, failures = await kinds.candidates(session, arguments.kind), []
-    writable = {
-        each.qualified_name: each
-        for each in reversed(resources)
-        if {"list", "patch"} <= {*each.verbs}
-    }
+    # Not by the verb patch: a terminating CRD stops announcing it, though it still works.
+    writable = {each.qualified_name: each for each in reversed(resources) if "watch" in each.verbs}
+    notice(f"no configured rule has {arguments.finalizer}; make sure that it was one of Holdfast's")
     in_use = "its rule is gone, so nothing can tell whether it is in use"
     removals, unlisted = await removal.from_search(
-        session, arguments.finalizer, list(writable.values()), in_use
+        session.client,
+        session.scope(arguments.service),
+        arguments.finalizer,
+        list(writable.values()),
+        in_use,
     )
     return removals, failures + unlisted
 

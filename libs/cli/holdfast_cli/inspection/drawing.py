@@ -14,7 +14,7 @@ def as_text(root: Node) -> str:
         lines.append("Nothing holds it.")
     if commands := [each.delete_command() for each in root.to_delete()]:
         lines += ["", "To free it, re-point or delete:", *(f"  {each}" for each in commands)]
-    if foreign := [hold.finalizer for hold in root.holds if hold.service is None]:
+    if foreign := [hold.finalizer for hold in root.holds if not (hold.service or hold.contents)]:
         lines += ["", f"Other controllers have to remove: {', '.join(foreign)}"]
     return "\n".join(lines)
 
@@ -64,7 +64,8 @@ def _branches(item: Node | Hold | str, indent: str) -> Iterator[str]:
     for at, child in enumerate(children, 1):
         last = at == len(children)
         if isinstance(child, Node):
-            text = f"used by {_title(child)}"
+            relation = "contains" if isinstance(item, Hold) and item.contents else "used by"
+            text = f"{relation} {_title(child)}"
         else:
             text = child if isinstance(child, str) else _describe(child)
         yield f"{indent}{'└── ' if last else '├── '}{text}"

@@ -8,8 +8,23 @@ from holdfast_cli.catalog import RULES
 from holdfast_cli.inspection.session import Session
 from holdfast_cli.inspection.survey import Survey, bound_rules, take_survey
 from holdfast_common.kube.events import Subject
-from holdfast_common.kube.objects import Entry, Key, Resource
+from holdfast_common.kube.objects import CRDS, NAMESPACES, Entry, Key, Resource
 from holdfast_common.refcount.binding import BoundRule
+from holdfast_registry_protection.registry_rule import BINDING_FINALIZER, REGISTRY_FINALIZER
+
+_CONTAINERS = {
+    NAMESPACES.group_kind: "kubernetes",
+    CRDS.group_kind: "customresourcecleanup.apiextensions.k8s.io",
+}
+
+
+def _foreign(finalizer: str) -> str:
+    if finalizer.startswith("holdfast.dev/") or finalizer in (
+        REGISTRY_FINALIZER,
+        BINDING_FINALIZER,
+    ):
+        return "not a configured rule's; pass --config, or see `holdfast release --finalizer`"
+    return "not Holdfast's"
 
 
 @dataclass
@@ -22,6 +37,8 @@ class Hold:
     present: bool = True
     note: str = ""
     holders: list["Node"] = field(default_factory=list)
+    #: The holders are a namespace's or CRD's own contents, which are already being deleted.
+    contents: bool = False
 
 
 @dataclass
@@ -45,7 +62,12 @@ class Node:
 
     def to_delete(self) -> list["Node"]:
         """Only the direct holders: one that is terminating no longer counts, whatever holds it."""
-        holders = (each for hold in self.holds for each in hold.holders)
+        holders = (
+            each
+            for hold in self.holds
+            for holder in (hold.holders if hold.present else ())
+            for each in (holder.to_delete() if hold.contents else [holder])
+        )
         return list({each.delete_command(): each for each in holders}.values())
 
 
@@ -76,7 +98,12 @@ class Explainer:
         return node
 
     async def _holds(self, resource: Resource, entry: Entry[object]) -> list[Hold]:
-        holds = {name: Hold(name, note="not Holdfast's") for name in entry.finalizers}
+        holds = {name: Hold(name, note=_foreign(name)) for name in entry.finalizers}
+        if entry.terminating and resource.group_kind in _CONTAINERS:
+            name = _CONTAINERS[resource.group_kind]
+            contents = await self._held_contents(resource, entry.key.name)
+            note = "Kubernetes removes it once all contents are gone"
+            holds[name] = Hold(name, note=note, holders=contents, contents=True)
         for service, bound in self._rules:
             for referrer in bound.referrers:
                 name = referrer.spec.finalizer
@@ -89,6 +116,19 @@ class Explainer:
                     holds[hold.finalizer] = hold
         return list(holds.values())
 
+    async def _held_contents(self, container: Resource, name: str) -> list[Node]:
+        namespace = name if container.kind == NAMESPACES.kind else ""
+        nodes = []
+        for service, bound in self._rules:
+            kind = bound.protected
+            if kind and (kind.namespaced if namespace else kind.qualified_name == name):
+                survey = await self._survey(service, bound, namespace)
+                held = (
+                    e for e in survey.protected.values() if bound.rule.finalizer in e.finalizers
+                )
+                nodes += [self._node(kind, each) for each in held]
+        return nodes
+
     def _protection(self, survey: Survey, entry: Entry[object]) -> Hold | None:
         rule, key = survey.bound.rule, entry.key
         hold = Hold(rule.finalizer, survey.service, rule.finalizer in entry.finalizers)
@@ -99,6 +139,8 @@ class Explainer:
                 f"rule {rule.name} no longer selects it, so {survey.service} will remove this"
             )
             return hold if hold.present else None
+        if not hold.present:
+            holders = [each for each in holders if survey.granted(each, key)]
         if not hold.present and not holders and not survey.unknown:
             return None
         if survey.unknown:

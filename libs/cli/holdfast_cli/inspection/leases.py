@@ -38,8 +38,7 @@ async def find_leases(session: Session, service: str) -> list[Lease]:
             return True
         if not name.startswith(f"{usual}-"):
             return False
-        scope = name.removeprefix(f"{usual}-")
-        return not session.namespace or scope == session.namespace
+        return session.scope(service) in (None, name.removeprefix(f"{usual}-"))
 
     ours = [each for each in found if concerns_us(key_of(each).name)]
     return list(await asyncio.gather(*(_judge(session, service, each) for each in ours)))

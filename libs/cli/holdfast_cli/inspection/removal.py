@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from holdfast_cli.inspection.session import Session
 from holdfast_cli.inspection.survey import Survey
 from holdfast_common import Conflict, KubeError, NotFound, remove_finalizer
 from holdfast_common.kube.client import Client, Selection
@@ -42,16 +41,20 @@ def from_survey(survey: Survey) -> Iterator[Removal]:
 
 
 async def from_search(
-    session: Session, finalizer: str, resources: Sequence[Resource], in_use: str
+    client: Client,
+    namespace: str | None,
+    finalizer: str,
+    resources: Sequence[Resource],
+    in_use: str,
 ) -> tuple[list[Removal], list[str]]:
     """Every object of `resources` that has the finalizer; and the lists that failed."""
     removals, failures = [], []
     for resource in resources:
-        if session.namespace and not resource.namespaced:
+        if namespace and not resource.namespaced:
             continue
-        selection = Selection(session.namespace, metadata_only=True)
+        selection = Selection(namespace, metadata_only=True)
         try:
-            async for obj in session.client.items(resource, selection):
+            async for obj in client.items(resource, selection):
                 if finalizer in (obj["metadata"].get("finalizers") or ()):
                     removals.append(Removal(resource, entry_of(obj, None), finalizer, in_use))
         except KubeError as error:

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import contextlib
 import os
 import sys
 from collections.abc import Awaitable, Callable, Sequence
@@ -17,9 +18,9 @@ from holdfast_common.config.overrides import CONFIG_VARIABLE
 from holdfast_common.kube.client import Client
 from holdfast_common.kube.credentials import find_credentials
 from holdfast_common.kube.discovery import Discovery
-from holdfast_common.kube.errors import CredentialsError
+from holdfast_common.kube.errors import CredentialsError, Forbidden
 from holdfast_common.kube.metrics import KubeMetrics
-from holdfast_common.kube.objects import is_path_segment
+from holdfast_common.kube.objects import NAMESPACES, Key, is_path_segment
 from holdfast_common.kube.transport import Transport
 
 
@@ -31,6 +32,13 @@ class Session:
     #: From `-n`; None if it was not given.
     namespace: str | None
     context_namespace: str
+    #: Whether any `--config` was given.
+    configured: bool
+
+    def scope(self, service: str) -> str | None:
+        """`-n`, else the namespace to which the service is limited; None for all."""
+        limit = self.configs[service].namespace if self.namespace is None else self.namespace
+        return limit or None
 
 
 def add_cluster_flags(
@@ -69,14 +77,24 @@ def run_connected(arguments: argparse.Namespace, work: Callable[[Session], Await
         try:
             client = Client(transport)
             await client.get_path("/version")  # one clear error, not one for each resource
-            namespace = arguments.namespace or None
+            namespace, configured = arguments.namespace, bool(arguments.config)
+            if namespace:
+                await _require_namespace(client, namespace)
             return await work(
-                Session(client, Discovery(client), configs, namespace, credentials.namespace)
+                Session(
+                    client, Discovery(client), configs, namespace, credentials.namespace, configured
+                )
             )
         finally:
             await transport.close()
 
     return asyncio.run(connected())
+
+
+async def _require_namespace(client: Client, name: str) -> None:
+    with contextlib.suppress(Forbidden):
+        if not await client.find(NAMESPACES, Key("", name), metadata_only=True):
+            raise CommandError(f"there is no namespace {name}", 2)
 
 
 def notice(text: str) -> None:

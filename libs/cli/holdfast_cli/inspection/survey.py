@@ -97,6 +97,6 @@ async def take_survey(
 
 async def take_surveys(session: Session, service: str) -> list[Survey]:
     return [
-        await take_survey(session, service, bound, session.namespace)
+        await take_survey(session, service, bound, session.scope(service))
         for bound in await bound_rules(session, service)
     ]

@@ -109,8 +109,8 @@ def entry_of(obj: Json, fields: Fields) -> Entry[Fields]:
     metadata = obj["metadata"]
     return Entry(
         key_of(obj),
-        metadata["uid"],
-        metadata["resourceVersion"],
+        metadata.get("uid", ""),  # kinds that are computed, not stored, have neither
+        metadata.get("resourceVersion", ""),
         metadata.get("generation", 0),
         metadata.get("deletionTimestamp"),
         tuple(map(sys.intern, metadata.get("finalizers") or ())),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from holdfast_common.config.errors import ConfigError
 from holdfast_common.kube.discovery import State
 from holdfast_common.kube.events import Subject
-from holdfast_common.kube.objects import Json, Key, Resource
+from holdfast_common.kube.objects import CRDS, NAMESPACES, Json, Key, Resource
 from holdfast_common.refcount.rules import Referrer, Rule
 from holdfast_common.runtime.resolver import Resolution
 
@@ -50,7 +50,7 @@ class BoundReferrer:
 
 
 class BoundRule:
-    """Raises ConfigError if the resources' scopes make the rule unworkable.
+    """Raises ConfigError if the resources make the rule unworkable.
 
     `vouched` names the resources that are known to be spelled right. Any other required one
     that is not found may be a typo, and is not taken for a kind without objects.
@@ -84,7 +84,7 @@ class BoundRule:
                 self.absent.append(name)
             elif found.state is not State.SERVED:
                 self.blind_spots.append(found.explanation)
-        self._check_scopes()
+        self._check_resources()
 
     def marks(self, obj: Json) -> Marks:
         metadata, rule = obj["metadata"], self.rule
@@ -115,9 +115,17 @@ class BoundRule:
         strict = self.rule.grants is not None and self.rule.grants.needed_to_keep
         return not strict or self.granted(holder, target, grantees)
 
-    def _check_scopes(self) -> None:
+    def _check_resources(self) -> None:
+        for resource in (self.protected, *(each.resource for each in self.referrers)):
+            if resource and "watch" not in resource.verbs:
+                raise ConfigError(f"rule {self.rule.name}: {resource.kind} cannot be watched")
         if self.protected is None:
             return
+        if self.protected.group_kind in (NAMESPACES.group_kind, CRDS.group_kind):
+            raise ConfigError(
+                f"rule {self.rule.name}: a finalizer cannot protect a {self.protected.kind}, "
+                "because its contents are deleted all the same"
+            )
         for referrer in self.referrers:
             for reference in referrer.spec.references:
                 if reference.namespaces and not self.protected.namespaced:

@@ -33,6 +33,7 @@ def protect(manager: Manager[Any], rules: Sequence[Rule]) -> None:
         else:
             webhook = DeletionWebhook(config, rules, engine.running, manager.registry)
             manager.add_webhook(WEBHOOK_PATH, webhook.handle)
+            manager.on_iteration(webhook.on_iteration, partial=True)
 
 
 class Engine:

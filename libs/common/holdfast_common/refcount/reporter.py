@@ -106,7 +106,7 @@ class Reporter:
     def restore_failed(
         self, subject: Subject, holders: Sequence[Subject], error: Exception
     ) -> None:
-        message = f"{subject.resource.kind} {subject.key} was collected, and cannot be re-created: {error}"
+        message = f"The collected {subject.resource.kind} {subject.key} cannot be restored: {error}"
         for holder in holders[:_MOST_HOLDERS_TOLD]:
             self._events.warning(holder, "RestoreFailed", message)
 

@@ -20,6 +20,7 @@ from holdfast_common.refcount.census import find_holders
 from holdfast_common.refcount.rules import Rule
 from holdfast_common.refcount.running import RunningRule
 from holdfast_common.refcount.settings import ProtectionConfiguration
+from holdfast_common.runtime.iteration import Iteration
 
 log = structlog.get_logger()
 
@@ -45,12 +46,16 @@ class DeletionWebhook:
         self._settings = config.deletion_webhook
         self._rules = rules
         self._running = running
+        self._client: Client | None = None
         self._own_user: str | None = None
         self._answers = Counter(
             "holdfast_webhook_answers_total", "Answers to a DELETE.", ["result"], registry=registry
         )
         for result in ("allowed", "warned", "denied", "unknown"):
             self._answers.labels(result)
+
+    def on_iteration(self, iteration: Iteration) -> None:
+        self._client = iteration.client
 
     async def handle(self, http: web.Request) -> web.Response:
         try:
@@ -111,7 +116,8 @@ class DeletionWebhook:
             return "unknown", f"cannot tell whether {what} is in use: {unknown}"
         used = f"{what} is used by {name_holders(list(dict.fromkeys(holders)), key)}"
         if self._settings.mode == "warn" or "deletionTimestamp" in metadata:
-            return "warned", f"{used}; it stays terminating until that ends"
+            held = any(rule.finalizer in (metadata.get("finalizers") or ()) for rule in rules)
+            return "warned", f"{used}; it stays terminating until that ends" if held else used
         return "denied", f"{used}. To delete it anyway, annotate it with {OVERRIDE_ANNOTATION}=true"
 
     async def _holders(self, rule: Rule, obj: Json) -> list[Subject]:
@@ -137,10 +143,9 @@ class DeletionWebhook:
 
     async def _passes(self, request: Json, key: Key) -> bool:
         """Whether this is our own collection, or part of deleting a namespace."""
-        running = next(iter(self._running.values()), None)
-        if running is None:
+        client = self._client
+        if client is None:
             return False
-        client = running.client
         guards = (request.get("options") or {}).get("preconditions") or {}
         # The guards tell a collection from a person who shares our credentials.
         guarded = guards.get("uid") and guards.get("resourceVersion")
