@@ -87,8 +87,12 @@ class Proxy:
         return [each for each in self.requests if re.search(pattern, f"{each.method} {each.url}")]
 
     def writes(self):
-        """Every write but those to Leases."""
-        return [each for each in self.seen("^(?!GET)") if "/leases" not in each.url]
+        """Every write but those to Leases and the service's own APIWatch."""
+        return [
+            each
+            for each in self.seen("^(?!GET)")
+            if not re.search("/leases|fieldManager=holdfast-apiwatch", each.url)
+        ]
 
     def close(self):
         self._call(self._stop())

@@ -123,6 +123,8 @@ def test_a_foreign_kind_loads_as_the_default_type_with_a_notice(read, header):
         ("watchedResources: {components: {apiVersion: v1, apiVersions: [v1]}}", "not both"),
         ("watchedResources: {components: {apiVersion: ../../v1}}", "is not an API version"),
         ("watchedResources: {components: {apiVersion: v1alpha1}}", "is not an API version"),
+        ("features: {f: {requires: [component]}}", "3: features.f: component is not in watchedResources; the nearest valid name is components"),
+        ("features: {f: {requiresFields: [components]}}", "is not a resource's name and a path"),
         ("a: [", "not valid YAML"),
         ("port: 1\n---\nport: 2", "5: a second document"),
         ("a: " + "[" * 40 + "]" * 40, "nested deeper than the limit of 32"),

@@ -12,6 +12,7 @@ from holdfast_cli.inspection.leases import find_leases
 from holdfast_cli.inspection.session import Session, add_cluster_flags, run_connected
 from holdfast_cli.inspection.survey import take_surveys
 from holdfast_common import ConfigError, KubeError
+from holdfast_common.kube.client import Selection
 from holdfast_common.runtime.resolver import resolve
 
 
@@ -46,12 +47,19 @@ async def _examine(session: Session, service: str) -> list[Finding]:
     except ConfigError as error:
         surveys = []
         found.append(Finding(FAULT, "rule", "configuration", str(error)))
-    resolution = await resolve(session.discovery, session.configs[service].watched)
+    config = session.configs[service]
+    resolution = await resolve(session.discovery, config.watched, config.features)
     found += findings.about_apis(
         resolution, {why for each in surveys for why in each.bound.blind_spots}
     )
     for survey in surveys:
         found += findings.about_objects(survey)
+    if resource := resolution.resources.get("apiwatches") if service == "crdwatch" else None:
+        try:
+            async for obj in session.client.items(resource, Selection(session.namespace)):
+                found += findings.about_api_watch(obj)
+        except KubeError as error:
+            found.append(Finding(FAULT, "apiwatch", "APIWatch", f"cannot be listed: {error}"))
     return list(dict.fromkeys(found))
 
 

@@ -1,6 +1,6 @@
 """component-gc's chapter."""
 
-from holdfast_cli.demo.solar import solar
+from holdfast_cli.demo.props import solar
 from holdfast_cli.demo.stage import Stage
 from holdfast_common.kube.objects import Json
 from holdfast_component_gc.service import FINALIZER

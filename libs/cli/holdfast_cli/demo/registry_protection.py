@@ -1,6 +1,6 @@
 """registry-protection's chapter."""
 
-from holdfast_cli.demo.solar import solar
+from holdfast_cli.demo.props import solar
 from holdfast_cli.demo.stage import Stage
 from holdfast_registry_protection.registry_rule import REGISTRY_FINALIZER
 

@@ -100,10 +100,10 @@ class Explainer:
     async def _holds(self, resource: Resource, entry: Entry[object]) -> list[Hold]:
         holds = {name: Hold(name, note=_foreign(name)) for name in entry.finalizers}
         if entry.terminating and resource.group_kind in _CONTAINERS:
-            name = _CONTAINERS[resource.group_kind]
+            cleanup = _CONTAINERS[resource.group_kind]
             contents = await self._held_contents(resource, entry.key.name)
             note = "Kubernetes removes it once all contents are gone"
-            holds[name] = Hold(name, note=note, holders=contents, contents=True)
+            holds[cleanup] = Hold(cleanup, note=note, holders=contents, contents=True)
         for service, bound in self._rules:
             for referrer in bound.referrers:
                 name = referrer.spec.finalizer

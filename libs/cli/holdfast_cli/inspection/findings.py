@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from holdfast_cli.inspection.leases import Lease
 from holdfast_cli.inspection.survey import Survey
+from holdfast_common.kube.conditions import find_condition
 from holdfast_common.kube.discovery import State
-from holdfast_common.kube.objects import Entry, Key, Resource
+from holdfast_common.kube.objects import Entry, Json, Key, Resource, key_of
 from holdfast_common.refcount.binding import Marks, name_holders
 from holdfast_common.runtime.resolver import Resolution
 
@@ -45,6 +46,22 @@ def about_apis(resolution: Resolution, blind_spots: set[str]) -> Iterator[Findin
             yield Finding(FAULT, "api", subject, found.explanation)
         else:
             yield Finding(NOTE, "api", subject, f"{found.explanation}; it is optional")
+    for failure in resolution.schema_failures:
+        yield Finding(FAULT, "api", "API schema", failure)
+
+
+def about_api_watch(obj: Json) -> Iterator[Finding]:
+    subject, status = f"APIWatch {key_of(obj)}", obj.get("status") or {}
+    ready, restarts = (find_condition(status, each) for each in ("Ready", "WorkloadRestarts"))
+    if not ready or status.get("observedGeneration") != obj["metadata"]["generation"]:
+        yield Finding(NOTE, "apiwatch", subject, "not resolved yet; is crdwatch running?")
+    elif ready["status"] == "True":
+        yield Finding(OK, "apiwatch", subject, f"revision {status['revision']}: {ready['message']}")
+    else:
+        yield Finding(FAULT, "apiwatch", subject, f"{ready['reason']}: {ready['message']}")
+    if restarts and restarts["status"] == "False":
+        severity = NOTE if restarts["reason"] == "CannotWatchWorkloads" else FAULT
+        yield Finding(severity, "apiwatch", subject, restarts["message"])
 
 
 def about_objects(survey: Survey) -> Iterator[Finding]:

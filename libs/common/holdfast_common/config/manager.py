@@ -24,7 +24,13 @@ from holdfast_common.config.fields import (
     matching,
     split_address,
 )
-from holdfast_common.config.watched import WatchedResource, over_defaults, same_resource
+from holdfast_common.config.watched import (
+    Feature,
+    WatchedResource,
+    over_defaults,
+    same_resource,
+    unknown_requirements,
+)
 
 API_VERSION = "config.holdfast.dev/v1alpha1"
 RETRY_JITTER = 1.2
@@ -74,6 +80,8 @@ class ClientSettings(Section):
     """The deadline of one attempt of one request."""
     watch_timeout: PositiveDuration = 60.0
     """The longest life of one watch request, and so the longest that a stall goes unnoticed."""
+    discovery_period: PositiveDuration = 60.0
+    """How often to look at discovery when nothing prompts it."""
 
 
 class Logging(Section):
@@ -116,6 +124,8 @@ class ControllerManagerConfiguration(BaseSettings, Section):
     logging: Logging = Logging()
     watched_resources: dict[str, WatchedResource] = Field({}, validate_default=True)
     """Changes and additions to the service's built-in resources."""
+    features: dict[str, Feature] = Field({})
+    """Named conditions on what is served. The service reloads when one changes."""
 
     @field_validator("watched_resources")
     @classmethod
@@ -155,6 +165,8 @@ class ControllerManagerConfiguration(BaseSettings, Section):
 
     def conflicts(self) -> Iterator[tuple[list[FieldPath], str]]:
         """Values that are fine alone but not together. Checked once all sources are merged."""
+        for feature, problem in unknown_requirements(self.features, self.watched):
+            yield [("features", feature)], problem
         election = self.leader_election
         lease, deadline, retry = (
             ("leaderElection", name) for name in ("leaseDuration", "renewDeadline", "retryPeriod")

@@ -1,6 +1,6 @@
-"""`watchedResources`: the resources that a service needs, and the versions that it can use."""
+"""`watchedResources` and `features`: the APIs that a service needs or can make use of."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -12,6 +12,9 @@ ApiVersion = Annotated[
     str, matching(rf"v1|{DNS_NAME}/{DNS_LABEL}", "an API version such as v1 or example.com/v1")
 ]
 Plural = Annotated[str, matching(DNS_LABEL, "a lower-case plural such as configmaps")]
+RequiredField = Annotated[
+    str, matching(r"[^.\s\[\]]+(\.[^.\s\[\]]+)+", "a resource's name and a path, joined by dots")
+]
 _VERSION_FIELDS = {"api_version", "api_versions"}
 
 
@@ -65,3 +68,30 @@ def same_resource(one: WatchedResource, other: WatchedResource) -> bool:
         return {candidate.rpartition("/")[0] for candidate in entry.candidates}
 
     return one.resources == other.resources and bool(groups(one) & groups(other))
+
+
+class Feature(Section):
+    """Something that is active only while certain resources and fields are served."""
+
+    requires: list[str] = Field([])
+    """Names in watchedResources."""
+    requires_fields: list[RequiredField] = Field([])
+    """Each a name in watchedResources and a path, such as routes.spec.rules.filters.cors."""
+
+    @property
+    def fields(self) -> list[tuple[str, list[str]]]:
+        return [(name, path) for name, *path in (each.split(".") for each in self.requires_fields)]
+
+    @property
+    def resources(self) -> list[str]:
+        return [*self.requires, *(name for name, _ in self.fields)]
+
+
+def unknown_requirements(
+    features: Mapping[str, Feature], watched: Mapping[str, WatchedResource]
+) -> Iterator[tuple[str, str]]:
+    """Each feature that names something outside `watched`, with the complaint."""
+    for feature_name, feature in features.items():
+        for name in feature.resources:
+            if name not in watched:
+                yield feature_name, f"{name} is not in watchedResources{suggestion(name, watched)}"

@@ -8,7 +8,7 @@ import tenacity
 
 from holdfast_common.kube import codec
 from holdfast_common.kube.errors import KubeError, NotFound, error_from_status
-from holdfast_common.kube.objects import Json, Key, Resource, is_path_segment, key_of
+from holdfast_common.kube.objects import Entry, Json, Key, Resource, is_path_segment, key_of
 from holdfast_common.kube.transport import Pool, Request, Transport
 
 PAGE_SIZE = 500
@@ -29,6 +29,8 @@ class Selection:
     labels: str = ""
     fields: str = ""
     metadata_only: bool = False
+    #: For kinds whose objects are so large that a usual page would take much memory.
+    page_size: int | None = None
 
     def query(self) -> dict[str, str]:
         query = {"labelSelector": self.labels, "fieldSelector": self.fields}
@@ -87,7 +89,7 @@ class Client:
         """One consistent snapshot, straight from storage, a page at a time."""
         path = resource.collection_path(selection.namespace)
         headers = _accept(selection.metadata_only, "List")
-        query = {**selection.query(), "limit": str(PAGE_SIZE)}
+        query = {**selection.query(), "limit": str(selection.page_size or PAGE_SIZE)}
         while True:
             page = await self.send(Request("GET", path, query, headers), lossy=True)
             if "items" not in page:  # read as empty, it would say "no referrers"
@@ -133,6 +135,13 @@ class Client:
 
     async def replace(self, resource: Resource, obj: Json) -> Json:
         return await self.send(Request("PUT", resource.object_path(key_of(obj)), body=obj))
+
+    async def replace_status(self, resource: Resource, entry: Entry[object], status: Json) -> Json:
+        """Write a custom resource's whole status, unless the object has changed since `entry`."""
+        metadata = {**entry.key._asdict(), "resourceVersion": entry.resource_version}
+        header = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata}
+        path = f"{resource.object_path(entry.key)}/status"
+        return await self.send(Request("PUT", path, body={**header, "status": status}))
 
     async def merge_patch(
         self,

@@ -39,8 +39,10 @@ class Location:
 class Discovery:
     """One pass over discovery. It asks for each path once, so make a new one to look again."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, *, prove_absence: bool = True) -> None:
+        """Without `prove_absence`, what is served only elsewhere is reported as ABSENT."""
         self._client = client
+        self._prove_absence = prove_absence
         self._answers: dict[str, Json | KubeError | None] = {}
         self._locks: dict[str, asyncio.Lock] = {}
 
@@ -56,7 +58,11 @@ class Discovery:
                     return Location(State.ELSEWHERE, None, f"{wanted} is not served, but {trace}")
         except KubeError as error:
             return Location(State.FAILED, None, f"discovery of {wanted} failed: {error}")
-        return Location(State.ABSENT, None, f"{wanted} is not installed")
+        return Location(
+            State.ABSENT,
+            None,
+            f"{wanted} is not {'installed' if self._prove_absence else 'served'}",
+        )
 
     async def resources(self, api_version: str) -> dict[str, Resource]:
         """The resources of one group version by plural; empty if it is not served."""
@@ -109,7 +115,7 @@ class Discovery:
         return answer
 
     async def _trace_of(self, plural: str, group: str) -> str | None:
-        if not group:
+        if not group or not self._prove_absence:
             return None
         # Never `/apis`: it briefly omits groups while the API server restarts.
         for version in (await self.document(f"/apis/{quote(group)}") or {}).get("versions") or ():

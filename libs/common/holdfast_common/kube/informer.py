@@ -11,7 +11,7 @@ import structlog
 
 from holdfast_common.kube.cache import Cache
 from holdfast_common.kube.client import EVERYTHING, OPENED, Client, Selection
-from holdfast_common.kube.errors import Expired, KubeError, NoReply, NotServed
+from holdfast_common.kube.errors import Expired, Forbidden, KubeError, NoReply, NotServed
 from holdfast_common.kube.objects import Entry, Fields, Json, Key, Resource, entry_of, key_of
 
 log = structlog.get_logger()
@@ -36,8 +36,11 @@ class Informer(Generic[Fields]):
         selection: Selection = EVERYTHING,
         *,
         watch_timeout: float = 60.0,
+        best_effort: bool = False,
     ) -> None:
         self.resource = resource
+        #: The service works without it, so being forbidden or not served is no alarm.
+        self.best_effort = best_effort
         self.cache: Cache[Fields] = Cache()
         self.synced = asyncio.Event()
         #: Set once the first list has succeeded or failed.
@@ -163,9 +166,16 @@ class Informer(Generic[Fields]):
             self._metrics.watch_failures.labels(name, "expired").inc()
             log.info("watch expired; listing again", resource=name)
             return
-        self._metrics.watch_failures.labels(name, "stalled" if _is_stall(error) else "error").inc()
+        tolerated = self.best_effort and isinstance(error, Forbidden | NotServed)
+        if tolerated:
+            self._metrics.watch_contact.remove(name)
+        else:
+            self._metrics.watch_failures.labels(
+                name, "stalled" if _is_stall(error) else "error"
+            ).inc()
         # A just-created CRD answers 429 until its storage is ready.
-        report = log.debug if error.retry_after and self.failure is None else log.warning
+        routine = tolerated or (error.retry_after and self.failure is None)
+        report = log.debug if routine else log.warning
         report("list or watch failed", resource=name, error=str(error))
         if self.failure is None:
             self.failing_since = asyncio.get_running_loop().time()

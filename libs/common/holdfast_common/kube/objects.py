@@ -84,6 +84,7 @@ CRDS = Resource(
     "apiextensions.k8s.io/v1", "customresourcedefinitions", "CustomResourceDefinition", False
 )
 API_SERVICES = Resource("apiregistration.k8s.io/v1", "apiservices", "APIService", False)
+API_WATCHES = Resource("holdfast.dev/v1alpha1", "apiwatches", "APIWatch")
 EVENTS = Resource("v1", "events", "Event")
 LEASES = Resource("coordination.k8s.io/v1", "leases", "Lease")
 NAMESPACES = Resource("v1", "namespaces", "Namespace", False)

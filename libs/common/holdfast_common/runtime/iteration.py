@@ -50,6 +50,8 @@ class Iteration:
         self.resolution = resolution
         #: The served resources, by their names in `watchedResources`.
         self.resources = resolution.resources
+        #: The names of the active features.
+        self.features = frozenset(resolution.active_features)
         #: Asks for a new look at discovery, and a reload if the result differs.
         self.recheck = recheck
         self._config = surroundings.config
@@ -69,18 +71,25 @@ class Iteration:
         labels: str = "",
         metadata_only: bool = False,
         all_namespaces: bool = False,
+        best_effort: bool = False,
+        page_size: int | None = None,
     ) -> Informer[Fields]:
-        """Cache what `fields_of` picks from each object, on standbys too."""
+        """Cache what `fields_of` picks from each object, on standbys too.
+
+        A `best_effort` watch counts for neither health nor readiness.
+        """
         namespace = None if all_namespaces else self._config.namespace or None
         informer = Informer(
             self.client,
             resource,
             fields_of,
-            Selection(namespace, labels, metadata_only=metadata_only),
+            Selection(namespace, labels, metadata_only=metadata_only, page_size=page_size),
+            best_effort=best_effort,
             watch_timeout=self._config.client.watch_timeout,
         )
         informer.on_not_served.append(self.recheck)
-        self._informers.append(informer)
+        if not best_effort:
+            self._informers.append(informer)
         self._tasks.append(informer.run)
         return informer
 

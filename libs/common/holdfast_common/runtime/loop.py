@@ -18,7 +18,6 @@ from holdfast_common.runtime.supervision import first_cause
 log = structlog.get_logger()
 
 RETRY_PERIOD = 5.0
-POLL_PERIOD = 60.0
 #: Discovery lags behind the change that prompted a look, so an equal result is checked again.
 _RECHECKS = (0.5, 1.0, 2.0, 4.0)
 _LONGEST_RELOAD_DRAIN = 5.0
@@ -57,6 +56,10 @@ class IterationLoop:
         yield from (f"{name} is not served" for name in self._current.resolution.missing)
         yield from (f"{name} has not synced" for name in self._current.unsynced)
 
+    def recheck(self) -> None:
+        """Look at discovery again soon, and reload if the result differs."""
+        self._prompted.signal()
+
     async def run(self) -> None:
         resolution = await self._resolve()
         first = True
@@ -88,8 +91,11 @@ class IterationLoop:
         log.info(
             "starting iteration",
             resolved={name: each.api_version for name, each in resolution.resources.items()},
+            features=resolution.active_features,
         )
-        iteration = Iteration(self._surroundings, resolution, self._prompted.signal)
+        for name, active in resolution.features.items():
+            self._surroundings.metrics.feature.labels(name).set(bool(active))
+        iteration = Iteration(self._surroundings, resolution, self.recheck)
         for setup in self._setups:
             if setup.partial or not resolution.missing:
                 setup.declare(iteration)
@@ -110,7 +116,9 @@ class IterationLoop:
     async def _next_change(self, running: Resolution) -> Resolution:
         rechecks: list[float] = []
         while True:
-            pause = RETRY_PERIOD if any(self.problems()) else POLL_PERIOD
+            pause = self._surroundings.config.client.discovery_period
+            if any(self.problems()):
+                pause = min(pause, RETRY_PERIOD)
             if await self._prompted.wait(rechecks.pop(0) if rechecks else pause):
                 rechecks = list(_RECHECKS)
             elif not rechecks:
@@ -120,8 +128,10 @@ class IterationLoop:
                 return latest.filled_from(running)
 
     async def _resolve(self) -> Resolution:
-        watched = self._surroundings.config.watched
-        latest = await resolve(Discovery(self._surroundings.client), watched)
+        config = self._surroundings.config
+        latest = await resolve(
+            Discovery(self._surroundings.client), config.watched, config.features
+        )
         known = self._latest.problems if self._latest else []
         for problem in latest.problems:
             if problem not in known:

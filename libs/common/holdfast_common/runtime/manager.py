@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Generic, overload
@@ -24,6 +24,7 @@ from holdfast_common.kube.events import EventRecorder
 from holdfast_common.kube.metrics import KubeMetrics
 from holdfast_common.kube.objects import Key
 from holdfast_common.kube.transport import Transport
+from holdfast_common.runtime.apiwatch import ApiWatchLink
 from holdfast_common.runtime.election import Elector
 from holdfast_common.runtime.iteration import Iteration, Surroundings
 from holdfast_common.runtime.listeners import RotatingCertificate, listening, metrics_routes
@@ -135,6 +136,10 @@ class Manager(Generic[Config]):
         surroundings = Surroundings(self.config, client, events, metrics, elected)
         loop = IterationLoop(surroundings, self._setups)
 
+        jobs = [loop.run, events.run, ApiWatchLink(surroundings, lease, loop.recheck).run]
+        if elector:
+            jobs.append(elector.run)
+
         def problems() -> list[str]:
             return [*loop.problems(), *(elector.problems() if elector else ())]
 
@@ -142,18 +147,18 @@ class Manager(Generic[Config]):
             health: dict[str, Check] = {"ping": tuple, "iteration": problems}
             await self._listen(listeners, health, {"ping": tuple, "informers": loop.unready})
             try:
-                await self._work(loop, events, elector)
+                await self._work(jobs, loop, events)
             finally:
                 if elector and self._stop.is_set():
                     await elector.release()
 
     async def _work(
-        self, loop: IterationLoop, events: EventRecorder, elector: Elector | None
+        self,
+        jobs: Sequence[Callable[[], Awaitable[None]]],
+        loop: IterationLoop,
+        events: EventRecorder,
     ) -> None:
-        """Any task that ends takes the others, and the process, with it."""
-        jobs = [loop.run, events.run]
-        if elector:
-            jobs.append(elector.run)
+        """Any job that ends takes the others, and the process, with it."""
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(supervised(job, FatalError)) for job in jobs]
             await self._stop.wait()

@@ -57,6 +57,7 @@ class RuntimeMetrics:
         self.iteration_failing = gauge(
             "holdfast_iteration_failing", "1 while the iteration health check fails."
         )
+        self.feature = gauge("holdfast_feature_active", "1 while a feature is active.", "feature")
 
         own, by = "controller_runtime_", "controller"
         self._results = counter(f"{own}reconcile_total", "Reconciles by result.", by, "result")

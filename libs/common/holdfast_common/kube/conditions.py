@@ -1,0 +1,34 @@
+"""`status.conditions`."""
+
+from datetime import UTC, datetime
+
+from holdfast_common.kube.objects import Json
+
+_LONGEST_MESSAGE = 4096
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def find_condition(status: Json, kind: str) -> Json | None:
+    conditions = status.get("conditions")
+    listed = conditions if isinstance(conditions, list) else ()
+    return next(
+        (each for each in listed if isinstance(each, dict) and each.get("type") == kind), None
+    )
+
+
+def condition(
+    before: Json, kind: str, state: str, reason: str, message: str, now: datetime
+) -> Json:
+    """A condition whose lastTransitionTime moves only if its state differs from `before`'s."""
+    old = find_condition(before, kind) or {}
+    since = old.get("lastTransitionTime") if old.get("status") == state else None
+    return {
+        "type": kind,
+        "status": state,
+        "reason": reason,
+        "message": message[:_LONGEST_MESSAGE],
+        "lastTransitionTime": since or timestamp(now),
+    }

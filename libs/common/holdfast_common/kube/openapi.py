@@ -1,0 +1,48 @@
+"""Asking the served OpenAPI v3 schema whether a kind has a field."""
+
+from collections.abc import Iterator, Sequence
+
+from holdfast_common.kube.discovery import Discovery
+from holdfast_common.kube.errors import KubeError
+from holdfast_common.kube.objects import Json, Resource, api_path, split_api_version
+
+
+async def has_field(discovery: Discovery, resource: Resource, path: Sequence[str]) -> bool:
+    """Raises KubeError if there is no schema to ask: it is published later than the resource."""
+    document = await discovery.document(f"/openapi/v3{api_path(resource.api_version)}") or {}
+    schemas = (document.get("components") or {}).get("schemas") or {}
+    group, version = split_api_version(resource.api_version)
+    wanted = {"group": group, "version": version, "kind": resource.kind}
+    for schema in schemas.values():
+        if wanted in schema.get("x-kubernetes-group-version-kind", ()):
+            return declares(schema, path, schemas)
+    raise KubeError(f"no OpenAPI schema is published for {resource.kind} of {resource.api_version}")
+
+
+def declares(schema: Json, path: Sequence[str], schemas: Json) -> bool:
+    """Whether the path is spelled out. A field that is merely not pruned does not count."""
+    level = [schema]
+    for name in path:
+        level = [
+            inner
+            for each in _alternatives(level, schemas)
+            for inner in (each.get("properties", {}).get(name), each.get("additionalProperties"))
+            if isinstance(inner, dict)
+        ]
+    return bool(level)
+
+
+def _alternatives(level: Sequence[Json], schemas: Json) -> Iterator[Json]:
+    """The schemas, and all that they stand for through references, lists and combinations."""
+    waiting, seen = list(level), set()
+    while waiting:
+        schema = waiting.pop()
+        if id(schema) in seen:
+            continue
+        seen.add(id(schema))
+        yield schema
+        referred = schemas.get(schema.get("$ref", "").rpartition("/")[2])
+        combined = (each for word in ("allOf", "anyOf", "oneOf") for each in schema.get(word, ()))
+        waiting += (
+            each for each in (referred, schema.get("items"), *combined) if isinstance(each, dict)
+        )

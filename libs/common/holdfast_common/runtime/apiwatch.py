@@ -1,0 +1,111 @@
+"""A service's own APIWatch: how crdwatch learns what it needs, and tells it to look again."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+import structlog
+
+from holdfast_common.kube.client import Selection
+from holdfast_common.kube.errors import KubeError
+from holdfast_common.kube.informer import Informer
+from holdfast_common.kube.objects import API_WATCHES, Entry, Json, Key
+from holdfast_common.runtime.iteration import Surroundings
+from holdfast_common.runtime.supervision import supervised
+
+log = structlog.get_logger()
+
+_FIELD_MANAGER = "holdfast-apiwatch"
+_FIRST_RETRY = 1.0
+
+
+class _Fields(NamedTuple):
+    spec: Json
+    #: The status is only a signal, so all that matters is whether it changed.
+    signal: tuple[object, ...]
+
+
+def _fields(obj: Json) -> _Fields:
+    status = obj.get("status") or {}
+    return _Fields(obj.get("spec") or {}, (status.get("revision"), status.get("digest")))
+
+
+class ApiWatchLink:
+    """Best effort: without the CRD or the rights, the service falls back on its own polling."""
+
+    def __init__(self, surroundings: Surroundings, key: Key, recheck: Callable[[], None]) -> None:
+        config = surroundings.config
+        self._surroundings = surroundings
+        self._key = key
+        self._recheck = recheck
+        self._changed = asyncio.Event()
+        self._spec = {
+            "watchedResources": {
+                name: each.model_dump(by_alias=True, exclude_none=True)
+                for name, each in config.watched.items()
+            },
+            "features": {n: each.model_dump(by_alias=True) for n, each in config.features.items()},
+        }
+        self._informer = Informer(
+            surroundings.client,
+            API_WATCHES,
+            _fields,
+            Selection(key.namespace, fields=f"metadata.name={key.name}"),
+            watch_timeout=config.client.watch_timeout,
+            best_effort=True,
+        )
+        self._informer.on_change.append(self._on_change)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(supervised(self._informer.run, RuntimeError))
+            await self._informer.tried.wait()
+            if self._informer.failure:
+                log.info("no APIWatch; polling discovery instead", why=str(self._informer.failure))
+                await self._informer.synced.wait()
+                self._recheck()
+            if not self._surroundings.config.read_only:
+                await self._surroundings.elected.wait()
+                await self._keep_registered()
+
+    def _on_change(self, old: Entry[_Fields] | None, new: Entry[_Fields] | None) -> None:
+        self._changed.set()
+        if new and any(new.fields.signal) and (not old or old.fields.signal != new.fields.signal):
+            self._recheck()
+
+    async def _keep_registered(self) -> None:
+        applied: tuple[str, int] | None = None
+        pause, complaint = _FIRST_RETRY, ""
+        while True:
+            self._changed.clear()
+            found = self._informer.cache.get(self._key)
+            # Entries that someone else added survive an apply, so equality alone would loop.
+            if found and (
+                found.fields.spec == self._spec or applied == (found.uid, found.generation)
+            ):
+                await self._changed.wait()
+                continue
+            try:
+                metadata = (await self._apply())["metadata"]
+                applied, pause, complaint = (
+                    (metadata["uid"], metadata["generation"]),
+                    _FIRST_RETRY,
+                    "",
+                )
+                wait = self._surroundings.config.client.discovery_period
+            except KubeError as error:
+                if complaint != (complaint := str(error)):
+                    log.warning("cannot register the APIWatch", error=complaint)
+                wait, pause = max(pause, error.retry_after), min(pause * 2, 30.0)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._changed.wait(), wait)
+
+    async def _apply(self) -> Json:
+        obj = {
+            "apiVersion": API_WATCHES.api_version,
+            "kind": API_WATCHES.kind,
+            "metadata": self._key._asdict(),
+            "spec": self._spec,
+        }
+        return await self._surroundings.client.apply(API_WATCHES, obj, field_manager=_FIELD_MANAGER)

@@ -1,0 +1,1 @@
+"""Notices that served APIs changed, so that controllers follow without a restart."""

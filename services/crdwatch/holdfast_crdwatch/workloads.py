@@ -1,0 +1,69 @@
+"""Workloads that ask to be restarted, and the pure decision whether to do it."""
+
+import enum
+from datetime import datetime
+from typing import NamedTuple
+
+from holdfast_common.kube.objects import Json, Resource
+
+KINDS = [
+    Resource("apps/v1", f"{kind.lower()}s", kind)
+    for kind in ("Deployment", "StatefulSet", "DaemonSet")
+]
+PODS = Resource("v1", "pods", "Pod")
+
+RESTART_ON = "holdfast.dev/restart-on"
+# Our memory is on the workload, and is written in the same request as the restart.
+SEEN = "holdfast.dev/seen-resolution"
+RESTARTED_AT = "holdfast.dev/restarted-at"
+
+
+class Subscription(NamedTuple):
+    api_watch: str
+    seen: str
+    restarted_at: str
+
+
+class Step(enum.Enum):
+    NOTHING = enum.auto()
+    #: Restart it only if its Pods are older than a CRD.
+    FIRST = enum.auto()
+    RESTART = enum.auto()
+
+
+def read_subscription(workload: Json) -> Subscription | None:
+    annotations = workload["metadata"].get("annotations") or {}
+    if not (name := annotations.get(RESTART_ON, "").strip()):
+        return None
+    return Subscription(name, annotations.get(SEEN, ""), annotations.get(RESTARTED_AT, ""))
+
+
+def mark(api_watch: str, digest: str) -> str:
+    return f"{api_watch}@{digest}"
+
+
+def next_step(subscription: Subscription, digest: str) -> Step:
+    if subscription.seen == mark(subscription.api_watch, digest):
+        return Step.NOTHING
+    known = subscription.seen.startswith(mark(subscription.api_watch, ""))
+    return Step.RESTART if known else Step.FIRST
+
+
+def cooldown_left(subscription: Subscription, cooldown: float, now: datetime) -> float:
+    try:
+        elapsed = (now - datetime.fromisoformat(subscription.restarted_at)).total_seconds()
+    except (ValueError, TypeError):
+        return 0.0
+    # A time far ahead is a wrong clock or an edit, and must not block restarts until then.
+    return max(cooldown - elapsed, 0.0) if elapsed > -cooldown else 0.0
+
+
+def selector_text(selector: Json) -> str:
+    """A LabelSelector, which the API server has validated, as a query."""
+    forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
+    terms = [f"{name}={value}" for name, value in (selector.get("matchLabels") or {}).items()]
+    for each in selector.get("matchExpressions") or ():
+        terms.append(
+            forms[each["operator"]].format(each["key"], ",".join(each.get("values") or ()))
+        )
+    return ",".join(terms)
