@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from holdfast_cli.catalog import SERVICES, crd_manifests
+from holdfast_cli.catalog import RECONCILER, SERVICES, crd_manifests
 from holdfast_cli.errors import CommandError
 from holdfast_sandbox.programs import find_program, no_builds
 
@@ -33,7 +33,9 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def local_cluster(console: Console, *, controller_manager: bool = False) -> Iterator[Cluster]:
+def local_cluster(
+    console: Console, *, controller_manager: bool = False, renderers: bool = False
+) -> Iterator[Cluster]:
     if sys.platform == "win32":
         raise no_builds("kube-apiserver")
     if not all(map(importlib.util.find_spec, ("rattler", "cryptography"))):
@@ -46,6 +48,7 @@ def local_cluster(console: Console, *, controller_manager: bool = False) -> Iter
     with _interruptible_once(), contextlib.ExitStack() as stack:
         for program in ("etcd", "kube-apiserver", "kubectl"):
             find_program(program)
+        programs = renderer_variables() if renderers else {}
         began = time.monotonic()
         with console.status("Starting etcd and kube-apiserver"):
             plane = stack.enter_context(ControlPlane())
@@ -57,7 +60,11 @@ def local_cluster(console: Console, *, controller_manager: bool = False) -> Iter
             for name, service in SERVICES.items():
                 command = [str(installed(service.program)), f"--kubeconfig={plane.kubeconfig}"]
                 services[name] = ServiceProcess(
-                    [*command, *FREE_PORTS], plane.folder / f"{name}.log"
+                    [*command, *FREE_PORTS],
+                    plane.folder / f"{name}.log",
+                    {**programs, "HOLDFAST_WORK_DIR": str(plane.folder)}
+                    if name == RECONCILER
+                    else {},
                 )
                 stack.callback(services[name].stop)
             for process in services.values():
@@ -67,6 +74,12 @@ def local_cluster(console: Console, *, controller_manager: bool = False) -> Iter
             f"({time.monotonic() - began:.0f}s)."
         )
         yield Cluster(plane, services, clean_environment())
+
+
+def renderer_variables() -> dict[str, str]:
+    """Points component-reconciler at the sandbox's helm, kustomize and sops."""
+    names = "helm", "kustomize", "sops"
+    return {f"HOLDFAST_RENDERING__{name.upper()}": str(find_program(name)) for name in names}
 
 
 @contextlib.contextmanager

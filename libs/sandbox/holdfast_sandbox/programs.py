@@ -22,6 +22,7 @@ PACKAGES = {
     "helm": ("kubernetes-helm", "4.*"),
     "kustomize": ("kustomize", "5.*"),
     "sops": ("go-sops", "3.*"),
+    "age-keygen": ("age", "1.*"),
     "prometheus": ("prometheus", "2.*"),
 }
 # Packages that kubernetes-server asks for, although its static programs need nothing.

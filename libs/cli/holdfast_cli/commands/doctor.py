@@ -5,7 +5,7 @@ import asyncio
 import dataclasses
 import json
 
-from holdfast_cli.catalog import SERVICES
+from holdfast_cli.catalog import RECONCILER, SERVICES
 from holdfast_cli.inspection import findings
 from holdfast_cli.inspection.findings import FAULT, Finding
 from holdfast_cli.inspection.leases import find_leases
@@ -60,6 +60,12 @@ async def _examine(session: Session, service: str) -> list[Finding]:
                 found += findings.about_api_watch(obj)
         except KubeError as error:
             found.append(Finding(FAULT, "apiwatch", "APIWatch", f"cannot be listed: {error}"))
+    if resource := resolution.resources.get("components") if service == RECONCILER else None:
+        try:
+            async for obj in session.client.items(resource, Selection(session.scope(service))):
+                found += findings.about_deployed(obj)
+        except KubeError as error:
+            found.append(Finding(FAULT, "component", "Component", f"cannot be listed: {error}"))
     return list(dict.fromkeys(found))
 
 

@@ -3,9 +3,9 @@
 import argparse
 import json
 
-from holdfast_cli.catalog import RULES
+from holdfast_cli.catalog import RECONCILER, RULES
 from holdfast_cli.errors import CommandError
-from holdfast_cli.inspection import kinds, removal
+from holdfast_cli.inspection import deployed, kinds, removal
 from holdfast_cli.inspection.leases import find_leases
 from holdfast_cli.inspection.removal import Removal
 from holdfast_cli.inspection.session import Session, add_cluster_flags, notice, run_connected
@@ -13,11 +13,12 @@ from holdfast_cli.inspection.survey import Survey, take_surveys
 from holdfast_common import KubeError
 from holdfast_common.kube.discovery import State
 from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.names import OPERATOR
 from holdfast_registry_protection.custom_rules import usable_finalizer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("service", choices=list(RULES))
+    parser.add_argument("service", choices=[*RULES, RECONCILER])
     parser.add_argument(
         "--finalizer", metavar="NAME", help="only this one, such as a removed rule's"
     )
@@ -57,6 +58,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 async def _plan(session: Session, arguments: argparse.Namespace) -> tuple[list[Removal], list[str]]:
+    if arguments.service == RECONCILER:
+        if arguments.finalizer not in (None, OPERATOR):
+            raise CommandError(f"{arguments.finalizer} is not a finalizer of {RECONCILER}", 2)
+        return await deployed.removals(session)
     surveys, wanted = await take_surveys(session, arguments.service), arguments.finalizer
     if wanted:
         surveys = [each for each in surveys if wanted in _finalizers(each)]

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     console = plain_console()
-    with local_cluster(console, controller_manager=True) as cluster:
+    with local_cluster(console, controller_manager=True, renderers=True) as cluster:
         kubectl = find_program("kubectl")
         console.print("\nIn another terminal:\n")
         console.print(
@@ -31,7 +31,12 @@ def run(arguments: argparse.Namespace) -> int:
             )
         with contextlib.suppress(KeyboardInterrupt):
             console.print("\nNo kubelet runs, so no Pod starts. Ctrl-C stops and removes it all.")
+            running = dict(cluster.services)
             while True:
-                cluster.require_running()
+                for process in cluster.plane.processes.values():
+                    process.require_running()
+                # Stopping a service is an experiment, and no reason to throw the cluster away.
+                for name in [n for n, each in running.items() if each.exit_status is not None]:
+                    console.print(f"{name} exited with status {running.pop(name).exit_status}.")
                 time.sleep(0.5)
     return 0

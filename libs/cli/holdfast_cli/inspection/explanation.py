@@ -4,12 +4,14 @@ import shlex
 from collections import deque
 from dataclasses import dataclass, field
 
-from holdfast_cli.catalog import RULES
+from holdfast_cli.catalog import RECONCILER, RULES
+from holdfast_cli.inspection import deployed
 from holdfast_cli.inspection.session import Session
 from holdfast_cli.inspection.survey import Survey, bound_rules, take_survey
 from holdfast_common.kube.events import Subject
 from holdfast_common.kube.objects import CRDS, NAMESPACES, Entry, Key, Resource
 from holdfast_common.refcount.binding import BoundRule
+from holdfast_component_reconciler.names import OPERATOR
 from holdfast_registry_protection.registry_rule import BINDING_FINALIZER, REGISTRY_FINALIZER
 
 _CONTAINERS = {
@@ -90,6 +92,7 @@ class Explainer:
             else:
                 explained.add(entry.uid)
                 node.holds = await self._holds(resource, entry)
+                await self._add_deployment(node, resource, entry)
         return root
 
     def _node(self, resource: Resource, entry: Entry[object]) -> Node:
@@ -115,6 +118,14 @@ class Explainer:
                 if hold := self._protection(survey, entry):
                     holds[hold.finalizer] = hold
         return list(holds.values())
+
+    async def _add_deployment(self, node: Node, resource: Resource, entry: Entry[object]) -> None:
+        facts = await deployed.facts_about(self._session, resource, entry)
+        node.details += facts.details
+        for hold in node.holds:
+            if hold.finalizer == OPERATOR:
+                hold.service, hold.note = RECONCILER, facts.purpose
+                hold.holders = [self._node(kind, each) for kind, each in facts.holders]
 
     async def _held_contents(self, container: Resource, name: str) -> list[Node]:
         namespace = name if container.kind == NAMESPACES.kind else ""

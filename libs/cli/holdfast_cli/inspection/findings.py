@@ -60,8 +60,23 @@ def about_api_watch(obj: Json) -> Iterator[Finding]:
     else:
         yield Finding(FAULT, "apiwatch", subject, f"{ready['reason']}: {ready['message']}")
     if restarts and restarts["status"] == "False":
-        severity = NOTE if restarts["reason"] == "CannotWatchWorkloads" else FAULT
-        yield Finding(severity, "apiwatch", subject, restarts["message"])
+        if restarts["reason"] == "CannotWatchWorkloads":  # the same for all, so it is said once
+            yield Finding(NOTE, "apiwatch", "workload restarts", restarts["message"])
+        else:
+            yield Finding(FAULT, "apiwatch", subject, restarts["message"])
+
+
+def about_deployed(obj: Json) -> Iterator[Finding]:
+    subject, status = f"Component {key_of(obj)}", obj.get("status") or {}
+    ready = find_condition(status, "Ready")
+    if not ready or status.get("observedGeneration") != obj["metadata"]["generation"]:
+        yield Finding(NOTE, "component", subject, "not seen yet; is component-reconciler running?")
+    elif status.get("state") != "Ready":
+        reason = ready.get("reason")
+        stuck = reason in ("Error", "Timeout", "DeletionBlocked", "DeletionRetrying", "PruneHeld")
+        yield Finding(
+            FAULT if stuck else NOTE, "component", subject, f"{reason}: {ready.get('message')}"
+        )
 
 
 def about_objects(survey: Survey) -> Iterator[Finding]:

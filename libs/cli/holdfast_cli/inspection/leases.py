@@ -1,6 +1,7 @@
 """Who holds each service's Lease."""
 
 import asyncio
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -38,7 +39,8 @@ async def find_leases(session: Session, service: str) -> list[Lease]:
             return True
         if not name.startswith(f"{usual}-"):
             return False
-        return session.scope(service) in (None, name.removeprefix(f"{usual}-"))
+        namespace = re.sub(r"(^|-)shard-[0-9a-f]{8}$", "", name.removeprefix(f"{usual}-"))
+        return not namespace or session.scope(service) in (None, namespace)
 
     ours = [each for each in found if concerns_us(key_of(each).name)]
     return list(await asyncio.gather(*(_judge(session, service, each) for each in ours)))

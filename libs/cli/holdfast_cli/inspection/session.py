@@ -5,7 +5,7 @@ import asyncio
 import contextlib
 import os
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,6 +59,15 @@ def add_cluster_flags(
 
 
 def run_connected(arguments: argparse.Namespace, work: Callable[[Session], Awaitable[int]]) -> int:
+    async def run() -> int:
+        async with connected(arguments) as session:
+            return await work(session)
+
+    return asyncio.run(run())
+
+
+@contextlib.asynccontextmanager
+async def connected(arguments: argparse.Namespace) -> AsyncIterator[Session]:
     if arguments.namespace and not is_path_segment(arguments.namespace):
         raise CommandError(f"{arguments.namespace!r} is not a namespace's name", 2)
     configs = load_configs(arguments.config)
@@ -67,28 +76,23 @@ def run_connected(arguments: argparse.Namespace, work: Callable[[Session], Await
         given = (getattr(each, name) for each in (arguments, *configs.values()))
         return next(filter(None, given), None)
 
-    async def connected() -> int:
-        try:
-            credentials = find_credentials(setting("kubeconfig"), setting("context"))
-            await credentials.current()
-        except CredentialsError as error:
-            raise CommandError(str(error), 2) from None
-        transport = Transport(credentials, "holdfast", KubeMetrics())
-        try:
-            client = Client(transport)
-            await client.get_path("/version")  # one clear error, not one for each resource
-            namespace, configured = arguments.namespace, bool(arguments.config)
-            if namespace:
-                await _require_namespace(client, namespace)
-            return await work(
-                Session(
-                    client, Discovery(client), configs, namespace, credentials.namespace, configured
-                )
-            )
-        finally:
-            await transport.close()
-
-    return asyncio.run(connected())
+    try:
+        credentials = find_credentials(setting("kubeconfig"), setting("context"))
+        await credentials.current()
+    except CredentialsError as error:
+        raise CommandError(str(error), 2) from None
+    transport = Transport(credentials, "holdfast", KubeMetrics())
+    try:
+        client = Client(transport)
+        await client.get_path("/version")  # one clear error, not one for each resource
+        namespace, configured = arguments.namespace, bool(arguments.config)
+        if namespace:
+            await _require_namespace(client, namespace)
+        yield Session(
+            client, Discovery(client), configs, namespace, credentials.namespace, configured
+        )
+    finally:
+        await transport.close()
 
 
 async def _require_namespace(client: Client, name: str) -> None:

@@ -159,6 +159,11 @@ class ControllerManagerConfiguration(BaseSettings, Section):
         }
 
     @property
+    def scope(self) -> list[str]:
+        """What limits this instance's work, as suffixes for the name of its Lease."""
+        return [self.namespace] if self.namespace else []
+
+    @property
     def read_only(self) -> bool:
         """True for a dry run, which takes no Lease and may write nothing."""
         return False

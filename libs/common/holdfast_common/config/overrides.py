@@ -32,6 +32,19 @@ _FLAGS: dict[str, tuple[tuple[str, ...], str]] = {
     "log-level": (("logging", "level"), "debug, info (default), warning or error"),
     "log-format": (("logging", "format"), "json (default) or text"),
     "dry-run": (("dryRun",), "log and count what would be done, and write nothing"),
+    "default-service-account": (
+        ("defaultServiceAccount",),
+        "the account to act as for a Component that names none",
+    ),
+    "no-cross-namespace-refs": (
+        ("noCrossNamespaceRefs",),
+        "refuse sources and dependencies in other namespaces",
+    ),
+    "events-address": (("eventsAddress",), "the URL of Flux's notification receiver"),
+    "watch-label-selector": (
+        ("watchLabelSelector",),
+        "reconcile only Components with these labels",
+    ),
 }
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 # What the kubelet sets for each Service whose name starts with "holdfast".

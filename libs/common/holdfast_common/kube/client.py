@@ -49,6 +49,8 @@ class Client:
     write_guard: Callable[[], None] = _allow
     pool: Pool = Pool.REQUESTS
     watch_pool: Pool = Pool.WATCHES
+    #: The user as whom every request is made; empty for our own.
+    impersonated: str = ""
 
     def guarded(self, check: Callable[[], None]) -> "Client":
         """A client that also runs `check` before each attempt of a write."""
@@ -58,6 +60,9 @@ class Client:
             check()
 
         return dataclasses.replace(self, write_guard=both)
+
+    def impersonating(self, user: str) -> "Client":
+        return dataclasses.replace(self, impersonated=user)
 
     def without_retries(self) -> "Client":
         return dataclasses.replace(self, attempts=1)
@@ -120,6 +125,7 @@ class Client:
         }
         path = resource.collection_path(selection.namespace)
         request = Request("GET", path, query, _accept(selection.metadata_only))
+        request = self._as_user(request)
         deadline = seconds + min(seconds, 5)
         async with self.transport.exchange(request, self.watch_pool, deadline, _allow) as response:
             yield OPENED, {}
@@ -133,8 +139,11 @@ class Client:
         path = resource.collection_path(obj["metadata"].get("namespace"))
         return await self.send(Request("POST", path, body=obj))
 
-    async def replace(self, resource: Resource, obj: Json) -> Json:
-        return await self.send(Request("PUT", resource.object_path(key_of(obj)), body=obj))
+    async def replace(
+        self, resource: Resource, obj: Json, *, field_manager: str = "", dry_run: bool = False
+    ) -> Json:
+        query = _write_options(field_manager, dry_run)
+        return await self.send(Request("PUT", resource.object_path(key_of(obj)), query, body=obj))
 
     async def replace_status(self, resource: Resource, entry: Entry[object], status: Json) -> Json:
         """Write a custom resource's whole status, unless the object has changed since `entry`."""
@@ -151,14 +160,19 @@ class Client:
         *,
         subresource: str = "",
         metadata_only: bool = False,
+        field_manager: str = "",
     ) -> Json:
         path = resource.object_path(key) + (f"/{subresource}" if subresource else "")
         headers = {"Content-Type": "application/merge-patch+json", **_accept(metadata_only)}
-        return await self.send(Request("PATCH", path, headers=headers, body=patch))
+        return await self.send(
+            Request("PATCH", path, _write_options(field_manager), headers, patch)
+        )
 
-    async def apply(self, resource: Resource, obj: Json, *, field_manager: str) -> Json:
+    async def apply(
+        self, resource: Resource, obj: Json, *, field_manager: str, dry_run: bool = False
+    ) -> Json:
         """Server-side apply, taking over conflicting fields."""
-        query = {"fieldManager": field_manager, "force": "true"}
+        query = {**_write_options(field_manager, dry_run), "force": "true"}
         headers = {"Content-Type": "application/apply-patch+yaml"}
         path = resource.object_path(key_of(obj))
         return await self.send(Request("PATCH", path, query, headers, obj))
@@ -175,6 +189,7 @@ class Client:
 
     async def send(self, request: Request, *, lossy: bool = False) -> Json:
         check = _allow if request.method == "GET" else self.write_guard
+        request = self._as_user(request)
 
         async def attempt() -> Json:
             async with self.transport.exchange(request, self.pool, self.timeout, check) as response:
@@ -196,6 +211,17 @@ class Client:
             wait=_wait,
             reraise=True,
         )(attempt)
+
+    def _as_user(self, request: Request) -> Request:
+        if not self.impersonated:
+            return request
+        headers = {**request.headers, "Impersonate-User": self.impersonated}
+        return dataclasses.replace(request, headers=headers)
+
+
+def _write_options(field_manager: str, dry_run: bool = False) -> dict[str, str]:
+    options = {"fieldManager": field_manager, "dryRun": "All" if dry_run else ""}
+    return {name: value for name, value in options.items() if value}
 
 
 def _wait(state: tenacity.RetryCallState) -> float:

@@ -17,7 +17,7 @@ from holdfast_common.kube.objects import EVENTS, Json, Key, Resource
 
 log = structlog.get_logger()
 
-_MOST_WAITING = {"Warning": 10_000, "Normal": 1_000}
+_MOST_WAITING = {"Warning": 10_000, "Normal": 1_000, "Minor": 200}
 _MOST_REMEMBERED = 4096
 _LONGEST_MESSAGE = 1024
 _PAUSE = 0.02  # at most 50 a second, so that Events never crowd out real work
@@ -66,6 +66,10 @@ class EventRecorder:
 
     def warning(self, subject: Subject, reason: str, message: str) -> None:
         self._record("Warning", _Waiting(subject, reason, message, 1))
+
+    def minor(self, subject: Subject, reason: str, message: str) -> None:
+        """A normal Event of which there may be floods. It waits behind all others."""
+        self._record("Minor", _Waiting(subject, reason, message, 1))
 
     async def flush(self, timeout: float) -> None:
         with contextlib.suppress(TimeoutError):
@@ -131,7 +135,8 @@ class EventRecorder:
                 key = None
         if key is None:
             key = _event_key(event.subject)
-            first = {"type": severity, "count": count, "firstTimestamp": now}
+            kind = "Warning" if severity == "Warning" else "Normal"
+            first = {"type": kind, "count": count, "firstTimestamp": now}
             await self._client.create(EVENTS, {**self._body(key, event), **first, **latest})
         self._written[series] = key, count
         self._written.move_to_end(series)

@@ -37,7 +37,9 @@ class Informer(Generic[Fields]):
         *,
         watch_timeout: float = 60.0,
         best_effort: bool = False,
+        monitored: bool = True,
     ) -> None:
+        """One of many watches of the same resource is not `monitored`: they would share a gauge."""
         self.resource = resource
         #: The service works without it, so being forbidden or not served is no alarm.
         self.best_effort = best_effort
@@ -53,6 +55,8 @@ class Informer(Generic[Fields]):
         self.on_key: list[Callable[[Key], None]] = []
         self.on_sync: list[Callable[[], None]] = []
         self.on_not_served: list[Callable[[], None]] = []
+        self.on_failure: list[Callable[[KubeError], None]] = []
+        self._monitored = monitored
         self._client = client
         self._fields_of = fields_of
         self._selection = selection
@@ -76,8 +80,7 @@ class Informer(Generic[Fields]):
                 await asyncio.sleep(retry_after + self._delay * random.uniform(0.5, 1))
                 self._delay = min(max(self._delay * 2, _FIRST_DELAY), _LONGEST_DELAY)
         finally:
-            # A watch that was stopped on purpose must not look stalled.
-            self._metrics.watch_contact.remove(self.resource.qualified_name)
+            self._forget_contact()  # a watch that was stopped on purpose must not look stalled
 
     async def _list(self) -> str:
         listed: dict[Key, Entry[Fields]] = {}
@@ -157,7 +160,12 @@ class Informer(Generic[Fields]):
                 key_listener(changed.key)
 
     def _note_contact(self) -> None:
-        self._metrics.watch_contact.labels(self.resource.qualified_name).set_to_current_time()
+        if self._monitored:
+            self._metrics.watch_contact.labels(self.resource.qualified_name).set_to_current_time()
+
+    def _forget_contact(self) -> None:
+        if self._monitored:
+            self._metrics.watch_contact.remove(self.resource.qualified_name)
 
     def _note_failure(self, error: KubeError) -> None:
         name = self.resource.qualified_name
@@ -168,7 +176,7 @@ class Informer(Generic[Fields]):
             return
         tolerated = self.best_effort and isinstance(error, Forbidden | NotServed)
         if tolerated:
-            self._metrics.watch_contact.remove(name)
+            self._forget_contact()
         else:
             self._metrics.watch_failures.labels(
                 name, "stalled" if _is_stall(error) else "error"
@@ -181,6 +189,8 @@ class Informer(Generic[Fields]):
             self.failing_since = asyncio.get_running_loop().time()
         self.failure = error
         self.tried.set()
+        for failure_listener in self.on_failure:
+            failure_listener(error)
         if isinstance(error, NotServed):
             self._cursor = None
             for listener in self.on_not_served:

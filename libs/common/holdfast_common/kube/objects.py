@@ -88,6 +88,7 @@ API_WATCHES = Resource("holdfast.dev/v1alpha1", "apiwatches", "APIWatch")
 EVENTS = Resource("v1", "events", "Event")
 LEASES = Resource("coordination.k8s.io/v1", "leases", "Lease")
 NAMESPACES = Resource("v1", "namespaces", "Namespace", False)
+SECRETS = Resource("v1", "secrets", "Secret")
 
 
 class Entry(msgspec.Struct, Generic[Fields_co], frozen=True, gc=False):

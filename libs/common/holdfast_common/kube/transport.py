@@ -92,11 +92,14 @@ class Transport:
     async def _call(
         self, client: ApiClient, request: Request, access: Access, timeout: float
     ) -> aiohttp.ClientResponse:
+        own = access.headers
+        if "Impersonate-User" in request.headers:  # it must not inherit a kubeconfig's groups
+            own = {name: each for name, each in own.items() if not name.startswith("Impersonate-")}
         response: aiohttp.ClientResponse = await client.call_api(
             request.path,
             request.method,
             query_params=list(request.query.items()),
-            header_params={"Accept": "application/json", **access.headers, **request.headers},
+            header_params={"Accept": "application/json", **own, **request.headers},
             body=request.body,
             _preload_content=False,
             _request_timeout=aiohttp.ClientTimeout(total=timeout, ceil_threshold=float("inf")),

@@ -63,6 +63,11 @@ class Controller(Generic[K]):
         if self._running:
             self._queue.add(key)
 
+    def enqueue_after(self, key: K, delay: float) -> None:
+        """Reconcile the key by then at the latest. Its next reconcile cancels this."""
+        if self._running:
+            self._queue.add_after(key, delay)
+
     def resync(self) -> None:
         """Reconcile every key, behind whatever fresh events bring."""
         if self._running:

@@ -73,6 +73,7 @@ class Iteration:
         all_namespaces: bool = False,
         best_effort: bool = False,
         page_size: int | None = None,
+        fields: str = "",
     ) -> Informer[Fields]:
         """Cache what `fields_of` picks from each object, on standbys too.
 
@@ -83,7 +84,7 @@ class Iteration:
             self.client,
             resource,
             fields_of,
-            Selection(namespace, labels, metadata_only=metadata_only, page_size=page_size),
+            Selection(namespace, labels, fields, metadata_only, page_size),
             best_effort=best_effort,
             watch_timeout=self._config.client.watch_timeout,
         )

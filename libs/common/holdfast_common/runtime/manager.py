@@ -43,8 +43,7 @@ WebhookHandler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 def lease_name(service: str, config: ControllerManagerConfiguration) -> str:
-    scope = f"-{config.namespace}" if config.namespace else ""
-    return config.leader_election.resource_name or f"holdfast-{service}{scope}"
+    return config.leader_election.resource_name or "-".join(["holdfast", service, *config.scope])
 
 
 class Manager(Generic[Config]):

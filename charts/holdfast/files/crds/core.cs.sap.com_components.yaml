@@ -1,0 +1,306 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: components.core.cs.sap.com
+spec:
+  group: core.cs.sap.com
+  scope: Namespaced
+  names:
+    kind: Component
+    listKind: ComponentList
+    plural: components
+    singular: component
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: State, type: string, jsonPath: .status.state}
+        - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+        - {name: Revision, type: string, priority: 1, jsonPath: .status.lastAttemptedRevision}
+        - name: Message
+          type: string
+          priority: 1
+          jsonPath: '.status.conditions[?(@.type=="Ready")].message'
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: Manifests from a source, kept deployed.
+          type: object
+          properties:
+            spec:
+              type: object
+              required: [sourceRef]
+              properties:
+                sourceRef:
+                  description: Where the manifests come from.
+                  type: object
+                  x-kubernetes-validations:
+                    - message: exactly one source must be given
+                      rule: >-
+                        [has(self.blueprint), has(self.httpRepository), has(self.fluxGitRepository),
+                        has(self.fluxOciRepository), has(self.fluxBucket),
+                        has(self.fluxHelmChart)].exists_one(given, given)
+                  properties:
+                    blueprint:
+                      description: A Blueprint.
+                      type: object
+                      required: [name]
+                      properties:
+                        name: {type: string}
+                        namespace: {type: string}
+                    httpRepository:
+                      description: A gzipped tar on a web server.
+                      type: object
+                      properties:
+                        url: {type: string}
+                        digestHeader: {type: string, description: By default ETag.}
+                        revisionHeader: {type: string, description: By default the digestHeader.}
+                    fluxGitRepository:
+                      description: A Flux GitRepository.
+                      type: object
+                      required: [name]
+                      properties:
+                        name: {type: string}
+                        namespace: {type: string}
+                    fluxOciRepository:
+                      description: A Flux OCIRepository.
+                      type: object
+                      required: [name]
+                      properties:
+                        name: {type: string}
+                        namespace: {type: string}
+                    fluxBucket:
+                      description: A Flux Bucket.
+                      type: object
+                      required: [name]
+                      properties:
+                        name: {type: string}
+                        namespace: {type: string}
+                    fluxHelmChart:
+                      description: A Flux HelmChart.
+                      type: object
+                      required: [name]
+                      properties:
+                        name: {type: string}
+                        namespace: {type: string}
+                namespace: {type: string, description: For objects that name none.}
+                name: {type: string, description: The release's name in templates.}
+                path: {type: string, description: The folder to render.}
+                digest: {type: string, description: Wait until the source has this digest.}
+                revision: {type: string, description: Wait until the source has this revision.}
+                sticky:
+                  description: Stay on a revision until it is Ready or has timed out.
+                  type: boolean
+                suspend: {type: boolean, description: Apply and prune nothing.}
+                requeueInterval:
+                  description: The time between passes when Ready. By default 10m.
+                  type: string
+                  pattern: '^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$'
+                retryInterval:
+                  description: The time after a retriable error. By default requeueInterval.
+                  type: string
+                  pattern: '^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$'
+                timeout:
+                  description: How long objects may take to be ready. By default requeueInterval.
+                  type: string
+                  pattern: '^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$'
+                reapplyInterval:
+                  description: How often unchanged objects are written again. By default 60m.
+                  type: string
+                serviceAccountName: {type: string, description: The account to act as.}
+                kubeConfig:
+                  description: Deploy to the cluster of this Secret's kubeconfig.
+                  type: object
+                  required: [secretRef]
+                  properties:
+                    secretRef:
+                      type: object
+                      required: [name]
+                      properties:
+                        name: {type: string, minLength: 1}
+                        key: {type: string, minLength: 1}
+                values:
+                  description: For templates. They win over valuesFrom.
+                  x-kubernetes-preserve-unknown-fields: true
+                valuesFrom:
+                  description: Secrets with values in YAML. Later ones win.
+                  type: array
+                  items:
+                    type: object
+                    required: [name]
+                    properties:
+                      name: {type: string, minLength: 1}
+                      key: {type: string, minLength: 1}
+                decryption:
+                  description: A Secret whose .agekey and .asc entries open SOPS files.
+                  type: object
+                  required: [secretRef]
+                  properties:
+                    provider: {type: string}
+                    secretRef:
+                      type: object
+                      required: [name]
+                      properties:
+                        name: {type: string, minLength: 1}
+                postBuild:
+                  description: Changes to the rendered objects.
+                  type: object
+                  properties:
+                    substitute:
+                      type: object
+                      additionalProperties: {type: string}
+                    substituteFrom:
+                      type: array
+                      items:
+                        type: object
+                        required: [name]
+                        properties:
+                          name: {type: string, minLength: 1}
+                    patches:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          patch: {type: string}
+                          target:
+                            type: object
+                            properties:
+                              group: {type: string}
+                              version: {type: string}
+                              kind: {type: string}
+                              name: {type: string}
+                              namespace: {type: string}
+                              labelSelector: {type: string}
+                              annotationSelector: {type: string}
+                    images:
+                      type: array
+                      items:
+                        type: object
+                        required: [name]
+                        properties:
+                          name: {type: string}
+                          newName: {type: string}
+                          newTag: {type: string}
+                          digest: {type: string}
+                dependencies:
+                  description: Components that must be Ready first, and are deleted after this one.
+                  type: array
+                  items:
+                    type: object
+                    required: [name]
+                    properties:
+                      name: {type: string}
+                      namespace: {type: string}
+                adoptionPolicy:
+                  description: Which existing objects are taken. By default IfUnowned.
+                  type: string
+                  enum: [Never, IfUnowned, Always]
+                updatePolicy:
+                  description: How objects are changed. By default SsaOverride.
+                  type: string
+                  enum: [Recreate, Replace, SsaMerge, SsaOverride]
+                deletePolicy:
+                  description: What happens to objects that are no longer wanted. By default Delete.
+                  type: string
+                  enum: [Delete, Orphan]
+                missingNamespacesPolicy:
+                  description: By default Create.
+                  type: string
+                  enum: [Create, DoNotCreate]
+                additionalManagedTypes:
+                  description: Kinds whose foreign instances block this Component's deletion.
+                  type: array
+                  items:
+                    type: object
+                    required: [group, kind]
+                    properties:
+                      group: {type: string}
+                      kind: {type: string}
+            status:
+              type: object
+              default: {observedGeneration: -1}
+              required: [observedGeneration]
+              properties:
+                observedGeneration: {type: integer, format: int64}
+                appliedGeneration: {type: integer, format: int64}
+                revision: {type: integer, format: int64}
+                lastObservedAt: {type: string, format: date-time}
+                lastAppliedAt: {type: string, format: date-time}
+                processingSince: {type: string, format: date-time}
+                processingDigest: {type: string}
+                lastProcessingDigest: {type: string}
+                lastAttemptedDigest: {type: string}
+                lastAttemptedRevision: {type: string}
+                lastAppliedDigest: {type: string}
+                lastAppliedRevision: {type: string}
+                lastHandledReconcileAt: {type: string}
+                state:
+                  type: string
+                  enum: [Ready, Pending, Processing, DeletionPending, Deleting, Error]
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required: [type, status]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      lastTransitionTime: {type: string, format: date-time}
+                sourceRef:
+                  description: The artifact being worked on; for a sticky Component, its pin.
+                  type: object
+                  properties:
+                    digest: {type: string}
+                    artifact:
+                      type: object
+                      properties:
+                        url: {type: string}
+                        digest: {type: string}
+                        revision: {type: string}
+                inventory:
+                  description: The objects that are deployed, or about to be.
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - group
+                      - version
+                      - kind
+                      - name
+                      - adoptionPolicy
+                      - reconcilePolicy
+                      - updatePolicy
+                      - deletePolicy
+                      - applyOrder
+                      - deleteOrder
+                      - digest
+                    properties:
+                      group: {type: string}
+                      version: {type: string}
+                      kind: {type: string}
+                      namespace: {type: string}
+                      name: {type: string}
+                      adoptionPolicy: {type: string}
+                      reconcilePolicy: {type: string}
+                      updatePolicy: {type: string}
+                      deletePolicy: {type: string}
+                      digest: {type: string}
+                      phase: {type: string}
+                      status: {type: string}
+                      applyOrder: {type: integer}
+                      deleteOrder: {type: integer}
+                      lastAppliedAt: {type: string, format: date-time}
+                      managedTypes:
+                        type: array
+                        items:
+                          type: object
+                          required: [group, version, kind]
+                          properties:
+                            group: {type: string}
+                            version: {type: string}
+                            kind: {type: string}

@@ -1,0 +1,39 @@
+"""Print the manifests of a deployed Component, as component-reconciler renders them."""
+
+import argparse
+import asyncio
+import contextlib
+
+from holdfast_cli.errors import CommandError
+from holdfast_cli.inspection.session import add_cluster_flags
+from holdfast_cli.preview.rendering import Preview, add_file_flags
+from holdfast_common import KubeError
+from holdfast_common.kube.objects import key_of
+from holdfast_component_reconciler.errors import ComponentError, Retriable
+from holdfast_component_reconciler.redaction import Redactor
+from holdfast_component_reconciler.render.documents import as_yaml
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_file_flags(parser, required=True)
+    add_cluster_flags(parser, "for objects in the files that name none; by default 'default'", ())
+
+
+def run(arguments: argparse.Namespace) -> int:
+    # Printed only once all have rendered, since half of the output may be piped into kubectl.
+    print(asyncio.run(_render(arguments)), end="")
+    return 0
+
+
+async def _render(arguments: argparse.Namespace) -> str:
+    documents = []
+    async with contextlib.AsyncExitStack() as cleanup:
+        preview = Preview(arguments, cleanup)
+        for obj in preview.read_files(arguments.namespace or "default"):
+            redactor = Redactor()
+            try:
+                result = await preview.render(obj, redactor)
+            except (ComponentError, Retriable, KubeError) as error:
+                raise CommandError(f"Component {key_of(obj)}: {redactor(str(error))}") from None
+            documents += [f"---\n{as_yaml(each.body)}" for each in result.objects]
+    return "".join(documents)

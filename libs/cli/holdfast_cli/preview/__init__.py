@@ -1,0 +1,1 @@
+"""Rendering and comparing deployed Components, through the service's own code."""

@@ -1,0 +1,1 @@
+"""Deploys manifests from a source, with timeouts and sticky revisions."""

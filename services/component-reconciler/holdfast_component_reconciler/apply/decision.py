@@ -1,0 +1,140 @@
+"""What to do about one object, as a pure function of its manifest, its item and its live state."""
+
+import enum
+from dataclasses import dataclass
+from datetime import datetime
+
+from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.apply import drift
+from holdfast_component_reconciler.apply.fields import Path, parse_paths, with_live_values
+from holdfast_component_reconciler.apply.inventory import (
+    CRD,
+    NAMESPACE,
+    ON_COMPONENT_CHANGE,
+    SCHEDULED,
+    Item,
+    Owner,
+    owner_label,
+)
+from holdfast_component_reconciler.apply.manifests import Manifest
+from holdfast_component_reconciler.digests import ONCE, is_upstreams
+from holdfast_component_reconciler.errors import ComponentError, some_of
+from holdfast_component_reconciler.names import DIGEST, IGNORE_FIELDS, OWNER_ID, PAUSED
+from holdfast_component_reconciler.render.documents import annotations_of
+
+
+class Action(enum.Enum):
+    NONE = enum.auto()
+    CREATE = enum.auto()
+    AWAIT_DELETION = enum.auto()
+    PAUSE = enum.auto()
+    APPLY = enum.auto()
+    REPLACE = enum.auto()
+    RECREATE = enum.auto()
+    #: Write our digest on an object that is as it should be.
+    RESTAMP = enum.auto()
+    #: A finished Job was removed by its own ttlSecondsAfterFinished.
+    COMPLETE = enum.auto()
+
+
+@dataclass(frozen=True)
+class Decision:
+    action: Action
+    #: What someone else did, if the action is to undo that.
+    undoes: str = ""
+
+
+def refuse_foreign(item: Item, live: Json, owner: Owner) -> None:
+    label, named = owner_label(live), annotations_of(live).get(OWNER_ID, "")
+    if label == owner.label or item.adoption_policy == "Always":
+        return
+    if label:
+        other = f"Component {named.partition('/')[2]}" if "/" in named else "another Component"
+        raise ComponentError(
+            f"{item.id} belongs to {other}; the adoption policy Always would take it"
+        )
+    if item.adoption_policy == "Never" and named != owner.id:
+        raise ComponentError(f"{item.id} exists already, and its adoption policy is Never")
+
+
+def ignored_paths(manifest: Manifest, live: Json) -> list[Path]:
+    theirs = (
+        ""
+        if drift.we_set_annotation(live, IGNORE_FIELDS)
+        else annotations_of(live).get(IGNORE_FIELDS, "")
+    )
+    try:
+        return parse_paths(f"{annotations_of(manifest.body).get(IGNORE_FIELDS, '')},{theirs}")
+    except ValueError as error:
+        raise ComponentError(f"{manifest.item.id}: {IGNORE_FIELDS}: {error}") from None
+
+
+def is_paused(live: Json) -> bool:
+    return annotations_of(live).get(PAUSED) == "true"
+
+
+def update_policy(item: Item) -> str:
+    """Recreating a Namespace or CRD would delete all that is in it."""
+    holds_others = item.id.type in (CRD, NAMESPACE)
+    return "SsaMerge" if holds_others and item.update_policy == "Recreate" else item.update_policy
+
+
+def reapply_in(manifest: Manifest, default: float, now: datetime) -> float | None:
+    """Seconds until the object is written again without cause; None for never."""
+    item = manifest.item
+    if (
+        not item.last_applied_at
+        or item.reconcile_policy == "Once"
+        or update_policy(item) == "Recreate"
+    ):
+        return None
+    age = (now - datetime.fromisoformat(item.last_applied_at)).total_seconds()
+    return (manifest.options.reapply_interval or default) - age
+
+
+def decide(manifest: Manifest, live: Json | None, owner: Owner, *, reapply: bool) -> Decision:
+    """Raises ComponentError for an object that is not ours to touch."""
+    item, wanted = manifest.item, manifest.body
+    applied = item.phase != SCHEDULED
+    if live is None:
+        expires = item.id.type == ("batch", "Job") and "ttlSecondsAfterFinished" in (
+            wanted.get("spec") or ()
+        )
+        if expires and item.phase == "Ready":
+            return Decision(Action.COMPLETE)
+        return Decision(Action.CREATE, "it was deleted" if applied else "")
+    if "deletionTimestamp" in live["metadata"]:
+        return Decision(Action.AWAIT_DELETION)
+    refuse_foreign(item, live, owner)
+    lifted = drift.we_set_annotation(live, PAUSED) and not is_paused(wanted)
+    if is_paused(live) and not lifted:
+        return Decision(Action.PAUSE)
+    policy, stamp = update_policy(item), annotations_of(live).get(DIGEST, "")
+    stamped = stamp == item.digest and owner_label(live) == owner.label
+    write = {"Replace": Action.REPLACE, "Recreate": Action.RECREATE}.get(policy, Action.APPLY)
+    if not stamped and not applied:
+        same_as_upstream = (
+            is_upstreams(stamp)
+            and item.reconcile_policy != ON_COMPONENT_CHANGE
+            and drift.edited_fields(wanted, live) == [f"metadata.annotations.{DIGEST}"]
+        )
+        harmless = write is Action.RECREATE and same_as_upstream
+        return Decision(Action.RESTAMP if harmless or stamp == item.digest == ONCE else write)
+    if write is not Action.APPLY or item.reconcile_policy == "Once":
+        if reapply:
+            return Decision(write)
+        return (
+            Decision(Action.NONE)
+            if stamped
+            else Decision(Action.RESTAMP, "" if is_upstreams(stamp) else "its stamp was changed")
+        )
+    if is_upstreams(stamp) and owner_label(live) == owner.label:
+        return Decision(Action.APPLY)
+    ignored = ignored_paths(manifest, live)
+    edits = drift.edited_fields(with_live_values(wanted, live, ignored), live)
+    if policy == "SsaOverride" and not edits:
+        edits = drift.added_by_kubectl(live, ignored)
+    if edits:
+        editor = drift.last_editor(live) or "someone"
+        return Decision(Action.APPLY, f"{editor} changed {some_of(edits)}")
+    return Decision(Action.APPLY if reapply else Action.NONE)

@@ -1,0 +1,223 @@
+"""Checking rendered objects, and making them ready to be applied."""
+
+import base64
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from holdfast_common.config.fields import DNS_LABEL, DNS_NAME
+from holdfast_common.kube.errors import ServerError
+from holdfast_common.kube.objects import Json, is_path_segment, split_api_version
+from holdfast_component_reconciler.apply.inventory import (
+    API_SERVICE,
+    CRD,
+    NAMESPACE,
+    ON_COMPONENT_CHANGE,
+    SCHEDULED,
+    Id,
+    Item,
+    ManagedType,
+    Owner,
+)
+from holdfast_component_reconciler.apply.options import Options, read_options
+from holdfast_component_reconciler.cluster.kinds import Kinds
+from holdfast_component_reconciler.digests import ONCE, digest_of
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.names import DIGEST, OPERATOR, OWNER_ID
+from holdfast_component_reconciler.redaction import Redactor
+from holdfast_component_reconciler.render.documents import Rendered
+from holdfast_component_reconciler.spec import Component
+from holdfast_component_reconciler.workspace import in_thread
+
+_SERVERS_OWN = (
+    *("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "generation"),
+    *("managedFields", "resourceVersion", "selfLink", "uid"),
+)
+_API_VERSION = re.compile(rf"({DNS_NAME}/)?{DNS_LABEL}")
+_FEW = 100  # preparing more than these is worth a thread
+
+
+@dataclass(frozen=True)
+class Manifest:
+    body: Json
+    item: Item
+    options: Options
+    origin: str
+
+
+async def prepare(
+    rendered: list[Rendered],
+    component: Component,
+    component_digest: str,
+    owner: Owner,
+    kinds: Kinds,
+    redactor: Redactor,
+) -> list[Manifest]:
+    for each in rendered:
+        if each.body["kind"] == "Secret":
+            redactor.add(each.body.get("stringData"))
+            redactor.add_encoded(each.body.get("data"))
+    namespaced = await _scopes(rendered, component, kinds)
+    arguments = rendered, namespaced, component, component_digest, owner
+    return (
+        _prepare_all(*arguments)
+        if len(rendered) < _FEW
+        else await in_thread(_prepare_all, *arguments)
+    )
+
+
+async def _scopes(
+    rendered: list[Rendered], component: Component, kinds: Kinds
+) -> dict[tuple[str, str], bool]:
+    """Whether each (apiVersion, kind) is namespaced; those still to be installed too."""
+    types = {(each.body["apiVersion"], each.body["kind"]): each for each in reversed(rendered)}
+    shipped = [(managed, each.body) for each in rendered for managed in _managed_types(each.body)]
+    scopes = {}
+    for (api_version, kind), first in types.items():
+        if not _API_VERSION.fullmatch(api_version):
+            raise ComponentError(f"{first.origin}: {api_version!r} is not an apiVersion")
+        group, _ = split_api_version(api_version)
+        maker = next(
+            (obj for t, obj in shipped if t.group == group and t.kind in ("*", kind)), None
+        )
+        if maker and maker["kind"] == CRD[1]:
+            scopes[api_version, kind] = maker["spec"].get("scope") != "Cluster"
+            continue
+        awaited = maker or any(
+            e.matches(group, kind) for e in component.spec.additional_managed_types
+        )
+        try:
+            resource = await kinds.find(api_version, kind)
+        except ServerError:
+            if not maker:
+                raise
+            resource = None  # its APIService has no backend yet
+        if resource is None and not awaited:
+            raise ComponentError(f"{first.origin}: the cluster serves no {kind} in {api_version}")
+        named = bool(first.body["metadata"].get("namespace"))
+        # A guess is corrected in the pass that first finds the kind served, before any write.
+        scopes[api_version, kind] = resource.namespaced if resource else named
+    return scopes
+
+
+def _managed_types(obj: Json) -> tuple[ManagedType, ...]:
+    kind, spec = (split_api_version(obj["apiVersion"])[0], obj["kind"]), obj.get("spec")
+    if kind not in (CRD, API_SERVICE) or not isinstance(spec, dict):
+        return ()
+    if kind == API_SERVICE:
+        return (ManagedType(str(spec.get("group")), str(spec.get("version")), "*"),)
+    names = spec["names"] if isinstance(spec.get("names"), dict) else {}
+    return (ManagedType(str(spec.get("group")), "*", str(names.get("kind"))),)
+
+
+def _prepare_all(
+    rendered: list[Rendered],
+    namespaced: Mapping[tuple[str, str], bool],
+    component: Component,
+    component_digest: str,
+    owner: Owner,
+) -> list[Manifest]:
+    manifests: dict[Id, Manifest] = {}
+    for each in rendered:
+        try:
+            in_namespace = namespaced[each.body["apiVersion"], each.body["kind"]]
+            body = normalized(each.body, component.target_namespace if in_namespace else None)
+            manifest = _stamped(body, each.origin, component, component_digest, owner)
+        except ValueError as error:
+            raise ComponentError(f"{each.origin}: {each.body['kind']}: {error}") from None
+        if (first := manifests.setdefault(manifest.item.id, manifest)) is not manifest:
+            raise ComponentError(f"{each.origin}: {first.item.id} is already in {first.origin}")
+    _check_order(list(manifests.values()))
+    return list(manifests.values())
+
+
+def normalized(obj: Json, namespace: str | None) -> Json:
+    """`namespace` is None for a cluster-scoped kind. Raises ValueError."""
+    given = obj["metadata"]
+    metadata = {k: v for k, v in given.items() if k not in _SERVERS_OWN and v is not None}
+    if metadata.get("generateName"):
+        raise ValueError("generateName is not supported; give it a name")
+    own_namespace = metadata.pop("namespace", None)
+    if namespace is not None:
+        metadata["namespace"] = own_namespace or namespace
+    for field in ("name", "namespace")[: 1 if namespace is None else 2]:
+        if not isinstance(text := metadata.get(field), str) or not is_path_segment(text):
+            raise ValueError(f"metadata.{field} is missing, not text, or not a valid name")
+    for field in ("labels", "annotations"):
+        metadata[field] = {
+            k: "" if v is None else v for k, v in (metadata.get(field) or {}).items()
+        }
+        for name, value in metadata[field].items():
+            if not isinstance(value, str):
+                raise ValueError(f"metadata.{field}: the value of {name} is not text; quote it")
+    if not isinstance(metadata.get("finalizers", []), list):
+        raise ValueError("metadata.finalizers is not a list")
+    body = {name: value for name, value in obj.items() if name != "status"} | {"metadata": metadata}
+    if (obj["apiVersion"], obj["kind"]) == ("v1", "Secret"):
+        _fold_string_data(body)
+    return body
+
+
+def _fold_string_data(secret: Json) -> None:
+    """Applied as stringData, a key could be neither compared nor removed later."""
+    texts, data = secret.pop("stringData", None) or {}, secret.get("data") or {}
+    for field, section in (("stringData", texts), ("data", data)):
+        if not isinstance(section, dict):
+            raise ValueError(f"{field} is not a mapping")
+        for key, value in section.items():
+            if not isinstance(value, str | None):
+                raise ValueError(f"{field}: the value of {key} is not text; quote it")
+    if texts:
+        secret["data"] = data | {
+            k: base64.b64encode((v or "").encode()).decode() for k, v in texts.items()
+        }
+
+
+def _stamped(
+    body: Json, origin: str, component: Component, component_digest: str, owner: Owner
+) -> Manifest:
+    metadata = body["metadata"]
+    options = read_options(metadata["annotations"], component.spec)
+    digest = ONCE if options.reconcile_policy == "Once" else digest_of(body)
+    if options.reconcile_policy == ON_COMPONENT_CHANGE:
+        digest += f"@{component_digest}"
+    metadata["labels"][OWNER_ID] = owner.label
+    metadata["annotations"] |= {OWNER_ID: owner.id, DIGEST: digest}
+    item = Item(
+        *split_api_version(body["apiVersion"]),
+        body["kind"],
+        metadata["name"],
+        options.adoption_policy,
+        options.reconcile_policy,
+        options.update_policy,
+        options.delete_policy,
+        options.apply_order,
+        options.delete_order,
+        digest,
+        metadata.get("namespace", ""),
+        _managed_types(body),
+        SCHEDULED,
+    )
+    if item.id.type in (CRD, API_SERVICE, NAMESPACE) and options.purge_order is not None:
+        raise ValueError("purge-order is not allowed on this kind")
+    if item.managed_types and OPERATOR not in metadata.get("finalizers", ()):
+        metadata["finalizers"] = [*metadata.get("finalizers", ()), OPERATOR]
+    return Manifest(body, item, options, origin)
+
+
+def _check_order(manifests: list[Manifest]) -> None:
+    containers = [e.item for e in manifests if e.item.managed_types or e.item.id.type == NAMESPACE]
+    for container in containers:
+        for manifest in manifests:
+            item = manifest.item
+            inside = container.id.type == NAMESPACE and item.namespace == container.name
+            if not inside and not container.manages(item):
+                continue
+            if item.apply_order < container.apply_order:
+                raise ComponentError(
+                    f"{manifest.origin}: {item.id} has an earlier apply-order than {container.id}"
+                )
+            if item.delete_order > container.delete_order:
+                raise ComponentError(
+                    f"{manifest.origin}: {item.id} has a later delete-order than {container.id}"
+                )

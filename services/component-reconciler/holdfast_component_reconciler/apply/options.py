@@ -1,0 +1,71 @@
+"""The annotations by which one object chooses how it is applied."""
+
+import re
+from dataclasses import dataclass
+
+from holdfast_common.config.durations import parse_duration
+from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.apply.fields import parse_paths
+from holdfast_component_reconciler.apply.readiness import parse_hints
+from holdfast_component_reconciler.names import IGNORE_FIELDS, OPERATOR, PAUSED
+from holdfast_component_reconciler.spec import Spec
+
+_POLICIES = {
+    "adoption": ("Never", "IfUnowned", "Always"),
+    "reconcile": ("OnObjectChange", "OnObjectOrComponentChange", "Once"),
+    "update": ("Default", "Recreate", "Replace", "SsaMerge", "SsaOverride"),
+    "delete": ("Default", "Delete", "Orphan", "OrphanOnApply", "OrphanOnDelete"),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    adoption_policy: str
+    reconcile_policy: str
+    update_policy: str
+    delete_policy: str
+    apply_order: int
+    delete_order: int
+    purge_order: int | None
+    #: Seconds; zero for the Component's.
+    reapply_interval: float
+
+
+def read_options(annotations: Json, spec: Spec) -> Options:
+    """Raises ValueError."""
+
+    def policy(name: str, default: str) -> str:
+        if not (given := annotations.get(f"{OPERATOR}/{name}-policy")):
+            return default
+        for known in _POLICIES[name]:
+            if known.lower() == given.replace("-", "").lower():
+                return default if known == "Default" else known
+        choices = ", ".join(re.sub(r"\B([A-Z])", r"-\1", each).lower() for each in _POLICIES[name])
+        raise ValueError(f"{name}-policy is {given!r}, not one of {choices}")
+
+    parse_hints(annotations)
+    parse_paths(annotations.get(IGNORE_FIELDS, ""))
+    if annotations.get(PAUSED, "false") not in ("true", "false"):
+        raise ValueError(f'{PAUSED} must be "true" or "false"')
+    try:
+        reapply = parse_duration(annotations.get(f"{OPERATOR}/reapply-interval") or "0")
+    except ValueError as error:
+        raise ValueError(f"reapply-interval: {error}") from None
+    return Options(
+        policy("adoption", spec.adoption_policy),
+        policy("reconcile", "OnObjectChange"),
+        policy("update", spec.update_policy),
+        policy("delete", spec.delete_policy),
+        read_order(annotations, "apply") or 0,
+        read_order(annotations, "delete") or 0,
+        read_order(annotations, "purge"),
+        max(reapply, 0),
+    )
+
+
+def read_order(annotations: Json, name: str) -> int | None:
+    if not (given := annotations.get(f"{OPERATOR}/{name}-order")):
+        return None
+    if not re.fullmatch(r"[-+]?[0-9]{1,5}", given) or not -32768 <= int(given) <= 32767:
+        raise ValueError(f"{name}-order is {given!r}, not a whole number from -32768 to 32767")
+    return int(given)

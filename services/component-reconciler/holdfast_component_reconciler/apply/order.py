@@ -1,0 +1,73 @@
+"""The order in which objects are applied and deleted."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from holdfast_component_reconciler.apply.inventory import API_SERVICE, CRD, NAMESPACE, Item
+from holdfast_component_reconciler.spec import TypePattern
+
+_RBAC = "rbac.authorization.k8s.io"
+_WEBHOOKS = [
+    ("admissionregistration.k8s.io", f"{each}WebhookConfiguration")
+    for each in ("Validating", "Mutating")
+]
+_CLASSES = [
+    ("networking.k8s.io", "IngressClass"),
+    ("node.k8s.io", "RuntimeClass"),
+    ("scheduling.k8s.io", "PriorityClass"),
+    ("storage.k8s.io", "StorageClass"),
+]
+_SETTINGS = [("", "ConfigMap"), ("", "Secret")]
+
+
+def _ranks(*groups: list[tuple[str, str]] | None) -> dict[tuple[str, str], int]:
+    """None marks the place of all other kinds, whose rank is 0."""
+    rest = groups.index(None)
+    return {kind: at - rest for at, group in enumerate(groups) for kind in group or ()}
+
+
+_APPLY_RANKS = _ranks(
+    [NAMESPACE],
+    _WEBHOOKS,
+    [CRD, *_CLASSES, (_RBAC, "Role"), (_RBAC, "ClusterRole")],
+    [*_SETTINGS, ("", "ServiceAccount"), (_RBAC, "RoleBinding"), (_RBAC, "ClusterRoleBinding")],
+    None,
+)
+_DELETE_RANKS = _ranks(
+    [CRD, API_SERVICE], None, _WEBHOOKS, [("", "Service"), *_SETTINGS], [NAMESPACE], _CLASSES
+)
+
+T = TypeVar("T")
+
+
+def grouped(things: Iterable[T], key: Callable[[T], int]) -> list[list[T]]:
+    groups: dict[int, list[T]] = {}
+    for each in things:
+        groups.setdefault(key(each), []).append(each)
+    return [groups[name] for name in sorted(groups)]
+
+
+def apply_rank(item: Item) -> int:
+    return _APPLY_RANKS.get(item.id.type, 0)
+
+
+def delete_rank(item: Item) -> int:
+    return _DELETE_RANKS.get(item.id.type, 0)
+
+
+class Stages:
+    """Within a wave: ordinary objects, then APIServices, then instances of managed types."""
+
+    ORDINARY, API_SERVICES, INSTANCES = range(3)
+
+    def __init__(self, items: Iterable[Item], additional: Sequence[TypePattern]) -> None:
+        self._makers = [each for each in items if each.managed_types]
+        self._additional = additional
+
+    def of(self, item: Item) -> int:
+        if item.id.type == API_SERVICE:
+            return self.API_SERVICES
+        managed = any(each.manages(item) for each in self._makers) or any(
+            each.matches(*item.id.type) for each in self._additional
+        )
+        return self.INSTANCES if managed and item.id.type not in (CRD, NAMESPACE) else self.ORDINARY

@@ -1,0 +1,70 @@
+"""Finding the instances that would be lost with a Component's CRDs and APIs."""
+
+from collections.abc import Collection, Sequence
+
+from holdfast_common import KubeError
+from holdfast_common.kube.client import Selection
+from holdfast_common.kube.errors import NotServed
+from holdfast_common.kube.objects import Json, Resource, key_of
+from holdfast_component_reconciler.apply.inventory import CRD, Id, Item, owner_label
+from holdfast_component_reconciler.apply.site import Site
+from holdfast_component_reconciler.cluster.kinds import is_established
+from holdfast_component_reconciler.errors import ComponentError, some_of
+from holdfast_component_reconciler.spec import TypePattern
+
+_ENOUGH = 100
+
+
+async def users_of(site: Site, item: Item, live: Json, own: Collection[Id]) -> str:
+    """What keeps this CRD or APIService in use, in words; empty if nothing does."""
+    try:
+        if item.id.type != CRD:
+            found = await site.target.kinds.in_groups(
+                lambda group: group == live["spec"].get("group")
+            )
+            resources = found if live["spec"].get("service") else []
+        elif is_established(live):
+            resources = [_resource_of(live)]
+        else:
+            resources = []
+        return await _describe(site, resources, own)
+    except (KubeError, ComponentError) as error:
+        return f"its instances cannot be counted: {error}"
+
+
+async def users_of_types(site: Site, patterns: Sequence[TypePattern], own: Collection[Id]) -> str:
+    if not patterns:
+        return ""
+    try:
+        found = await site.target.kinds.in_groups(
+            lambda g: any(e.matches_group(g) for e in patterns)
+        )
+        resources = [r for r in found if any(each.matches(r.group, r.kind) for each in patterns)]
+        return await _describe(site, resources, own)
+    except (KubeError, ComponentError) as error:
+        return f"their instances cannot be counted: {error}"
+
+
+def _resource_of(crd: Json) -> Resource:
+    spec = crd["spec"]
+    version = next((each["name"] for each in spec["versions"] if each["served"]), None)
+    if version is None:
+        raise NotServed(404, "it serves no version")
+    names, namespaced = spec["names"], spec["scope"] == "Namespaced"
+    return Resource(
+        f"{spec['group']}/{version}", names["plural"], names["kind"], namespaced, verbs=("list",)
+    )
+
+
+async def _describe(site: Site, resources: Sequence[Resource], own: Collection[Id]) -> str:
+    """An instance is ours only by inventory and label both, since labels get copied."""
+    foreign = []
+    for resource in resources:
+        if "list" in resource.verbs:
+            async for obj in site.client.items(resource, Selection(metadata_only=True)):
+                id_ = Id(resource.group, resource.kind, *key_of(obj))
+                if id_ not in own or owner_label(obj) != site.owner.label:
+                    foreign.append(id_)
+                if len(foreign) == _ENOUGH:
+                    return f"in use by {some_of(foreign)} at least"
+    return f"in use by {some_of(foreign)}" if foreign else ""

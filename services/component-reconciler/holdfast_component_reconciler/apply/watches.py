@@ -1,0 +1,206 @@
+"""Watching dependents, as metadata and by owner label, so that nothing has to be polled.
+
+A watch only says whether an object is still as it was last read. All else is read live.
+"""
+
+import asyncio
+import contextvars
+import functools
+import sys
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from holdfast_common import ApiError, Key, KubeError
+from holdfast_common.kube.client import Client, Selection
+from holdfast_common.kube.errors import NotServed
+from holdfast_common.kube.informer import Informer
+from holdfast_common.kube.objects import Entry, Resource
+from holdfast_component_reconciler.apply.fights import Fight
+from holdfast_component_reconciler.apply.inventory import Id, owner_label
+from holdfast_component_reconciler.apply.readiness import Verdict
+from holdfast_component_reconciler.cluster.targets import Target
+from holdfast_component_reconciler.names import OWNER_ID
+
+_REFUSAL_LIFE = 300.0
+
+
+class _Scope(NamedTuple):
+    cluster: str
+    user: str
+    resource: Resource
+    namespace: str
+
+
+@dataclass(eq=False)
+class _Watch:
+    scope: _Scope
+    informer: Informer[str]
+    task: asyncio.Task[None]
+    trackers: set["Tracker"] = field(default_factory=set)
+
+
+class Seen(NamedTuple):
+    #: None if the object was not there.
+    resource_version: str | None
+    #: Set if there was nothing to do: the digest for which that held, and the verdict.
+    settled: tuple[str, Verdict] | None = None
+
+
+class Tracker:
+    """What is remembered about one Component's dependents from pass to pass."""
+
+    def __init__(self, key: Key, label: str, wake: Callable[[Key], None]) -> None:
+        self.key = key
+        self.label = label
+        self.seen: dict[Id, Seen] = {}
+        self.fights: dict[Id, Fight] = {}
+        self.watches: dict[Id, _Watch] = {}
+        self._wake = wake
+        #: During a pass, the objects for which events came.
+        self._touched: set[Id] | None = None
+
+    def settled(self, id_: Id, digest: str) -> Verdict | None:
+        """The last verdict, if a healthy watch shows that nothing has changed since."""
+        seen, watch = self.seen.get(id_), self.watches.get(id_)
+        if not seen or not seen.settled or seen.settled[0] != digest or not watch:
+            return None
+        healthy = watch.informer.synced.is_set() and not watch.informer.failure
+        return seen.settled[1] if healthy and not self._outdated(id_) else None
+
+    def begin_pass(self) -> None:
+        self._touched = set()
+
+    def end_pass(self) -> None:
+        touched, self._touched = self._touched or (), None
+        for id_ in touched:
+            self.notice(id_)
+
+    def notice(self, id_: Id) -> None:
+        """Our own writes come back as events too, and are no reason for a pass."""
+        if self._touched is not None:
+            self._touched.add(id_)
+        elif id_ in self.seen and id_ in self.watches and self._outdated(id_):
+            self._wake(self.key)
+
+    def _outdated(self, id_: Id) -> bool:
+        entry = self.watches[id_].informer.cache.get(id_.key)
+        return (entry and entry.resource_version) != self.seen[id_].resource_version
+
+
+class Watches:
+    def __init__(
+        self, own: Client, wake: Callable[[Key], None], *, timeout: float, share: bool
+    ) -> None:
+        """With `share`, one watch under our own identity is tried for all who impersonate."""
+        self._own = own
+        self._wake = wake
+        self._timeout = timeout
+        self._share = share
+        self._watches: dict[_Scope, _Watch] = {}
+        self._refused_until: dict[_Scope, float] = {}
+        self._trackers: dict[str, Tracker] = {}
+        self._crash: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    async def run(self) -> None:
+        try:
+            await self._crash
+        finally:
+            for watch in list(self._watches.values()):
+                self._stop(watch)
+
+    def tracker(self, key: Key, label: str) -> Tracker:
+        if label not in self._trackers:
+            self._trackers[label] = Tracker(key, label, self._wake)
+        return self._trackers[label]
+
+    def follow(self, tracker: Tracker, target: Target, resource: Resource, id_: Id) -> bool:
+        """False if no watch is allowed, so that the object has to be polled."""
+        client, now = target.client, time.monotonic()
+        choices = [(client, id_.namespace)]
+        if not client.impersonated or self._share:
+            choices.insert(0, (client if target.cluster else self._own, ""))
+        for client, namespace in choices:
+            scope = _Scope(target.cluster, client.impersonated, resource, namespace)
+            if self._refused_until.get(scope, 0) <= now:
+                watch = self._watches.get(scope) or self._start(scope, client)
+                self._assign(tracker, id_, watch)
+                return True
+        self._assign(tracker, id_, None)
+        return False
+
+    def keep_only(self, tracker: Tracker, ids: Collection[Id]) -> None:
+        for id_ in [each for each in tracker.watches if each not in ids]:
+            self._assign(tracker, id_, None)
+        for memory in (tracker.seen, tracker.fights):
+            for id_ in [each for each in memory if each not in ids]:
+                del memory[id_]
+
+    def forget(self, tracker: Tracker) -> None:
+        self.keep_only(tracker, ())
+        self._trackers.pop(tracker.label, None)
+
+    def _assign(self, tracker: Tracker, id_: Id, watch: _Watch | None) -> None:
+        old = tracker.watches.get(id_)
+        if old is watch:
+            return
+        if watch:
+            tracker.watches[id_] = watch
+            watch.trackers.add(tracker)
+        else:
+            del tracker.watches[id_]
+        if old and old not in tracker.watches.values():
+            old.trackers.discard(tracker)
+            if not old.trackers:
+                self._stop(old)
+
+    def _start(self, scope: _Scope, client: Client) -> _Watch:
+        selection = Selection(scope.namespace or None, OWNER_ID, metadata_only=True)
+        informer = Informer(
+            client,
+            scope.resource,
+            lambda obj: sys.intern(owner_label(obj)),
+            selection,
+            watch_timeout=self._timeout,
+            best_effort=True,
+            monitored=False,
+        )
+        # In a new context, or its logs would name the reconcile that happened to start it.
+        task = asyncio.create_task(informer.run(), context=contextvars.Context())
+        watch = self._watches[scope] = _Watch(scope, informer, task)
+        self._refused_until.pop(scope, None)
+        task.add_done_callback(self._ended)
+        informer.on_change.append(functools.partial(self._changed, scope.resource))
+        informer.on_sync.append(functools.partial(self._synced, watch))
+        informer.on_failure.append(functools.partial(self._failed, watch))
+        return watch
+
+    def _stop(self, watch: _Watch) -> None:
+        if self._watches.get(watch.scope) is watch:
+            del self._watches[watch.scope]
+        watch.task.cancel()
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and not self._crash.done():
+            self._crash.set_exception(task.exception() or RuntimeError("a watch ended"))
+
+    def _changed(self, resource: Resource, *entries: Entry[str] | None) -> None:
+        for entry in filter(None, entries):
+            if tracker := self._trackers.get(entry.fields):
+                tracker.notice(Id(resource.group, resource.kind, *entry.key))
+
+    def _synced(self, watch: _Watch) -> None:
+        for tracker in watch.trackers:
+            for id_ in [id_ for id_, each in tracker.watches.items() if each is watch]:
+                tracker.notice(id_)
+
+    def _failed(self, watch: _Watch, error: KubeError) -> None:
+        if error.transient or not isinstance(error, ApiError):
+            return
+        # Forbidden, or a kind that cannot be watched or has gone: the next pass picks anew.
+        pause = 1.0 if isinstance(error, NotServed) else _REFUSAL_LIFE
+        self._refused_until[watch.scope] = time.monotonic() + pause
+        self._stop(watch)
+        for tracker in watch.trackers:
+            self._wake(tracker.key)

@@ -1,0 +1,1 @@
+"""The clusters that Components deploy to, and the identities that they use there."""

@@ -1,0 +1,161 @@
+"""As whom, and in which cluster, a Component's requests are made."""
+
+import asyncio
+import base64
+import contextlib
+import dataclasses
+import hashlib
+import json
+import re
+import shutil
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from holdfast_common import Key
+from holdfast_common.config.fields import DNS_NAME
+from holdfast_common.kube.client import Client
+from holdfast_common.kube.credentials import KubeconfigCredentials
+from holdfast_common.kube.errors import CredentialsError
+from holdfast_common.kube.kubeconfig import Context, read_context
+from holdfast_common.kube.metrics import KubeMetrics
+from holdfast_common.kube.objects import NAMESPACES, Json
+from holdfast_common.kube.transport import Transport
+from holdfast_component_reconciler.cluster.kinds import Kinds
+from holdfast_component_reconciler.config import ComponentReconcilerConfiguration, KubeConfigs
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.sources import addresses
+from holdfast_component_reconciler.spec import Component
+from holdfast_component_reconciler.workspace import Workspace
+
+_PROGRAM_FIELDS = ("exec", "auth-provider")
+_FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+
+
+@dataclass(frozen=True)
+class Target:
+    #: Empty for the cluster that we run in, else the digest of the kubeconfig.
+    cluster: str
+    client: Client
+    kinds: Kinds
+
+
+@dataclass
+class _Remote:
+    target: Target
+    folder: Path
+    users: set[Key] = field(default_factory=set)
+
+
+class Targets:
+    def __init__(
+        self, client: Client, config: ComponentReconcilerConfiguration, workspace: Workspace
+    ) -> None:
+        #: Our own identity in our own cluster.
+        self.own = Target("", client, Kinds(client))
+        self._config = config
+        self._workspace = workspace
+        self._remotes: dict[str, _Remote] = {}
+
+    def local(self, component: Component) -> Target:
+        account = component.spec.service_account_name or self._config.default_service_account
+        if not account:
+            return self.own
+        if not re.fullmatch(DNS_NAME, account):
+            raise ComponentError(f"spec.serviceAccountName: {account!r} is not an account's name")
+        user = f"system:serviceaccount:{component.key.namespace}:{account}"
+        return dataclasses.replace(self.own, client=self.own.client.impersonating(user))
+
+    async def remote(self, kubeconfig: bytes, user: Key) -> Target:
+        """Its connections stay open until `release` has been told that nobody needs them."""
+        digest = hashlib.sha256(kubeconfig).hexdigest()
+        if digest not in self._remotes:
+            fresh = await self._connect(kubeconfig, digest)
+            if self._remotes.setdefault(digest, fresh) is not fresh:
+                await _close(fresh)
+        self._remotes[digest].users.add(user)
+        return self._remotes[digest].target
+
+    async def release(self, user: Key, *, keep: Collection[str] = ()) -> None:
+        for digest, remote in list(self._remotes.items()):
+            if digest not in keep and user in remote.users:
+                remote.users.remove(user)
+                if not remote.users:
+                    await _close(self._remotes.pop(digest))
+
+    async def close(self) -> None:
+        while self._remotes:
+            await _close(self._remotes.popitem()[1])
+
+    async def _connect(self, kubeconfig: bytes, digest: str) -> _Remote:
+        folder = self._workspace.new_folder()
+        file = folder / "kubeconfig"
+        with contextlib.ExitStack() as undo:
+            undo.callback(shutil.rmtree, folder)
+            try:
+                file.write_bytes(kubeconfig)
+                context = read_context([file], None)
+                refuse_unsafe(context, self._config.kube_configs)
+                await self._refuse_link_local(context)
+                file.write_text(json.dumps(_with_files_in(folder, context)))
+                credentials = KubeconfigCredentials([file], None)
+                await credentials.current()
+            except (CredentialsError, ValueError, TypeError) as error:
+                why = str(error).removeprefix(str(file)).lstrip(": ")
+                raise ComponentError(f"the kubeconfig is not usable: {why}") from None
+            undo.pop_all()
+        # Its metrics are not exported: their `host` label would be the users' to choose.
+        transport = Transport(credentials, "holdfast-component-reconciler", KubeMetrics())
+        client = dataclasses.replace(self.own.client, transport=transport)
+        return _Remote(Target(digest, client, Kinds(client)), folder)
+
+    async def _refuse_link_local(self, context: Context) -> None:
+        if self._config.artifacts.allow_link_local:
+            return
+        for url in filter(None, map(context.cluster.get, ("server", "proxy-url"))):
+            host = urlsplit(str(url)).hostname
+            try:
+                found = await asyncio.get_running_loop().getaddrinfo(host, None)
+            except OSError as error:
+                raise CredentialsError(f"{host}: {error.strerror}") from None
+            if any(addresses.is_link_local(str(each[4][0])) for each in found):
+                raise CredentialsError(addresses.refusal(str(host)))
+
+
+def refuse_unsafe(context: Context, allowed: KubeConfigs) -> None:
+    """A kubeconfig can make its reader run any program, and send any file to any server."""
+    for names, permitted, setting in (
+        (_PROGRAM_FIELDS, allowed.allow_exec, "allowExec"),
+        (_FILE_FIELDS, allowed.allow_files, "allowFiles"),
+    ):
+        for name in names:
+            if not permitted and (name in context.user or name in context.cluster):
+                raise CredentialsError(f"{name} is refused; kubeConfigs.{setting} would permit it")
+
+
+def _with_files_in(folder: Path, context: Context) -> Json:
+    """Left inline, keys would be written to temporary files that outlive the connection."""
+    cluster, user = dict(context.cluster), dict(context.user)
+    for section in (cluster, user):
+        for name in _FILE_FIELDS:
+            if data := section.pop(f"{name}-data", None):
+                (folder / name).write_bytes(base64.b64decode(data))
+                section[name] = name
+    return {
+        "current-context": context.name,
+        "contexts": [{"name": context.name, "context": {"cluster": "only", "user": "only"}}],
+        "clusters": [{"name": "only", "cluster": cluster}],
+        "users": [{"name": "only", "user": user}],
+    }
+
+
+async def _close(remote: _Remote) -> None:
+    shutil.rmtree(remote.folder, ignore_errors=True)
+    await remote.target.client.transport.close()
+
+
+async def cluster_uid(client: Client) -> str:
+    """What tells our cluster's Components from another's, in an object's owner."""
+    system = await client.get(NAMESPACES, Key("", "kube-system"), metadata_only=True)
+    return str(system["metadata"]["uid"])

@@ -1,0 +1,46 @@
+"""component-reconciler's metrics."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
+_BUCKETS = (1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
+
+
+class Metrics:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        def counter(name: str, about: str, label: str, *values: str) -> Counter:
+            made = Counter(f"holdfast_{name}_total", about, [label], registry=registry)
+            for value in values:
+                made.labels(value)
+            return made
+
+        self.components = Gauge(
+            "holdfast_components", "Deployed Components.", ["state"], registry=registry
+        )
+        self.timed_out = Gauge(
+            "holdfast_components_timed_out", "Those with the reason Timeout.", registry=registry
+        )
+        self.time_to_ready = Histogram(
+            "holdfast_component_time_to_ready_seconds",
+            "From the start of a countdown to Ready.",
+            buckets=_BUCKETS,
+            registry=registry,
+        )
+        self.changes = counter(
+            "dependent_changes",
+            "Writes to dependents.",
+            "reason",
+            "Created",
+            "Updated",
+            "Deleted",
+            "DriftCorrected",
+        )
+        self.renders = counter("renders", "Renders that succeeded.", "result", "rendered", "cached")
+        self.programs = counter(
+            "program_runs", "Programs started.", "program", "helm", "kustomize", "sops"
+        )
+        self.notifications = counter(
+            "notifications", "Events for Flux.", "result", "sent", "failed", "dropped"
+        )
+        self.cached_bytes = Gauge(
+            "holdfast_artifact_cache_bytes", "Artifacts on the disk.", registry=registry
+        )

@@ -1,0 +1,23 @@
+"""The names that SAP component-operator fixed, and Holdfast's own annotations."""
+
+#: The finalizer, the field manager, upstream's Lease, and the prefix of its annotations.
+OPERATOR = "component-operator.cs.sap.com"
+GROUP = "core.cs.sap.com"
+API_VERSION = f"{GROUP}/v1alpha1"
+
+OWNER_ID = f"{OPERATOR}/owner-id"
+DIGEST = f"{OPERATOR}/digest"
+DISABLE_EVENTS = f"{OPERATOR}/disable-events"
+DISABLE_SUBSTITUTION = f"{OPERATOR}/disableSubstitution"
+
+# On a Component.
+ALLOW_EMPTY = "holdfast.dev/allow-empty"
+PRUNE_LIMIT = "holdfast.dev/prune-limit"
+CONFIRM_PRUNE = "holdfast.dev/confirm-prune"
+REQUESTED_AT = "reconcile.fluxcd.io/requestedAt"
+
+# On a dependent.
+PAUSED = "holdfast.dev/paused"
+IGNORE_FIELDS = "holdfast.dev/ignore-fields"
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

@@ -1,0 +1,75 @@
+"""A set of files by their paths in the artifact. Unchanged ones stay on the disk."""
+
+import mmap
+import os
+import posixpath
+from pathlib import Path
+
+from holdfast_component_reconciler.errors import ComponentError
+
+Content = Path | bytes
+Files = dict[str, Content]
+
+
+def inside(base: str, relative: str) -> str | None:
+    """`relative` as a path from the artifact's root, which is ''. None if it leaves the root."""
+    path = posixpath.normpath(posixpath.join(base, relative))
+    if path.split("/")[0] in ("", "..") or "\0" in path:
+        return None
+    return "" if path == "." else path
+
+
+def is_under(path: str, folder: str) -> bool:
+    return not folder or path == folder or path.startswith(f"{folder}/")
+
+
+def relative_to(path: str, folder: str) -> str:
+    return path.removeprefix(f"{folder}/") if folder else path
+
+
+def list_files(root: Path, folder: str) -> Files:
+    """Everything at or below `folder`, in order of name."""
+    found: Files = {folder: root / folder} if (root / folder).is_file() else {}
+    for parent, folders, names in os.walk(root / folder):
+        folders[:] = [each for each in folders if each != ".git"]  # only in a local --source
+        for path in (Path(parent, name) for name in names):
+            if not path.is_symlink() or path.resolve().is_relative_to(root.resolve()):
+                found[path.relative_to(root).as_posix()] = path
+    return dict(sorted(found.items()))
+
+
+def read(content: Content) -> bytes:
+    return content if isinstance(content, bytes) else content.read_bytes()
+
+
+def size_of(content: Content) -> int:
+    return len(content) if isinstance(content, bytes) else content.stat().st_size
+
+
+def contains(content: Content, *needles: bytes) -> bool:
+    """Whether any needle is there, without holding a large file in memory."""
+    if isinstance(content, bytes) or size_of(content) < 1 << 20:
+        whole = read(content)
+        return any(each in whole for each in needles)
+    with content.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as view:
+        return any(view.find(each) >= 0 for each in needles)
+
+
+def write_files(files: Files, folder: Path) -> None:
+    for name, content in files.items():
+        path = folder / name
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)  # it may be a link into the shared cache
+            if isinstance(content, bytes) or not _link(content, path):
+                path.write_bytes(read(content))
+        except OSError as error:
+            raise ComponentError(f"{name}: {error.strerror}") from None
+
+
+def _link(source: Path, path: Path) -> bool:
+    try:
+        os.link(source.resolve(), path)
+    except OSError:
+        return False
+    return True

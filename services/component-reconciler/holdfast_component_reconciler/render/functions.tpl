@@ -1,0 +1,88 @@
+{{/* Each helper gets a list: the name of the function that was called, then its arguments. */}}
+
+{{/* If no template holds the answer yet, helm's error carries the question to Holdfast. */}}
+{{- define "holdfast.ask" -}}
+  {{- include (toJson . | b64enc | printf "holdfast.answer:%s") nil -}}
+{{- end -}}
+
+{{- define "holdfast.tpl" -}}
+  {{- $text := index . 1 -}}
+  {{- if regexMatch (include "holdfast.needsRewriting" nil) $text -}}
+    {{- $text = list "tpl" $text | include "holdfast.ask" | b64dec -}}
+  {{- end -}}
+  {{- tpl $text (index . 2) -}}
+{{- end -}}
+
+{{- define "holdfast.parsable" -}}
+  {{- $function := first . -}}
+  {{- $text := index . 1 -}}
+  {{- $error := "" -}}
+  {{- if contains "Json" $function -}}
+    {{- $kind := kindOf (mustFromJson $text) -}}
+    {{- if not (has $kind (list "invalid" (ternary "slice" "map" (hasSuffix "Array" $function)))) -}}
+      {{- $error = printf "the JSON is a %s" $kind -}}
+    {{- end -}}
+  {{- else if hasSuffix "Array" $function -}}
+    {{- $error = fromYamlArray $text | first -}}
+    {{- if not (regexMatch "^error (converting|unmarshaling) " (toString $error)) }}{{ $error = "" }}{{ end -}}
+  {{- else -}}
+    {{- $error = get (fromYaml $text) "Error" -}}
+  {{- end -}}
+  {{- if and $error (kindIs "string" $error) (not (contains (toString $error) $text)) -}}
+    {{- fail (printf "%s: %s" $function $error) -}}
+  {{- end -}}
+  {{- $text -}}
+{{- end -}}
+
+{{- define "holdfast.compute" -}}
+  {{- $function := first . -}}
+  {{- if eq $function "parseIPv4Address" -}}
+    {{- $result := 0 -}}
+    {{- $address := toString (index . 1) -}}
+    {{- if not (regexMatch `^((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)\.){4}$` (print $address ".")) -}}
+      {{- fail (printf "parseIPv4Address: %q is no IPv4 address" $address) -}}
+    {{- end -}}
+    {{- range splitList "." $address }}{{ $result = add (mul $result 256) (atoi .) }}{{ end -}}
+    {{- $result -}}
+  {{- else -}}
+    {{- $numbers := list -}}
+    {{- range rest . -}}
+      {{- if or (lt (int64 .) 0) (and (eq (int64 .) 0) (ne (toString .) "0")) -}}
+        {{- fail (printf "%s takes whole numbers from 0 to 2^63 - 1" $function) -}}
+      {{- end -}}
+      {{- $numbers = append $numbers (int64 .) -}}
+    {{- end -}}
+    {{- include (printf "holdfast.%s" (regexFind "Shift|format" $function | default "logic")) (list $function $numbers) -}}
+  {{- end -}}
+{{- end -}}
+
+{{- define "holdfast.format" -}}
+  {{- $n := index . 1 0 -}}
+  {{- if gt $n 4294967295 }}{{ fail "formatIPv4Address takes a 32-bit number" }}{{ end -}}
+  {{- div $n 16777216 }}.{{ mod (div $n 65536) 256 }}.{{ mod (div $n 256) 256 }}.{{ mod $n 256 -}}
+{{- end -}}
+
+{{- define "holdfast.Shift" -}}
+  {{- $left := hasSuffix "Left" (first .) -}}
+  {{- $result := index . 1 1 -}}
+  {{- range until (int (min 64 (index . 1 0))) -}}
+    {{- $result = ternary (mul $result 2) (div $result 2) $left -}}
+    {{- if lt $result 0 }}{{ fail "bitwiseShiftLeft: the result is past 2^63 - 1" }}{{ end -}}
+  {{- end -}}
+  {{- $result -}}
+{{- end -}}
+
+{{- define "holdfast.logic" -}}
+  {{- $function := first . -}}
+  {{- $numbers := last . -}}
+  {{- $result := 0 -}}
+  {{- $bit := 1 -}}
+  {{- range until 63 -}}
+    {{- $ones := 0 -}}
+    {{- range $numbers }}{{ $ones = add $ones (mod (div . $bit) 2) }}{{ end -}}
+    {{- $isSet := dict "bitwiseAnd" (eq $ones (len $numbers)) "bitwiseOr" (gt $ones 0) "bitwiseXor" (eq (mod $ones 2) 1) -}}
+    {{- if get $isSet $function }}{{ $result = add $result $bit }}{{ end -}}
+    {{- $bit = mul $bit 2 -}}
+  {{- end -}}
+  {{- $result -}}
+{{- end -}}

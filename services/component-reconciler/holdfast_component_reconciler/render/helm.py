@@ -1,0 +1,142 @@
+"""Rendering a chart with the real `helm template`."""
+
+import json
+import posixpath
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.config import Artifacts
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.names import OPERATOR
+from holdfast_component_reconciler.render import files, hooks
+from holdfast_component_reconciler.render.documents import Rendered, read_objects, text_of
+from holdfast_component_reconciler.render.engine import Answer, Call, Engine
+from holdfast_component_reconciler.render.files import Files
+from holdfast_component_reconciler.render.literals import go_string
+from holdfast_component_reconciler.render.programs import Runner
+from holdfast_component_reconciler.render.rewriting import Dialect, rewrite
+from holdfast_component_reconciler.sources import archive
+from holdfast_component_reconciler.workspace import in_thread
+
+_SUBCHARTS = r"(?:charts/[^/]+/)*"
+_PACKED = re.compile(rf"({_SUBCHARTS}charts/[^/_.][^/]*)\.tgz")
+_TEMPLATE = re.compile(rf"{_SUBCHARTS}templates/.+")
+_SETTINGS = re.compile(rf"{_SUBCHARTS}((Chart|values)\.yaml|crds/.+\.(ya?ml|json))")
+_HELM_TAKES = re.compile(r"[a-z0-9]([-a-z0-9]{0,51}[a-z0-9])?")
+_DEEPEST_PACKING = 8
+# helm runs the most deeply nested template first, and all share one .Release.
+_FIRST_TEMPLATE = "templates/" + "z/" * 40 + "holdfast.yaml"
+
+
+@dataclass(frozen=True)
+class Release:
+    name: str
+    namespace: str
+    revision: int
+
+
+def unpack_subcharts(chart: Files, scratch: Path, limits: Artifacts) -> Files:
+    """So that their templates can be rewritten, and their size is bounded."""
+    budget, chart = archive.Budget(limits), dict(chart)
+    for depth in range(_DEEPEST_PACKING):
+        packed = [match for match in map(_PACKED.fullmatch, chart) if match]
+        if not packed:
+            return chart
+        for at, match in enumerate(packed):
+            folder = scratch / f"subchart-{depth}-{at}"
+            files.write_files({"packed": chart.pop(match[0])}, folder)
+            (folder / "files").mkdir()
+            try:
+                archive.unpack(folder / "packed", folder / "files", budget)
+            except ComponentError as error:
+                raise ComponentError(f"{match[0]}: {error}") from None
+            for name, content in files.list_files(folder / "files", "").items():
+                if "/" in name:
+                    chart[f"{match[1]}/{name.partition('/')[2]}"] = content
+    raise ComponentError(f"subcharts are packed more than {_DEEPEST_PACKING} deep")
+
+
+async def render_chart(
+    chart: Files,
+    folder: str,
+    values: Json,
+    release: Release,
+    runner: Runner,
+    answer: Answer,
+    foreseen: list[Call],
+) -> list[Rendered]:
+    """`chart` has paths relative to the chart, which lies at `folder` in the artifact."""
+
+    def file_of(name: str) -> str | None:
+        path = name.partition("/")[2]
+        return (
+            None
+            if "/_holdfast" in name or path == _FIRST_TEMPLATE
+            else posixpath.join(folder, path)
+        )
+
+    chart, words = await in_thread(_prepare, chart, folder, release)
+    values_text = json.dumps(values, ensure_ascii=False)
+    await in_thread(files.write_files, {"values.json": values_text.encode()}, runner.folder)
+    arguments = [
+        f"--namespace={release.namespace}",
+        f"--values={runner.folder / 'values.json'}",
+        "--include-crds",
+        "--skip-schema-validation",  # as upstream; a schema's $ref could also name any file or URL
+        *(["--is-upgrade"] if release.revision > 1 else []),
+        *await _capabilities(f"{words} {values_text}", answer),
+        release.name if _HELM_TAKES.fullmatch(release.name) else "release",  # see _FIRST_TEMPLATE
+    ]
+    engine = Engine(runner, Dialect(chart=True), answer, file_of)
+    await engine.foresee(foreseen)
+    output = await engine.run(chart, "chart", arguments)
+
+    def objects() -> list[Rendered]:
+        found, parts = [], re.split(r"(?m)^---\n# Source: (.*)\n", output)
+        for source, text in zip(parts[1::2], parts[2::2], strict=True):
+            name = f"the output of {posixpath.join(folder, source.partition('/')[2])}"
+            found += [
+                hooks.translate(e, install=release.revision <= 1) for e in read_objects(text, name)
+            ]
+        return [each for each in found if each]
+
+    return await in_thread(objects)
+
+
+def _prepare(chart: Files, folder: str, release: Release) -> tuple[Files, str]:
+    """The chart as helm gets it, and all the text in it that may ask about the cluster."""
+    prepared, words = dict(chart), []
+    for path, content in chart.items():
+        if _TEMPLATE.fullmatch(path) or _SETTINGS.fullmatch(path):
+            if posixpath.basename(path).startswith("."):  # such as .DS_Store
+                del prepared[path]
+                continue
+            text = text_of(files.read(content), posixpath.join(folder, path))
+            if _TEMPLATE.fullmatch(path):
+                text = rewrite(text, Dialect(chart=True)).text
+            prepared[path] = text.encode()
+            words += [] if "crds/" in path else [text]
+        elif files.contains(content, b".Capabilities"):  # a file for `tpl`
+            words.append(files.read(content).decode(errors="replace"))
+    facts = {
+        "Name": go_string(release.name),
+        "Service": go_string(OPERATOR),
+        "Revision": release.revision,
+    }
+    setters = (f'{{{{ $_ := set .Release "{name}" {value} }}}}' for name, value in facts.items())
+    prepared[_FIRST_TEMPLATE] = "".join(setters).encode()
+    return prepared, " ".join(words)
+
+
+async def _capabilities(words: str, answer: Answer) -> list[str]:
+    if "Capabilities" not in words and "kubeVersion" not in words:
+        return []
+    known = await answer(["capabilities"])
+    if not isinstance(known, dict):  # a preview without a cluster
+        return []
+    for api_version in known["failed"]:
+        if api_version.partition("/")[0] in words:
+            raise ComponentError(f"the chart may ask for {api_version}, whose discovery fails")
+    return [f"--kube-version={known['version']}", *(f"--api-versions={e}" for e in known["apis"])]

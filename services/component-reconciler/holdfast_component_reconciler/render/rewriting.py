@@ -1,0 +1,131 @@
+"""Rewriting Go templates so that helm can run upstream's extra functions. Lines keep their numbers.
+
+helm cannot be given new functions. So each call becomes a pipeline through a helper in
+functions.tpl, which either does the work or asks this process: see engine.py.
+"""
+
+import json
+import re
+from dataclasses import dataclass, field
+
+LOOKUPS = (
+    *("lookup", "mustLookup", "lookupList", "localLookup", "mustLocalLookup", "localLookupList"),
+    *("lookupWithKubeConfig", "mustLookupWithKubeConfig", "lookupListWithKubeConfig"),
+)
+WITHOUT_ARGUMENTS = (
+    *("name", "namespace", "component", "componentDigest", "componentRevision"),
+    *("kubernetesVersion", "apiResources"),
+)
+#: helm has this one, but answers every name with nothing.
+REFUSED = ("getHostByName",)
+_ARITHMETIC = (
+    *("bitwiseShiftLeft", "bitwiseShiftRight", "bitwiseAnd", "bitwiseOr", "bitwiseXor"),
+    "parseIPv4Address",
+)
+_PARSERS = ("fromYaml", "fromYamlArray", "fromJson", "fromJsonArray")
+
+# TOML, because helm's other parsers would turn every integer into a float.
+_ASK = 'include "holdfast.ask" | b64dec | fromToml | values | first'
+_EVERYWHERE = {
+    **dict.fromkeys((*LOOKUPS, *REFUSED), _ASK),
+    **dict.fromkeys(_ARITHMETIC, 'include "holdfast.compute" | int64'),
+    **{
+        f"mustF{name[1:]}": f'include "holdfast.parsable" | {name}'
+        for name in _PARSERS
+        if name != "fromJson"
+    },
+    "formatIPv4Address": 'include "holdfast.compute"',
+    "tpl": 'include "holdfast.tpl"',
+}
+_OUTSIDE_CHARTS = {
+    **_EVERYWHERE,
+    **dict.fromkeys((*WITHOUT_ARGUMENTS, "existsFile", "listFiles"), _ASK),
+    # helm's own return their error as data.
+    **{name: f'include "holdfast.parsable" | {name}' for name in _PARSERS},
+    "readFile": 'include "holdfast.ask" | b64dec',
+}
+_TOKEN = r"""
+    "(?:[^"\\\n]|\\.)*" | `[^`]*` | '(?:[^'\\\n]|\\.)*' | /\*.*?\*/ | [.$]?\w+ | \s+ | .
+"""
+
+
+@dataclass(frozen=True)
+class Dialect:
+    chart: bool = False
+    left: str = "{{"
+    right: str = "}}"
+
+    @property
+    def pipelines(self) -> dict[str, str]:
+        return _EVERYWHERE if self.chart else _OUTSIDE_CHARTS
+
+    @property
+    def needs_rewriting(self) -> str:
+        """A regular expression that Go understands too, for text that `rewrite` may change."""
+        if (self.left, self.right) != ("{{", "}}"):
+            return r"\{|" + "".join(f"\\x{{{ord(each):x}}}" for each in self.left)
+        return rf"(?s)\{{\{{(.*[^.$\w])?({'|'.join(self.pipelines)})\b"
+
+
+@dataclass
+class Rewritten:
+    text: str
+    #: The calls whose arguments are all literal, so that they can be answered beforehand.
+    calls: list[list[str]] = field(default_factory=list)
+
+
+def rewrite(template: str, dialect: Dialect) -> Rewritten:
+    result, parts, at = Rewritten(""), [], 0
+    usual = (dialect.left, dialect.right) == ("{{", "}}")
+    token = re.compile(
+        rf"(?P<end>(?:\s-)?{re.escape(dialect.right)})|\s(?=\s*\s-)|{_TOKEN}", re.X | re.S
+    )
+    while True:
+        start = template.find(dialect.left, at)
+        text = template[at:] if start < 0 else template[at:start]
+        parts.append(text if usual else text.replace("{", '{{"{"}}'))
+        if start < 0:
+            break
+        tokens, end, at = [], "", start + len(dialect.left)
+        while not end and (found := token.match(template, at)):
+            at = found.end()
+            if found["end"]:
+                end = found["end"].removesuffix(dialect.right) + "}}"
+            else:
+                tokens.append(found[0])
+        parts += "{{", _rewrite_action(tokens, dialect, result.calls), end
+    result.text = "".join(parts)
+    return result
+
+
+def _rewrite_action(tokens: list[str], dialect: Dialect, calls: list[list[str]]) -> str:
+    parts = []
+    #: For each open parenthesis, what has to follow the command that is being read.
+    owed = [""]
+    for at, token in enumerate(tokens):
+        if token in ("|", ")"):
+            parts.append(owed[-1])
+            owed[-1] = ""
+        if token == "(":
+            owed.append("")
+        elif token == ")" and len(owed) > 1:
+            owed.pop()
+        if pipeline := dialect.pipelines.get(token):
+            calls += _literal_call(tokens[at:])
+            if token in WITHOUT_ARGUMENTS:
+                token = f'(list "{token}" | {pipeline})'
+            else:
+                token, owed[-1] = f'list "{token}"', f" | {pipeline}"
+        parts.append(token)
+    return "".join(parts) + owed[0]
+
+
+def _literal_call(tokens: list[str]) -> list[list[str]]:
+    if tokens[0] in WITHOUT_ARGUMENTS:
+        return [[tokens[0]]]
+    argument = "".join(tokens[2:3])
+    if tokens[0] in ("readFile", "existsFile", "listFiles") and re.fullmatch(
+        r'"[ !#-\[\]-~]*"', argument
+    ):
+        return [[tokens[0], json.loads(argument)]]
+    return []

@@ -1,0 +1,145 @@
+"""Decrypting files with the real sops, and with no keys but the Component's."""
+
+import base64
+import json
+import re
+from collections.abc import Mapping
+
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.redaction import Redactor
+from holdfast_component_reconciler.render import files
+from holdfast_component_reconciler.render.documents import read_documents, text_of
+from holdfast_component_reconciler.render.files import Content, Files
+from holdfast_component_reconciler.render.programs import ProgramFailed, Runner
+from holdfast_component_reconciler.workspace import in_thread
+
+_LARGEST = 5 << 20
+_MAC = r"ENC\[AES256_GCM,"
+_FORMATS = {
+    "dotenv": re.compile(rf"^sops_mac={_MAC}", re.M),
+    "ini": re.compile(rf"^\[sops\]\s.*^mac\s*=\s*{_MAC}", re.M | re.S),
+    "json": re.compile(rf'\A\s*\{{.*?"sops"\s*:.*"mac"\s*:\s*"{_MAC}', re.S),
+    "yaml": re.compile(rf"^sops:\s.*^\s+mac:\s+['\"]?{_MAC}", re.M | re.S),
+}
+_OWN_KEYS = ("age", "pgp")
+_FLAT_KEY_SERVICE = re.compile(
+    r"^\s*(sops_)?(?!(key_groups__list_\d+__map_)?(age|pgp)__list_)\S*__list_.*\n?", re.M
+)
+_ARMORED = re.compile(r"-----BEGIN PGP PRIVATE KEY BLOCK-----(.*?)-----END", re.S)
+
+
+class Decryptor:
+    def __init__(self, keys: Mapping[str, bytes], runner: Runner, redactor: Redactor) -> None:
+        self._keys = keys
+        self._runner = runner
+        self._redactor = redactor
+
+    async def decrypted(self, given: Files) -> Files:
+        encrypted = await in_thread(lambda: [(n, _prepared(n, c)) for n, c in given.items()])
+        plain = dict(given)
+        for name, found in encrypted:
+            if found:
+                plain[name] = await self._decrypt(name, *found)
+        return plain
+
+    async def _decrypt(self, name: str, form: str, text: str) -> bytes:
+        home = self._runner.folder / "sops"
+        await in_thread(files.write_files, {"input": text.encode(), **self._key_files()}, home)
+        variables = {
+            "SOPS_AGE_KEY_FILE": str(home / "age"),
+            "GNUPGHOME": str(home),
+            "SOPS_DISABLE_VERSION_CHECK": "true",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        arguments = [
+            "--config=/dev/null",
+            "decrypt",
+            f"--input-type={form}",
+            f"--output-type={form}",
+        ]
+        try:
+            plain = await self._runner.run("sops", [*arguments, "sops/input"], variables)
+        except ProgramFailed as error:
+            if "Failed to get the data key" in error.complaint:
+                why = "no .agekey or .asc entry of the decryption Secret opens it"
+            elif "MAC mismatch" in error.complaint:
+                why = "it was changed after it was encrypted"
+            else:
+                why = error.complaint.splitlines()[0]
+            raise ComponentError(f"{name}: sops cannot decrypt it: {why}") from None
+        for line in plain.decode(errors="replace").splitlines():
+            value = re.sub(r"""^[\s-]*("?[\w./-]+"?\s*(:\s|=))?\s*|,?\s*$""", "", line).strip("'\"")
+            if value not in text:
+                self._redactor.add(value)
+        return plain
+
+    def _key_files(self) -> Files:
+        def texts(suffix: str) -> list[str]:
+            return [text_of(key, name) for name, key in self._keys.items() if name.endswith(suffix)]
+
+        # sops reads an old-style key ring by itself, so no gpg and no agent is needed.
+        ring = b"".join(
+            _dearmor(block) for text in texts(".asc") for block in _ARMORED.findall(text)
+        )
+        ages = [line.strip() for text in texts(".agekey") for line in text.splitlines()]
+        return {"age": "\n".join(ages).encode(), "secring.gpg": ring}
+
+
+def _dearmor(block: str) -> bytes:
+    lines = (line.strip() for line in block.splitlines())
+    try:
+        return base64.b64decode("".join(e for e in lines if ":" not in e and not e.startswith("=")))
+    except ValueError:
+        raise ComponentError("an .asc entry of the decryption Secret is damaged") from None
+
+
+def _prepared(name: str, content: Content) -> tuple[str, str] | None:
+    """The format and text to give to sops; None if the file is not encrypted."""
+    if not files.contains(content, b"ENC[AES256_GCM,"):
+        return None
+    if files.size_of(content) > _LARGEST:
+        raise ComponentError(f"{name}: an encrypted file may have at most 5 MiB")
+    text = text_of(files.read(content), name).replace("\r\n", "\n")
+    form = next((form for form, pattern in _FORMATS.items() if pattern.search(text)), None)
+    if form is None:
+        return None
+    text = without_key_services(form, text, name)
+    if (
+        form == "json"
+        and not name.endswith(".json")
+        and json.loads(text).keys() == {"data", "sops"}
+    ):
+        return "binary", text
+    return form, text
+
+
+def without_key_services(form: str, text: str, name: str) -> str:
+    """Drop KMS and Vault entries. sops would call them, with this Pod's or node's identity."""
+    if form == "dotenv":
+        lines = text.splitlines(keepends=True)
+        return "".join(_FLAT_KEY_SERVICE.sub("", e) if e.startswith("sops_") else e for e in lines)
+    if form == "ini":
+        body, header, metadata = text.partition("[sops]")
+        return body + header + _FLAT_KEY_SERVICE.sub("", metadata)
+    documents = [each for each, _ in read_documents(text, name)]
+    if not all(isinstance(each, dict) for each in documents):
+        raise ComponentError(f"{name}: not a file that sops wrote")
+    metadata = json.dumps(_own_keys_only(documents[0].get("sops")))
+    if form == "json":
+        rest = json.loads(text) if len(documents) == 1 and text.rstrip().endswith("}") else {}
+        return json.dumps({**rest, "sops": json.loads(metadata)})
+    # The rest stays as it is, since comments and spelling count for the checksum.
+    cleaned = re.sub(r"(?m)^sops:.*\n(?:[ \t].*\n?|\n)*", lambda _: f"sops: {metadata}\n", text)
+    if any(each.get("sops") != json.loads(metadata) for each, _ in read_documents(cleaned, name)):
+        raise ComponentError(f"{name}: not a file that sops wrote")
+    return cleaned
+
+
+def _own_keys_only(metadata: object) -> object:
+    """Every list in sops's metadata is one of keys."""
+    if not isinstance(metadata, dict):
+        return None
+    kept = {k: v for k, v in metadata.items() if k in _OWN_KEYS or not isinstance(v, list | dict)}
+    if isinstance(groups := metadata.get("key_groups"), list):
+        kept["key_groups"] = [_own_keys_only(each) for each in groups]
+    return kept

@@ -1,0 +1,122 @@
+"""postBuild's ${VARIABLE} substitution. It works value by value, so no variable adds a field."""
+
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.names import DISABLE_SUBSTITUTION
+from holdfast_component_reconciler.render.documents import (
+    Rendered,
+    annotations_of,
+    objects_in,
+    plain_scalar,
+    read_documents,
+)
+
+_DEEPEST = 16
+_LONGEST = 4 << 20
+_START = re.compile(r"\$\{(#?)(\w+)(\^\^?|,,?|:[-=?+]?|[-=]|##?|%%?|/[/#%]?)?", re.ASCII)
+_NEEDS_QUOTES = re.compile(r"""\A[\s!"#%&'*,>@\[\]`{|}]|\A[-?:]\s|:(\s|\Z)|\s#|\s\Z|[\n\t]""")
+
+
+def substitute(rendered: Rendered, variables: Mapping[str, str]) -> list[Rendered]:
+    if annotations_of(rendered.body).get(DISABLE_SUBSTITUTION) == "true":
+        return [rendered]
+    try:
+        return list(objects_in(_walk(rendered.body, variables), rendered.origin))
+    except ValueError as error:
+        raise ComponentError(f"{rendered.origin}: postBuild substitution: {error}") from None
+
+
+def _walk(value: Any, variables: Mapping[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {expand(key, variables): _walk(each, variables) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_walk(each, variables) for each in value]
+    if not isinstance(value, str) or (text := expand(value, variables)) == value:
+        return value
+    # Upstream substitutes in YAML text, where an unquoted result takes its own type.
+    if _NEEDS_QUOTES.search(value) or "\n" in text:
+        return text
+    if text.startswith(("'", '"', "[", "{")):
+        try:
+            return read_documents(text, "")[0][0] if text[-1] in "'\"]}" else text
+        except ComponentError:
+            return text
+    return plain_scalar(text)
+
+
+def expand(text: str, variables: Mapping[str, str]) -> str:
+    """Raises ValueError. An unknown variable is empty, `$$` is `$`, and `$NAME` stays."""
+    return _until(text, 0, "", variables, 0)[0] if "$" in text else text
+
+
+def _until(
+    text: str, at: int, stops: str, variables: Mapping[str, str], depth: int
+) -> tuple[str, int]:
+    special = re.compile(r"\$[${]" + (rf"|\\[/\\]|[{stops}]" if stops else ""))
+    parts, length = [], 0
+    while found := special.search(text, at):
+        parts.append(text[at : found.start()])
+        if found[0] == "${":
+            value, at = _variable(text, found.start(), variables, depth + 1)
+        elif len(found[0]) == 2:
+            value, at = found[0][1], found.end()
+        else:
+            return "".join(parts), found.start()
+        parts.append(value)
+        if (length := length + len(value)) > _LONGEST:
+            raise ValueError("a value grows past 4 MiB")
+    if stops:
+        raise ValueError("a ${ is never closed")
+    return "".join(parts) + text[at:], len(text)
+
+
+def _variable(text: str, at: int, variables: Mapping[str, str], depth: int) -> tuple[str, int]:
+    match = _START.match(text, at)
+    if not match or depth > _DEEPEST or not (match[3] or text.startswith("}", match.end())):
+        raise ValueError(f"{text[at : at + 24]!r} is no variable; write $${{ for a literal ${{")
+    operator, value = match[3] or "", variables.get(match[2], "")
+    separator = "/" if operator.startswith("/") else ":" if operator == ":" else ""
+    first, at = _until(text, match.end(), "}" + separator, variables, depth)
+    second = None
+    if text[at] != "}":
+        second, at = _until(text, at + 1, "}", variables, depth)
+    return str(len(value)) if match[1] else _apply(operator, value, first, second), at + 1
+
+
+def _apply(operator: str, value: str, first: str, second: str | None) -> str:
+    match operator:
+        case "":
+            return value
+        case "^" | ",":
+            return _apply(operator * 2, value[:1], "", None) + value[1:]
+        case "^^" | ",,":
+            return value.upper() if operator == "^^" else value.lower()
+        case ":":
+            if not re.fullmatch(r"\s*-?\d+\s*", first) or not (second or "0").strip().isdecimal():
+                raise ValueError("${NAME:position:length} takes whole numbers")
+            return value[int(first) :][: int(second) if second else None]
+        case "#" | "##" | "%" | "%%":
+            return _trim(operator, value, first)
+        case "/" | "//":
+            if len(value) * len(second or "") > _LONGEST * max(len(first), 1):
+                raise ValueError("a value grows past 4 MiB")
+            return value.replace(first, second or "", 1 if operator == "/" else -1)
+        case "/#":
+            return (second or "") + value[len(first) :] if value.startswith(first) else value
+        case "/%":
+            return value.removesuffix(first) + (second or "") if value.endswith(first) else value
+    return value or first
+
+
+def _trim(operator: str, value: str, pattern: str) -> str:
+    lengths = range(len(value) + 1)
+    for length in reversed(lengths) if len(operator) == 2 else lengths:
+        cut = length if operator[0] == "#" else len(value) - length
+        head, tail = value[:cut], value[cut:]
+        if fnmatchcase(head if operator[0] == "#" else tail, pattern):
+            return tail if operator[0] == "#" else head
+    return value

@@ -1,0 +1,1 @@
+"""From a source reference to verified files on disk."""

@@ -1,0 +1,162 @@
+"""Unpacking a gzipped tar that nobody vouches for. Links become copies of their targets."""
+
+import gzip
+import os
+import posixpath
+import shutil
+import tarfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, cast
+
+from holdfast_component_reconciler.config import Artifacts
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.sizes import in_words
+
+_LARGEST_HEADER = 1 << 20
+_ROOM_FOR_A_HEADER = 4096
+_MOST_HOPS = 40
+_DEEPEST = 100
+_BLOCK = 4096
+
+
+@dataclass
+class Budget:
+    """What may still be unpacked. Nested archives share one."""
+
+    limits: Artifacts
+    size: int = 0
+    files: int = 0
+
+    @property
+    def on_disk(self) -> int:
+        return self.size + self.files * _BLOCK
+
+    def spend(self, size: int) -> None:
+        self.size += size
+        self.files += 1
+        if self.files > self.limits.max_files:
+            limit = f"{self.limits.max_files} files (artifacts.maxFiles)"
+        elif self.size > self.limits.max_unpacked_size:
+            limit = f"{in_words(self.limits.max_unpacked_size)} (artifacts.maxUnpackedSize)"
+        else:
+            return
+        raise ComponentError(f"the archive holds more than {limit}")
+
+
+class _Guarded(gzip.GzipFile):
+    """tarfile reads extended headers whole and unasked, however large or many they are."""
+
+    budget: Budget
+
+    def read(self, size: int | None = -1) -> bytes:
+        allowed = self.budget.size + self.budget.files * _ROOM_FOR_A_HEADER + 4 * _LARGEST_HEADER
+        if not 0 <= (size or 0) <= _LARGEST_HEADER or self.tell() > allowed:
+            raise ComponentError("the archive's headers or padding are too large")
+        return super().read(size)
+
+
+def unpack(packed: Path, folder: Path, budget: Budget) -> None:
+    try:
+        with _Guarded(packed) as stream:
+            stream.budget = budget
+            with tarfile.open(fileobj=cast(IO[bytes], stream), mode="r:") as archive:
+                links = _extract(archive, folder, budget)
+            # tarfile takes a damaged header for the end, which would lose files in silence.
+            while rest := stream.read(1 << 16):
+                if rest.strip(b"\0"):
+                    raise ComponentError("the archive is damaged: data follows its end")
+        for name in links:
+            _copy(name, links, folder, budget, ())
+    except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error, RecursionError) as error:
+        raise ComponentError(f"the artifact is not a whole gzipped tar: {error}") from None
+    except (OSError, ValueError) as error:
+        name = os.path.relpath(getattr(error, "filename", None) or folder, folder)
+        why = getattr(error, "strerror", error)
+        raise ComponentError(f"cannot unpack {name[:200]!r}: {why}") from None
+
+
+def _extract(archive: tarfile.TarFile, folder: Path, budget: Budget) -> dict[str, str]:
+    """Returns the links, each with its target as seen from its own folder."""
+    links = {}
+    for member in archive:
+        name = _inside(member.name)
+        budget.spend(max(member.size, 0) if member.isfile() else 0)
+        path = folder / name
+        missing = path if member.isdir() else path.parent
+        while not missing.exists():  # folders that have no entry of their own count too
+            if missing != path:
+                budget.spend(0)
+            missing = missing.parent
+        (path if member.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
+        if member.issym():
+            links[name] = member.linkname
+        elif member.islnk():
+            links[name] = "../" * name.count("/") + _inside(member.linkname)
+        elif member.isfile():
+            with path.open("wb") as out:
+                shutil.copyfileobj(cast(IO[bytes], archive.extractfile(member)), out, 1 << 16)
+        elif not member.isdir():
+            raise ComponentError(f"the archive's entry {name!r} is a device or pipe")
+    return links
+
+
+def _inside(name: str) -> str:
+    clean = posixpath.normpath(name)
+    if clean.startswith("/") or clean.split("/")[0] == "..":
+        raise ComponentError(f"the archive's entry {name[:200]!r} leaves its folder")
+    if clean.count("/") >= _DEEPEST:
+        raise ComponentError(f"the archive's entry {name[:200]!r} is over {_DEEPEST} folders deep")
+    return clean
+
+
+def _resolve(link: str, links: dict[str, str]) -> str:
+    reached: list[str] = []
+    ahead, hops = link.split("/"), 0
+    while ahead:
+        step = ahead.pop(0)
+        target = links.get("/".join([*reached, step]))
+        if (step == ".." and not reached) or (target or "").startswith("/"):
+            raise ComponentError(f"the archive's link {link!r} leaves its folder")
+        if target is not None:
+            if (hops := hops + 1) > _MOST_HOPS:
+                raise ComponentError(f"the archive's link {link!r} is part of a loop")
+            ahead[:0] = target.split("/")
+        elif step == "..":
+            reached.pop()
+        elif step not in ("", "."):
+            reached.append(step)
+    return "/".join(reached)
+
+
+def _copy(
+    name: str, links: dict[str, str], folder: Path, budget: Budget, within: tuple[str, ...]
+) -> None:
+    """Put what the link leads to in its place, after the links among that."""
+    target = _resolve(name, links)
+    prefix = f"{target}/" if target else ""
+    if name.startswith(prefix) or name in within:
+        raise ComponentError(f"the archive's link {name!r} is part of a loop")
+    if (folder / name).exists():
+        return
+
+    def duplicate(source: str, destination: str) -> None:
+        budget.spend(Path(source).stat().st_size)
+        os.link(source, destination)
+
+    def count_folder(*_: object) -> list[str]:
+        budget.spend(0)
+        return []
+
+    if (folder / target).is_dir():
+        for inner in links:
+            if inner.startswith(prefix):
+                _copy(inner, links, folder, budget, (*within, name))
+        shutil.copytree(
+            folder / target, folder / name, ignore=count_folder, copy_function=duplicate
+        )
+    elif (folder / target).exists():
+        duplicate(str(folder / target), str(folder / name))
+    else:
+        raise ComponentError(f"the archive's link {name!r} leads nowhere")

@@ -1,0 +1,83 @@
+"""Blueprints, which hold their files themselves, and the versions that preserve them."""
+
+import hashlib
+import json
+import posixpath
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from holdfast_common import Key
+from holdfast_common.kube.objects import Json, key_of
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.names import API_VERSION
+from holdfast_component_reconciler.sources.artifact import Artifact
+
+_SCHEME = "blueprint://"
+_LONGEST_STEM = 253 - len("--") - 64
+_GO_ESCAPES = {ord(each): f"\\u{ord(each):04x}" for each in "<>&\u2028\u2029"}
+
+
+class Version(NamedTuple):
+    """One state of a Blueprint."""
+
+    blueprint: Key
+    digest: str
+
+    @property
+    def key(self) -> Key:
+        stem = self.blueprint.name[:_LONGEST_STEM].rstrip(".")
+        return Key(self.blueprint.namespace, f"{stem}--{self.digest}")
+
+
+def files_of(obj: Json) -> dict[str, str]:
+    return dict((obj.get("spec") or {}).get("files") or {})
+
+
+def digest_of_files(files: Mapping[str, str]) -> str:
+    """Upstream's digest, to the byte: BlueprintVersions are named by it."""
+    spec = {"files": files} if files else {}
+    text = json.dumps([spec], sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    return hashlib.sha256(text.translate(_GO_ESCAPES).encode()).hexdigest()
+
+
+def artifact_of(blueprint: Json) -> Artifact:
+    digest = digest_of_files(files_of(blueprint))
+    revision = f"generation:{blueprint['metadata'].get('generation', 1)}"
+    return Artifact(f"{_SCHEME}{key_of(blueprint)}/{digest}", digest, revision)
+
+
+def version_of(artifact: Artifact | None) -> Version | None:
+    if artifact is None or not artifact.url.startswith(_SCHEME):
+        return None
+    parts = artifact.url.removeprefix(_SCHEME).split("/")
+    return Version(Key(parts[0], parts[1]), parts[2]) if len(parts) == 3 else None
+
+
+def version_object(version: Version, revision: str, files: Mapping[str, str]) -> Json:
+    return {
+        "apiVersion": API_VERSION,
+        "kind": "BlueprintVersion",
+        "metadata": version.key._asdict(),
+        "spec": {
+            "blueprint": version.blueprint.name,
+            "digest": version.digest,
+            "revision": revision,
+            "files": files,
+        },
+    }
+
+
+def write_files(files: Mapping[str, str], folder: Path) -> int:
+    """Returns the bytes written."""
+    size = 0
+    for name, text in files.items():
+        if name != posixpath.normpath(name) or name.split("/")[0] in ("", ".", ".."):
+            raise ComponentError(f"the Blueprint's file {name!r} is not a clean relative path")
+        try:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            size += (folder / name).write_bytes(text.encode())
+        except (OSError, ValueError, RecursionError) as error:
+            why = getattr(error, "strerror", error)
+            raise ComponentError(f"the Blueprint's file {name[:200]!r}: {why}") from None
+    return size
