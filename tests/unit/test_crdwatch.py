@@ -114,6 +114,15 @@ def test_the_revision_counts_reloads_and_a_failure_drops_nothing(steps):
         assert next_status(status, 1, resolution(answer), exhausted=exhausted, now=NOW) is status
 
 
+def test_an_edit_during_an_outage_asks_for_no_reload():
+    status = next_status({}, 1, resolution("v1"), exhausted=False, now=NOW)
+    for answer in ("failed", "v1"):
+        found = resolution(answer)
+        renamed = Resolution({"s": WATCHED["r"]}, {"s": found.locations["r"]}, found.features)
+        status = next_status(status, 2, renamed, exhausted=False, now=NOW)
+    assert (status["revision"], status["resolved"]) == (0, {"s": "a.b/v1"})
+
+
 def test_groups_come_from_all_candidates_but_the_core_group():
     watched = {
         "a": {"resources": "as", "apiVersions": ["new.io/v1", "old.io/v1"], "optional": True},

@@ -54,6 +54,8 @@ class Restarter:
         self._cooldown = cooldown
         self._metrics = metrics
         self._said: dict[Key, Said | None] = {}
+        #: By UID, the last mark that we saw to be current.
+        self._followed: dict[str, str] = {}
         self._indexes = {
             each.resource: each.cache.add_index(_api_watch_of) for each in self.informers
         }
@@ -70,6 +72,8 @@ class Restarter:
         )
 
         def on_workload(old: Workload | None, new: Workload | None) -> None:
+            if old and not (new and new.fields):
+                self._followed.pop(old.uid, None)
             if not (old and new and old.fields == new.fields):
                 for key in (*_api_watch_of(old), *_api_watch_of(new)):
                     controller.enqueue(key)
@@ -121,10 +125,13 @@ class Restarter:
         subscription, now = workload.fields, datetime.now(UTC)
         if not subscription:
             return 0.0
-        step = workloads.next_step(subscription, cached.fields.status["digest"])
+        followed = self._followed.get(workload.uid, "")
+        step = workloads.next_step(subscription, cached.fields.status["digest"], followed)
         if step is Step.NOTHING:
+            self._followed[workload.uid] = subscription.seen
             return 0.0
-        if wait := workloads.cooldown_left(subscription, self._cooldown, now):
+        wait = workloads.cooldown_left(subscription, self._cooldown, now)
+        if wait and step is not Step.REMARK:
             return wait
         # After a failover the cache may be behind the workload, which would roll it back and forth.
         client = self._iteration.client
@@ -133,7 +140,7 @@ class Restarter:
         digest = entry.fields.status.get("digest", "")
         if not _trustworthy(entry) or digest != cached.fields.status["digest"]:
             return 0.0
-        why = f"the resolution of APIWatch {entry.key.name} changed"
+        why = "" if step is Step.REMARK else f"the resolution of APIWatch {entry.key.name} changed"
         if step is Step.FIRST:
             why = await self._why_outdated(entry.fields, resource, workload.key)
         annotations = {workloads.SEEN: workloads.mark(entry.key.name, digest)}
@@ -141,11 +148,13 @@ class Restarter:
             "metadata": {"resourceVersion": workload.resource_version, "annotations": annotations}
         }
         if why:
+            self._followed.pop(workload.uid, None)  # the patch may succeed without our knowing
             annotations[workloads.RESTARTED_AT] = moment = now.isoformat(timespec="milliseconds")
             patch["spec"] = {
                 "template": {"metadata": {"annotations": {workloads.RESTARTED_AT: moment}}}
             }
         await client.merge_patch(resource, workload.key, patch, metadata_only=True)
+        self._followed[workload.uid] = annotations[workloads.SEEN]
         if why:
             self._metrics.restarts.labels(resource.kind).inc()
             log.info("restarted", workload=f"{resource.kind} {workload.key}", why=why)

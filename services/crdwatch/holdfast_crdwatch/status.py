@@ -30,7 +30,13 @@ def published(resolution: Resolution, before: Json) -> Json:
         if state or (state is None and name in before.get("activeFeatures", ()))
     ]
     fields = {"resolved": resolved, "unavailable": unavailable, "activeFeatures": active}
-    digest = hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
+    if "digest" in before and len(resolved) + len(unavailable) < len(resolution.locations):
+        return {**fields, "digest": before["digest"]}  # edited in an outage: nobody knows yet
+    # Not the names in the spec, whose edit changes nothing for a controller that is running.
+    served = {
+        f"{version}/{resolution.watched[name].resources}" for name, version in resolved.items()
+    }
+    digest = hashlib.sha256(json.dumps([sorted(served), active]).encode()).hexdigest()
     return {**fields, "digest": f"sha256:{digest}"}
 
 
@@ -56,7 +62,8 @@ def next_status(
     if problems:
         reason = "DiscoveryFailed" if resolution.failures else "RequiredResourceMissing"
     # An error's wording may differ each time, which alone is not worth a write.
-    if observed and not changed and (find_condition(before, "Ready") or {}).get("reason") == reason:
+    same = fields.items() <= before.items()
+    if observed and same and (find_condition(before, "Ready") or {}).get("reason") == reason:
         return before
     message = "; ".join(problems) or describe(fields)
     status = {**before, **fields, "revision": before.get("revision", 0) + (changed or gave_up)}

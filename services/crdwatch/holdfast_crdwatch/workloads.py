@@ -29,6 +29,8 @@ class Step(enum.Enum):
     #: Restart it only if its Pods are older than a CRD.
     FIRST = enum.auto()
     RESTART = enum.auto()
+    #: `kubectl rollout undo` has brought an old mark back, and starts new Pods by itself.
+    REMARK = enum.auto()
 
 
 def read_subscription(workload: Json) -> Subscription | None:
@@ -42,9 +44,11 @@ def mark(api_watch: str, digest: str) -> str:
     return f"{api_watch}@{digest}"
 
 
-def next_step(subscription: Subscription, digest: str) -> Step:
-    if subscription.seen == mark(subscription.api_watch, digest):
-        return Step.NOTHING
+def next_step(subscription: Subscription, digest: str, followed: str) -> Step:
+    """`followed` is the last current mark that the workload was seen with."""
+    current = mark(subscription.api_watch, digest)
+    if current in (subscription.seen, followed):
+        return Step.NOTHING if current == subscription.seen else Step.REMARK
     known = subscription.seen.startswith(mark(subscription.api_watch, ""))
     return Step.RESTART if known else Step.FIRST
 

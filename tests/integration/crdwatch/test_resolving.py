@@ -43,10 +43,8 @@ def test_install_upgrade_and_removal_each_ask_for_one_reload(api, routes, start,
     routes.wait(revision=3, digest=first["digest"], activeFeatures=[])
     assert service.metric("holdfast_crdwatch_reloads_total", cause="changed") == 3
     table = plane.kubectl("get", "apiwatch/w", "-n", api.namespace).split()
-    assert table[1:5] == ["READY", "REVISION", "UNAVAILABLE", "FEATURES"] and table[7:9] == [
-        "True",
-        "3",
-    ]
+    assert table[1:6] == ["READY", "REASON", "REVISION", "UNAVAILABLE", "FEATURES"]
+    assert (table[8], table[10]) == ("True", "3")
 
 
 def test_an_edit_is_resolved_without_waiting_for_the_debounce(api, routes, start):

@@ -6,6 +6,7 @@ import pytest
 
 from holdfast_cli.demo.props import plain_deployment
 from tests.support.api import CLUSTER_ROLE, DEPLOYMENT, SERVICE_ACCOUNT, Kind
+from tests.support.apiwatch import API_WATCH
 from tests.support.launcher import wait_exit, wait_healthy
 from tests.support.waiting import eventually
 
@@ -151,3 +152,23 @@ def test_without_the_rights_it_says_so_and_does_the_rest(
     rules[1]["verbs"] = ["*"]
     api.patch(CLUSTER_ROLE, f"{api.namespace}-cw", {"rules": rules})
     routes.wait_reason("Following", kind="WorkloadRestarts")
+
+
+def test_neither_an_undo_nor_an_edit_of_the_apiwatch_rolls_again(api, routes, start, proxy):
+    routes.watch()
+    add_workload(api)
+    start(via=proxy)
+    wait_followed(routes)
+    old = api.get(DEPLOYMENT, "app")["metadata"]["annotations"]
+    routes.install()
+    before = routes.wait_version("v1beta1")
+    wait_followed(routes)
+
+    api.annotate(DEPLOYMENT, "app", old)  # as `kubectl rollout undo` does, from the ReplicaSet
+    wait_followed(routes)
+    watched = api.get(API_WATCH, "w")["spec"]["watchedResources"]
+    absent = {"resources": "others", "apiVersion": f"{routes.group}/v1", "optional": True}
+    edited = {"routes": None, "renamed": watched["routes"], "others": absent}
+    api.patch(API_WATCH, "w", {"spec": {"watchedResources": edited}})
+    routes.wait(unavailable=["others"], revision=before["revision"], digest=before["digest"])
+    assert len(rolls(proxy)) == 1

@@ -18,6 +18,7 @@ spec:
         status: {}
       additionalPrinterColumns:
         - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
         - {name: Revision, type: integer, jsonPath: .status.revision}
         - {name: Unavailable, type: string, jsonPath: .status.unavailable}
         - {name: Features, type: string, jsonPath: .status.activeFeatures}
@@ -108,7 +109,7 @@ spec:
                   type: array
                   items: {type: string}
                 digest:
-                  description: A hash of the three fields above.
+                  description: A hash of what is served and of the active features.
                   type: string
                 revision:
                   description: Rises by one for each reload that is asked for.

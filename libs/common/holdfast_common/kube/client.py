@@ -67,8 +67,8 @@ class Client:
     def without_retries(self) -> "Client":
         return dataclasses.replace(self, attempts=1)
 
-    async def get_path(self, path: str) -> Json:
-        return await self.send(Request("GET", path))
+    async def get_path(self, path: str, shape: object = None) -> Json:
+        return await self.send(Request("GET", path, shape=shape))
 
     async def get(self, resource: Resource, key: Key, *, metadata_only: bool = False) -> Json:
         # References are user input. One that no object can answer to never becomes a URL.
@@ -193,7 +193,7 @@ class Client:
 
         async def attempt() -> Json:
             async with self.transport.exchange(request, self.pool, self.timeout, check) as response:
-                return codec.decode(await response.read(), lossy=lossy)
+                return codec.decode(await response.read(), lossy=lossy, shape=request.shape)
 
         def worth_retrying(error: BaseException) -> bool:
             return (

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import AsyncIterable, AsyncIterator
+from typing import Any
 
 import msgspec
 
@@ -13,14 +14,14 @@ _DECODER = msgspec.json.Decoder(dict)
 _STRING_OR_BRACKET = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|[\[\]{}]')
 
 
-def decode(raw: bytes, *, lossy: bool = False) -> Json:
+def decode(raw: bytes, *, lossy: bool = False, shape: Any = None) -> Json:
     """Decode one JSON object.
 
     The API server stores deeper nesting than Python can decode. So that one such object cannot
     break a whole list or watch, `lossy` reads what lies below MAX_DEPTH as null.
     """
     try:
-        return _DECODER.decode(raw)
+        return (msgspec.json.Decoder(shape) if shape else _DECODER).decode(raw)
     except RecursionError:
         if lossy:
             return decode(_cut_below_max_depth(raw))

@@ -99,12 +99,12 @@ class Discovery:
                 found += answer.values()
         return found, failures
 
-    async def document(self, path: str) -> Json | None:
+    async def document(self, path: str, shape: object = None) -> Json | None:
         """The JSON at `path`, or None after a clean 404."""
         async with self._locks.setdefault(path, asyncio.Lock()):
             if path not in self._answers:
                 try:
-                    self._answers[path] = await self._client.get_path(path)
+                    self._answers[path] = await self._client.get_path(path, shape)
                 except (NotFound, NotServed):
                     self._answers[path] = None
                 except KubeError as error:

@@ -1,15 +1,42 @@
 """Asking the served OpenAPI v3 schema whether a kind has a field."""
 
 from collections.abc import Iterator, Sequence
+from typing import TypedDict
 
 from holdfast_common.kube.discovery import Discovery
 from holdfast_common.kube.errors import KubeError
 from holdfast_common.kube.objects import Json, Resource, api_path, split_api_version
 
+# Only what says which fields exist. Descriptions make up most of a document's many megabytes.
+_Schema = TypedDict(
+    "_Schema",
+    {
+        "properties": "dict[str, _Schema]",
+        "additionalProperties": "_Schema | bool",
+        "items": "_Schema | list[_Schema]",
+        "allOf": "list[_Schema]",
+        "anyOf": "list[_Schema]",
+        "oneOf": "list[_Schema]",
+        "$ref": str,
+        "x-kubernetes-group-version-kind": list[dict[str, str]],
+    },
+    total=False,
+)
+
+
+class _Components(TypedDict, total=False):
+    schemas: dict[str, _Schema]
+
+
+class _Document(TypedDict, total=False):
+    components: _Components
+
 
 async def has_field(discovery: Discovery, resource: Resource, path: Sequence[str]) -> bool:
     """Raises KubeError if there is no schema to ask: it is published later than the resource."""
-    document = await discovery.document(f"/openapi/v3{api_path(resource.api_version)}") or {}
+    document = (
+        await discovery.document(f"/openapi/v3{api_path(resource.api_version)}", _Document) or {}
+    )
     schemas = (document.get("components") or {}).get("schemas") or {}
     group, version = split_api_version(resource.api_version)
     wanted = {"group": group, "version": version, "kind": resource.kind}

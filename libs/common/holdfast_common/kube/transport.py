@@ -37,6 +37,8 @@ class Request:
     query: Mapping[str, str] = field(default_factory=dict)
     headers: Mapping[str, str] = field(default_factory=dict)
     body: Any = field(default=None, repr=False)
+    #: A TypedDict that names the only parts of the answer to keep.
+    shape: Any = None
 
     def __str__(self) -> str:
         return f"{self.method} {self.path}"
