@@ -21,6 +21,10 @@ class Kind:
     kind: str
     namespaced: bool = True
 
+    @property
+    def crd_name(self):
+        return f"{self.plural}.{self.api_version.partition('/')[0]}"
+
 
 CRD = Kind(
     "apiextensions.k8s.io/v1", "customresourcedefinitions", "CustomResourceDefinition", False
@@ -34,6 +38,8 @@ SERVICE_ACCOUNT = Kind("v1", "serviceaccounts", "ServiceAccount")
 EVENT = Kind("v1", "events", "Event")
 LEASE = Kind("coordination.k8s.io/v1", "leases", "Lease")
 DEPLOYMENT = Kind("apps/v1", "deployments", "Deployment")
+ROLE = Kind("rbac.authorization.k8s.io/v1", "roles", "Role")
+ROLE_BINDING = Kind("rbac.authorization.k8s.io/v1", "rolebindings", "RoleBinding")
 CLUSTER_ROLE = Kind("rbac.authorization.k8s.io/v1", "clusterroles", "ClusterRole", False)
 CLUSTER_ROLE_BINDING = Kind(
     "rbac.authorization.k8s.io/v1", "clusterrolebindings", "ClusterRoleBinding", False
@@ -91,8 +97,8 @@ class Api:
     def names(self, kind):
         return sorted(each["metadata"]["name"] for each in self.list(kind))
 
-    def patch(self, kind, name, patch, subresource=""):
-        path = self.path(kind, f"{name}/{subresource}")
+    def patch(self, kind, name, patch, subresource="", manager="tests"):
+        path = self.path(kind, f"{name}/{subresource}") + f"?fieldManager={manager}"
         return self.request("PATCH", path, patch, "application/merge-patch+json").json()
 
     def set_finalizers(self, kind, name, finalizers):

@@ -5,16 +5,19 @@ from tests.support.waiting import eventually
 
 
 def install_kind(api, kind, versions=None):
-    """A CRD that accepts anything."""
+    api.create(CRD, kind.crd_name, crd_spec(kind, versions))
+    wait_served(api, kind)
+
+
+def crd_spec(kind, versions=None):
+    """Of a CRD that accepts anything."""
     group, version = kind.api_version.split("/")
-    spec = {
+    return {
         "group": group,
         "scope": "Namespaced" if kind.namespaced else "Cluster",
         "names": {"plural": kind.plural, "kind": kind.kind},
         "versions": versions or [crd_version(version)],
     }
-    api.create(CRD, f"{kind.plural}.{group}", spec)
-    wait_served(api, kind)
 
 
 def crd_version(name, schema=None, **changes):

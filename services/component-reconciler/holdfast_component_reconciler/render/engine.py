@@ -71,12 +71,15 @@ class Engine:
                 await self._learn(asked[1], call)
             except (ComponentError, KubeError, ValueError, LookupError, TypeError) as error:
                 function = call[0] if call and isinstance(call, list) else "a function"
-                raise ComponentError(f"{self._place(complaint)}{function}: {error}") from None
+                cause = error if function == "fail" else f"{function}: {error}"
+                raise ComponentError(f"{self._place(complaint)}{cause}") from None
         raise ComponentError(
             f"the templates make more than {MOST_RUNS} different lookups and reads"
         )
 
     async def _learn(self, question: str, call: Call) -> None:
+        if call[0] == "fail":
+            raise ComponentError(" ".join(map(str, call[1:])))
         if call[0] == "tpl":
             rewritten = rewrite(call[1], self._dialect)
             self._answers[question] = rewritten.text.encode()

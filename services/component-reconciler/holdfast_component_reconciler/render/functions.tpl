@@ -5,6 +5,11 @@
   {{- include (toJson . | b64enc | printf "holdfast.answer:%s") nil -}}
 {{- end -}}
 
+{{/* helm's own fail would name only the outermost template. */}}
+{{- define "holdfast.fail" -}}
+  {{- list "fail" . | include "holdfast.ask" -}}
+{{- end -}}
+
 {{- define "holdfast.tpl" -}}
   {{- $text := index . 1 -}}
   {{- if regexMatch (include "holdfast.needsRewriting" nil) $text -}}
@@ -29,7 +34,7 @@
     {{- $error = get (fromYaml $text) "Error" -}}
   {{- end -}}
   {{- if and $error (kindIs "string" $error) (not (contains (toString $error) $text)) -}}
-    {{- fail (printf "%s: %s" $function $error) -}}
+    {{- include "holdfast.fail" (printf "%s: %s" $function $error) -}}
   {{- end -}}
   {{- $text -}}
 {{- end -}}
@@ -40,7 +45,7 @@
     {{- $result := 0 -}}
     {{- $address := toString (index . 1) -}}
     {{- if not (regexMatch `^((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)\.){4}$` (print $address ".")) -}}
-      {{- fail (printf "parseIPv4Address: %q is no IPv4 address" $address) -}}
+      {{- include "holdfast.fail" (printf "parseIPv4Address: %q is no IPv4 address" $address) -}}
     {{- end -}}
     {{- range splitList "." $address }}{{ $result = add (mul $result 256) (atoi .) }}{{ end -}}
     {{- $result -}}
@@ -48,7 +53,7 @@
     {{- $numbers := list -}}
     {{- range rest . -}}
       {{- if or (lt (int64 .) 0) (and (eq (int64 .) 0) (ne (toString .) "0")) -}}
-        {{- fail (printf "%s takes whole numbers from 0 to 2^63 - 1" $function) -}}
+        {{- include "holdfast.fail" (printf "%s takes whole numbers from 0 to 2^63 - 1" $function) -}}
       {{- end -}}
       {{- $numbers = append $numbers (int64 .) -}}
     {{- end -}}
@@ -58,7 +63,7 @@
 
 {{- define "holdfast.format" -}}
   {{- $n := index . 1 0 -}}
-  {{- if gt $n 4294967295 }}{{ fail "formatIPv4Address takes a 32-bit number" }}{{ end -}}
+  {{- if gt $n 4294967295 }}{{ include "holdfast.fail" "formatIPv4Address takes a 32-bit number" }}{{ end -}}
   {{- div $n 16777216 }}.{{ mod (div $n 65536) 256 }}.{{ mod (div $n 256) 256 }}.{{ mod $n 256 -}}
 {{- end -}}
 
@@ -67,7 +72,7 @@
   {{- $result := index . 1 1 -}}
   {{- range until (int (min 64 (index . 1 0))) -}}
     {{- $result = ternary (mul $result 2) (div $result 2) $left -}}
-    {{- if lt $result 0 }}{{ fail "bitwiseShiftLeft: the result is past 2^63 - 1" }}{{ end -}}
+    {{- if lt $result 0 }}{{ include "holdfast.fail" "bitwiseShiftLeft: the result is past 2^63 - 1" }}{{ end -}}
   {{- end -}}
   {{- $result -}}
 {{- end -}}

@@ -7,6 +7,7 @@ from typing import Any
 
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.render import files
+from holdfast_component_reconciler.render.dates import quote_dates
 from holdfast_component_reconciler.render.documents import (
     Rendered,
     read_documents,
@@ -56,7 +57,10 @@ async def build(given: Files, folder: str, runner: Runner) -> list[Rendered]:
 async def patch(objects: list[Rendered], post_build: PostBuild, runner: Runner) -> list[Rendered]:
     kustomization = {
         "resources": ["objects.yaml"],
-        "patches": post_build.patches,
+        "patches": [
+            {**each, "patch": quote_dates(each["patch"])} if each.get("patch") else each
+            for each in post_build.patches
+        ],
         "images": post_build.images,
     }
     stream = "\n---\n".join(json.dumps(each.body, ensure_ascii=False) for each in objects)
@@ -133,7 +137,8 @@ class _Reach:
 
     def _take_yaml(self, path: str) -> str:
         text = text_of(files.read(self._given[path]), path).replace("\r\n", "\n")
-        self.needed[path] = text.encode()
+        kustomization = posixpath.basename(path) in NAMES
+        self.needed[path] = quote_dates(text, kustomization=kustomization).encode()
         return text
 
 

@@ -18,6 +18,7 @@ from holdfast_component_reconciler.sizes import in_words
 
 # Nothing can listen on port 0, so whatever honours a proxy gets no network.
 _NO_NETWORK = "http://127.0.0.1:0"
+_WEIGH_EVERY = 0.025
 
 
 class ProgramFailed(ComponentError):
@@ -92,6 +93,8 @@ class Runner:
             async with asyncio.TaskGroup() as tasks:
                 output = tasks.create_task(self._read(name, process.stdout))
                 errors = tasks.create_task(self._read(name, process.stderr))
+                weighing = tasks.create_task(self._weigh(name, process.pid))
+                output.add_done_callback(lambda _: weighing.cancel())
             await process.wait()
         except ExceptionGroup as group:
             raise first_cause(group) from None
@@ -104,7 +107,7 @@ class Runner:
             return output.result()
         complaint = errors.result().decode(errors="replace").strip()
         if "out of memory" in complaint[:200] or "cannot allocate memory" in complaint[:200]:
-            complaint = f"needs more than {in_words(self.limits.max_memory)} (rendering.maxMemory)"
+            raise self._too_much_memory(name)
         raise ProgramFailed(name, complaint or f"ended with status {process.returncode}")
 
     def _confine(self, pid: int) -> None:
@@ -115,6 +118,17 @@ class Runner:
                 resource.prlimit(pid, resource.RLIMIT_DATA, (self.limits.max_memory,) * 2)
                 resource.prlimit(pid, resource.RLIMIT_CPU, (seconds, seconds))
 
+    async def _weigh(self, name: str, pid: int) -> None:
+        """RLIMIT_DATA misses what Go maps over its own reservations, so look as well."""
+        while True:
+            await asyncio.sleep(_WEIGH_EVERY)
+            if _resident_bytes(pid) > self.limits.max_memory:
+                raise self._too_much_memory(name)
+
+    def _too_much_memory(self, name: str) -> ComponentError:
+        limit = in_words(self.limits.max_memory)
+        return ComponentError(f"{name} needs more than {limit} (rendering.maxMemory)")
+
     async def _read(self, name: str, stream: asyncio.StreamReader | None) -> bytes:
         collected = bytearray()
         while stream and (chunk := await stream.read(1 << 16)):
@@ -122,6 +136,13 @@ class Runner:
             if len(collected) > self.limits.max_output:
                 raise too_much_output(f"{name}'s output", self.limits)
         return bytes(collected)
+
+
+def _resident_bytes(pid: int) -> int:
+    try:
+        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize()
+    except (OSError, IndexError):  # gone, or not Linux
+        return 0
 
 
 def too_much_output(what: str, limits: Rendering) -> ComponentError:

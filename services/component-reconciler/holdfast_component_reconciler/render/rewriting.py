@@ -39,7 +39,7 @@ _EVERYWHERE = {
 }
 _OUTSIDE_CHARTS = {
     **_EVERYWHERE,
-    **dict.fromkeys((*WITHOUT_ARGUMENTS, "existsFile", "listFiles"), _ASK),
+    **dict.fromkeys((*WITHOUT_ARGUMENTS, "existsFile", "listFiles", "fail"), _ASK),
     # helm's own return their error as data.
     **{name: f'include "holdfast.parsable" | {name}' for name in _PARSERS},
     "readFile": 'include "holdfast.ask" | b64dec',
@@ -74,7 +74,8 @@ class Rewritten:
     calls: list[list[str]] = field(default_factory=list)
 
 
-def rewrite(template: str, dialect: Dialect) -> Rewritten:
+def rewrite(template: str, dialect: Dialect, name: str = "") -> Rewritten:
+    """With the template's `name`, each message of `required` begins with its place."""
     result, parts, at = Rewritten(""), [], 0
     usual = (dialect.left, dialect.right) == ("{{", "}}")
     token = re.compile(
@@ -93,9 +94,28 @@ def rewrite(template: str, dialect: Dialect) -> Rewritten:
                 end = found["end"].removesuffix(dialect.right) + "}}"
             else:
                 tokens.append(found[0])
+        if name and "required" in tokens:
+            line = template.count("\n", 0, start) + 1
+            tokens = _with_place(tokens, f'"{name}:{line}: "')
         parts += "{{", _rewrite_action(tokens, dialect, result.calls), end
     result.text = "".join(parts)
     return result
+
+
+def _with_place(tokens: list[str], place: str) -> list[str]:
+    """helm's own error for `required` names only the outermost template."""
+    tokens = list(tokens)
+    for at in reversed([at for at, token in enumerate(tokens) if token == "required"]):
+        start = at + 1
+        while start < len(tokens) and tokens[start].isspace():
+            start += 1
+        end, depth = start, 0
+        while end < len(tokens) and (depth or tokens[end].strip() not in ("", "|", ")")):
+            depth += (tokens[end] == "(") - (tokens[end] == ")")
+            end += 1
+        if end > start:
+            tokens[start:end] = "(", "print", " ", place, " ", *tokens[start:end], ")"
+    return tokens
 
 
 def _rewrite_action(tokens: list[str], dialect: Dialect, calls: list[list[str]]) -> str:

@@ -23,7 +23,7 @@ _FORMATS = {
 }
 _OWN_KEYS = ("age", "pgp")
 _FLAT_KEY_SERVICE = re.compile(
-    r"^\s*(sops_)?(?!(key_groups__list_\d+__map_)?(age|pgp)__list_)\S*__list_.*\n?", re.M
+    r"^[ \t]*(?!(sops_)?(key_groups__list_\d+__map_)?(age|pgp)__list_)\S*__list_.*\n?", re.M
 )
 _ARMORED = re.compile(r"-----BEGIN PGP PRIVATE KEY BLOCK-----(.*?)-----END", re.S)
 

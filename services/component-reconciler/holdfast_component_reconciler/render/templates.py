@@ -4,6 +4,7 @@ import base64
 import re
 
 from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.render.engine import Answer, Call, Engine
 from holdfast_component_reconciler.render.files import Files, relative_to
 from holdfast_component_reconciler.render.literals import go_string, go_value
@@ -12,6 +13,8 @@ from holdfast_component_reconciler.render.rewriting import Dialect, rewrite
 from holdfast_component_reconciler.workspace import in_thread
 
 _CHART = b"{apiVersion: v2, name: source, version: 0.0.0}"
+_IN_OUTPUTS = re.compile(r"^helm: execution error at \(source/templates/outputs.yaml:(\d+):\d+\)")
+_FIRST_OUTPUT_LINE = 3
 
 
 async def run_templates(
@@ -30,10 +33,16 @@ async def run_templates(
         match = re.fullmatch(r"source/templates/_(\d+)\.tpl", name)
         return paths[int(match[1])] if match and int(match[1]) < len(paths) else None
 
+    def file_at_line(match: re.Match[str]) -> str:
+        return paths[int(match[1]) - _FIRST_OUTPUT_LINE]
+
     chart, calls = await in_thread(_wrap, templates, folder, values, dialect)
     engine = Engine(runner, dialect, answer, file_of)
     await engine.foresee([*calls, *foreseen])
-    output = await engine.run(chart, f"templates/{folder}/.chart", ["source"])
+    try:
+        output = await engine.run(chart, f"templates/{folder}/.chart", ["source"])
+    except ComponentError as error:
+        raise ComponentError(_IN_OUTPUTS.sub(file_at_line, str(error))) from None
     encoded = dict(re.findall(r'^  file(\d+): "(.*)"$', output, re.MULTILINE))
     return {
         path: base64.b64decode(encoded[str(at)]).replace(b"<no value>", b"")
@@ -48,7 +57,7 @@ def _wrap(
     calls: list[Call] = []
     aliases, outputs = [], [f"{{{{- $values := {go_value(values)} }}}}", "files:"]
     for at, (path, text) in enumerate(templates.items()):
-        rewritten = rewrite(text, dialect)
+        rewritten = rewrite(text, dialect, f"source/templates/_{at}.tpl")
         calls += rewritten.calls
         chart[f"templates/_{at}.tpl"] = rewritten.text.encode()
         name = f'"source/templates/_{at}.tpl"'

@@ -1,0 +1,69 @@
+import yaml
+
+from holdfast_cli.main import main
+from tests.support.api import CONFIG_MAP, SECRET
+from tests.support.deployed import BLUEPRINT, COMPONENT, config_map, deployment, files_of, manifest
+
+
+def test_render_needs_no_cluster(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
+    spec = {"sourceRef": {"blueprint": {"name": "app"}}, "values": {"v": "given"}}
+    blueprint = manifest(BLUEPRINT, "app", spec={"files": files_of(config_map("a", "{{ .v }}"))})
+    file = tmp_path / "component.yaml"
+    file.write_text(yaml.safe_dump_all([manifest(COMPONENT, "app", spec=spec), blueprint]))
+    assert main(["render", "-f", str(file)]) == 0
+    assert yaml.safe_load(capsys.readouterr().out)["data"] == {"v": "given"}
+
+
+def test_diff_shows_what_would_change_and_writes_nothing(api, app, start, holdfast):
+    def secret(text):
+        return manifest(SECRET, "s", stringData={"password": text})
+
+    service = start()
+    app.deploy(config_map("same"), config_map("changed"), config_map("old"), secret("first-secret"))
+    app.wait("Ready")
+    service.kill()
+    assert holdfast("diff", "app")[:2] == (0, "")
+    app.publish(
+        config_map("same"), config_map("changed", "2"), config_map("new"), secret("next-one")
+    )
+    before = api.list(CONFIG_MAP), api.list(SECRET)
+    status, out, _ = holdfast("diff", "app")
+    assert sorted(each for each in out.splitlines() if each.startswith("# ")) == [
+        f"# {action} {api.namespace}/{name}"
+        for action, name in [
+            ("change ConfigMap", "changed"),
+            ("change Secret", "s"),
+            ("create ConfigMap", "new"),
+            ("prune ConfigMap", "old"),
+        ]
+    ]
+    assert status == 1 and '+  v: "2"' in out and "***" in out
+    assert not any(each in out for each in ("first-secret", "next-one", "Zmlyc3Q", "bmV4dC1vbm"))
+    assert (api.list(CONFIG_MAP), api.list(SECRET)) == before
+    app.create("broken")
+    status, out, errors = holdfast("diff", "-A", limited=False)
+    assert status == 2 and f"## Component {api.namespace}/app at generation:2" in out
+    assert f"Blueprint {api.namespace}/broken does not exist" in errors
+
+
+def test_why_shows_the_pin_and_release_leaves_the_objects(api, app, start, holdfast):
+    service = start()
+    app.deploy(deployment("web"), sticky=True, timeout="1h")
+    app.wait("Processing", "waiting for")
+    app.publish(deployment("web", "2"))
+    status, out, _ = holdfast("why", "components.core.cs.sap.com/app")
+    for wanted in (
+        "revision 1 is generation:1",
+        "pinned to generation:1",
+        "waiting at the source: generation:2",
+        "times out in ",
+        f"not ready: Deployment {api.namespace}/web",
+    ):
+        assert wanted in " ".join(out.split())
+    service.kill()
+    api.delete(COMPONENT, "app")
+    status, _, errors = holdfast("release", "component-reconciler", "--yes")
+    assert status == 0, errors
+    assert api.get(COMPONENT, "app") is None and api.finalizers(BLUEPRINT, "app") == []
+    assert app.image() == "1"

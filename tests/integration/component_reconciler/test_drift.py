@@ -1,0 +1,110 @@
+"""No Component here is due for a pass within a test's lifetime, so only a watch can cause one."""
+
+from tests.support.api import CONFIG_MAP, DEPLOYMENT
+from tests.support.deployed import config_map, deployment
+from tests.support.waiting import eventually
+
+
+def test_edits_and_deletions_are_undone(api, app, start):
+    start()
+    app.deploy(config_map("a"), deployment("web"))
+    app.report_ready()
+    app.wait("Ready")
+    api.patch(CONFIG_MAP, "a", {"data": {"v": "edited"}}, manager="intruder")
+    api.wait_event("app", "DriftCorrected", "intruder changed data.v")
+    assert app.value("a") == "1"
+    api.patch(CONFIG_MAP, "a", {"data": {"v": None}})
+    app.wait_value("a", "1")
+    api.patch(CONFIG_MAP, "a", {"metadata": {"labels": None}})
+    eventually(lambda: api.get(CONFIG_MAP, "a")["metadata"].get("labels"), "the label is back")
+    api.delete(CONFIG_MAP, "a")
+    app.wait_value("a", "1")
+    app.set_image("other")
+    app.wait_image("1")
+    assert app.status()["revision"] == 1
+
+
+def test_a_dependent_that_degrades_is_noticed(api, app, start):
+    start()
+    app.deploy(deployment("web"))
+    app.report_ready()
+    app.wait("Ready")
+    api.patch(DEPLOYMENT, "web", {"status": {"readyReplicas": 0, "availableReplicas": 0}}, "status")
+    assert "processingSince" in app.wait("Processing", "replicas are available")
+    app.report_ready()
+    app.wait("Ready")
+
+
+def test_a_changed_secret_is_applied(app, start):
+    start()
+    app.secret("values", values="v: first")
+    app.deploy(config_map("a", "{{ .v }}"), valuesFrom=[{"name": "values"}])
+    app.wait_value("a", "first")
+    app.secret("values", values="v: second")
+    app.wait_value("a", "second")
+
+
+def test_edits_stay_under_the_other_policies(api, app, start):
+    options = {
+        "once": {"reconcile-policy": "once"},
+        "replace": {"update-policy": "replace"},
+        "recreate": {"update-policy": "recreate"},
+    }
+    start()
+    app.deploy(*(config_map(name, options=each) for name, each in options.items()))
+    app.wait("Ready")
+    for name in options:
+        api.patch(CONFIG_MAP, name, {"data": {"v": "edited"}})
+    app.pass_once()
+    assert [app.value(name) for name in options] == ["edited"] * 3
+
+
+def test_a_paused_dependent_is_neither_repaired_nor_updated_nor_pruned(api, app, start):
+    start()
+    app.deploy(config_map("a"))
+    app.wait("Ready")
+    api.annotate(CONFIG_MAP, "a", {"holdfast.dev/paused": "true"})
+    api.patch(CONFIG_MAP, "a", {"data": {"v": "edited"}})
+    app.wait("Ready", "is left alone")
+    app.update(config_map("a", "2"))
+    app.publish(config_map("b"))
+    app.wait("Processing", "it is not deleted while it has holdfast.dev/paused")
+    app.update(config_map("a", "3"))
+    assert app.value("a") == "edited"
+    api.annotate(CONFIG_MAP, "a", {"holdfast.dev/paused": None})
+    app.wait_value("a", "3")
+
+
+def test_an_autoscaler_keeps_its_replicas(api, app, start):
+    ignoring = {"holdfast.dev/ignore-fields": "spec.replicas"}
+    start()
+    app.deploy(deployment("web", "1", ignoring))
+    app.wait_image("1")
+    api.patch(DEPLOYMENT, "web", {"spec": {"replicas": 7}}, "scale", manager="autoscaler")
+    app.set_image("other")
+    app.wait_image("1")
+    app.publish(deployment("web", "2", ignoring))
+    app.wait_image("2")
+    assert api.get(DEPLOYMENT, "web")["spec"]["replicas"] == 7
+
+
+def test_a_fight_is_reported_and_slowed_down(api, app, start):
+    start()
+    app.deploy(config_map("a"))
+    for _ in range(6):
+        app.wait_value("a", "1")
+        api.patch(CONFIG_MAP, "a", {"data": {"v": "theirs"}}, manager="rival")
+    app.wait("Ready", "keeps being changed back (rival changed data.v)")
+    api.wait_event("app", "DriftFight")
+
+
+def test_what_may_not_be_watched_is_polled(api, app, start, proxy):
+    proxy.inject(r"GET .*/(configmaps|secrets)\?", status=403)
+    start(via=proxy, config={"pollInterval": "200ms"})
+    app.secret("values", values="v: first")
+    app.deploy(config_map("a", "{{ .v }}"), valuesFrom=[{"name": "values"}])
+    app.wait("Ready", "configmaps, secrets may not be watched, and are polled")
+    api.delete(CONFIG_MAP, "a")
+    app.wait_value("a", "first")
+    app.secret("values", values="v: second")
+    app.wait_value("a", "second")

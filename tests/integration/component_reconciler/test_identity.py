@@ -1,0 +1,99 @@
+import pytest
+import yaml
+
+from holdfast_sandbox.control_plane import ControlPlane
+from tests.support.api import CONFIG_MAP, ROLE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT, Api
+from tests.support.deployed import COMPONENT, Deployer, config_map, manifest
+
+PEEK = "{{ (lookup `v1` `Secret` namespace `private`).data.k }}"
+
+
+def grant(api, account, *resources):
+    rules = [{"apiGroups": [""], "resources": list(resources), "verbs": ["*"]}]
+    if api.get(ROLE, account):
+        api.patch(ROLE, account, {"rules": rules})
+        return
+    api.create(SERVICE_ACCOUNT, account)
+    api.create(ROLE, account, rules=rules)
+    api.create(
+        ROLE_BINDING,
+        account,
+        roleRef={"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": account},
+        subjects=[{"kind": "ServiceAccount", "name": account, "namespace": api.namespace}],
+    )
+
+
+def test_a_tenant_creates_only_what_its_account_may(api, app, start, new_namespace):
+    other = new_namespace()
+    grant(api, "tenant", "configmaps")
+    start("--default-service-account=tenant")
+    app.deploy(config_map("a"))
+    app.wait("Ready")
+    api.delete(CONFIG_MAP, "a")
+    app.wait_value("a", "1")
+    refused = f'User "system:serviceaccount:{api.namespace}:tenant" cannot'
+    app.deploy(manifest(SECRET, "s"), name="secret")
+    app.deploy(config_map("a"), name="abroad", namespace=other.namespace)
+    for name in ("secret", "abroad"):
+        app.wait("Error", refused, name=name)
+    assert api.names(SECRET) == other.names(CONFIG_MAP) == []
+    app.remove("secret")
+
+
+@pytest.mark.parametrize("function", ["lookup", "localLookup"])
+def test_a_tenant_reads_only_what_its_account_may_even_through_a_cached_render(
+    api, app, start, function
+):
+    grant(api, "trusted", "configmaps", "secrets")
+    grant(api, "tenant", "configmaps")
+    app.secret("private", k="hush")
+    start()
+    app.deploy(
+        config_map("{{ name }}", PEEK.replace("lookup", function)), serviceAccountName="trusted"
+    )
+    app.wait_value("app", "aHVzaA==")
+    app.create("tenant", sourceRef={"blueprint": {"name": "app"}}, serviceAccountName="tenant")
+    app.wait("Error", 'cannot get resource "secrets"', name="tenant")
+    assert app.value("tenant") is None
+    grant(api, "trusted", "configmaps")
+    api.delete(CONFIG_MAP, "app")
+    app.wait("Error", 'cannot get resource "secrets"')
+
+
+def test_a_kubeconfig_deploys_to_another_cluster(api, app, start):
+    with ControlPlane() as second:
+        remote = Api(second, api.namespace)
+        start()
+        app.secret("remote", value=second.kubeconfig.read_text())
+        app.deploy(config_map("a"), config_map("b"), kubeConfig={"secretRef": {"name": "remote"}})
+        app.wait("Ready")
+        remote.delete(CONFIG_MAP, "a")
+        Deployer(remote).wait_value("a", "1")
+        app.update(config_map("a"))
+        assert (api.names(CONFIG_MAP), remote.names(CONFIG_MAP)) == ([], ["a"])
+        api.delete(SECRET, "remote")
+        api.delete(COMPONENT, "app")
+        app.wait("DeletionPending", "remote does not exist")
+        app.secret("remote", value=second.kubeconfig.read_text())
+        api.wait_gone(COMPONENT, "app")
+        assert remote.names(CONFIG_MAP) == []
+
+
+def test_a_kubeconfig_may_neither_run_programs_nor_name_files(plane, app, start, tmp_path):
+    witness = tmp_path / "ran"
+    run = {
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "command": "touch",
+        "args": [str(witness)],
+    }
+    start()
+    app.deploy(config_map("a"), kubeConfig={"secretRef": {"name": "remote"}})
+    for user, complaint in [
+        ({"exec": run}, "exec is refused; kubeConfigs.allowExec"),
+        ({"tokenFile": str(plane.kubeconfig)}, "tokenFile is refused; kubeConfigs.allowFiles"),
+    ]:
+        document = yaml.safe_load(plane.kubeconfig.read_text())
+        document["users"][0]["user"] = user
+        app.secret("remote", value=yaml.safe_dump(document))
+        app.wait("Error", complaint)
+    assert not witness.exists()

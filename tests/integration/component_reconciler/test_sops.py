@@ -1,0 +1,100 @@
+"""Decryption with the real sops."""
+
+import base64
+import subprocess
+
+import pysequoia
+import pytest
+import yaml
+
+from holdfast_sandbox.programs import find_program
+from tests.support.api import SECRET
+from tests.support.deployed import manifest
+
+DECRYPTION = {"secretRef": {"name": "keys"}}
+PLAIN = yaml.safe_dump(manifest(SECRET, "db", stringData={"password": "correct-horse"}))
+
+
+def new_age_key():
+    key = subprocess.run([find_program("age-keygen")], capture_output=True, text=True).stdout
+    return key, f"--age={key.split('public key: ')[1].split()[0]}"
+
+
+@pytest.fixture
+def encrypt(tmp_path):
+    def run(name, text, *flags):
+        (file := tmp_path / name).write_text(text)
+        command = [find_program("sops"), "encrypt", *flags, file]
+        env = {"GNUPGHOME": str(tmp_path), "SOPS_DISABLE_VERSION_CHECK": "true"}
+        done = subprocess.run(command, capture_output=True, text=True, env=env)
+        file.unlink()
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+def keys(**entries):
+    return {"given": [manifest(SECRET, "keys", stringData=entries)], "decryption": DECRYPTION}
+
+
+def test_every_format_is_decrypted_before_templating(render, encrypt):
+    key, recipient = new_age_key()
+    texts = {
+        "a.json": '{"k": "json"}',
+        "a.env": "k=dotenv\n",
+        "a.ini": "[s]\nk=ini\n",
+        "a.bin": "binary",
+    }
+    generator = {"name": "all", "files": list(texts), "options": {"disableNameSuffixHash": True}}
+    files = {name: encrypt(name, text, recipient) for name, text in texts.items()} | {
+        "db.yaml": encrypt("db.yaml", PLAIN.replace("horse", "{{ name }}"), recipient),
+        "kustomization.yaml": yaml.safe_dump(
+            {"resources": ["db.yaml"], "configMapGenerator": [generator]}
+        ),
+    }
+    files["db.yaml"] = files["db.yaml"].replace("\n", "\r\n")
+    objects = render(files, **keys(**{"other.agekey": new_age_key()[0], "own.agekey": key}))
+    assert objects["db"]["stringData"] == {"password": "correct-app"}
+    found = {name: "".join(text.split()) for name, text in objects["all"]["data"].items()}
+    assert found == {name: "".join(text.split()) for name, text in texts.items()}
+
+
+def test_a_pgp_key_needs_no_gpg(render, encrypt, tmp_path):
+    secret = pysequoia.Tsk.generate("Test <test@example.com>")
+    public = secret.extract_certificate()
+    (tmp_path / "pubring.gpg").write_bytes(bytes(public))
+    files = {"db.yaml": encrypt("db.yaml", PLAIN, f"--pgp={public.fingerprint.upper()}")}
+    objects = render(files, **keys(**{"own.asc": str(secret)}))
+    assert objects["db"]["stringData"] == {"password": "correct-horse"}
+
+
+def test_failures_say_why_and_no_key_service_is_called(refusal, encrypt, web):
+    key, recipient = new_age_key()
+    text = encrypt("db.yaml", PLAIN, recipient, "--encrypted-regex=^stringData$")
+    vault = {"vault_address": web.serve(""), "engine_path": "e", "key_name": "k", "enc": "x"}
+    document = yaml.safe_load(text)
+    document["sops"]["hc_vault"] = [vault | {"created_at": "2026-01-01T00:00:00Z"}]
+    wrong = keys(**{"a.agekey": new_age_key()[0]})
+    assert "db.yaml: sops cannot decrypt it: no .agekey" in refusal(
+        {"db.yaml": yaml.safe_dump(document)}, **wrong
+    )
+    assert web.requests == []
+    assert "spec.decryption is not set" in refusal({"db.yaml": text})
+    changed = {"db.yaml": text.replace("name: db", "name: other")}
+    assert "changed after it was encrypted" in refusal(changed, **keys(**{"a.agekey": key}))
+
+
+def test_neither_key_nor_plaintext_stays_on_the_disk(api, app, start, encrypt, tmp_path):
+    key, recipient = new_age_key()
+    app.secret("keys", **{"a.agekey": key})
+    service = start()
+    app.deploy(files={"db.yaml": encrypt("db.yaml", PLAIN, recipient)}, decryption=DECRYPTION)
+    app.wait("Ready")
+    assert base64.b64decode(api.get(SECRET, "db")["data"]["password"]) == b"correct-horse"
+    left = "".join(each.read_text() for each in (tmp_path / "work").rglob("*") if each.is_file())
+    assert "ENC[" in left
+    for secret in ("correct-horse", "AGE-SECRET-KEY"):
+        assert secret not in left + service.output()
+    service.stop()
+    assert not list((tmp_path / "work").iterdir())

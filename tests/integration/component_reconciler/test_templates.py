@@ -1,0 +1,213 @@
+"""Sources that are no charts: plain YAML, kustomizations and Go templates."""
+
+import json
+
+import pytest
+import yaml
+
+from tests.support.api import CONFIG_MAP, SECRET
+from tests.support.deployed import P, config_map, deployment, files_of, manifest
+
+HEAD = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: out}\ndata:\n"
+
+
+def printing(expression):
+    return f"{HEAD}  v: {{{{ {expression} | toString | quote }}}}\n"
+
+
+def test_every_function_gives_upstreams_result(render, api):
+    api.create(CONFIG_MAP, "seen", metadata={"labels": {"a": "b"}}, data={"k": "found"})
+    wanted = {
+        ".text | upper": "HI",
+        "add .number 1": "10000001",
+        ".number": "10000000",
+        ".nested.fromConfig": "default",
+        ".nested.given": "spec",
+        "name": "release",
+        "namespace": api.namespace,
+        "componentRevision": "1",
+        "len componentDigest": "64",
+        "component.Spec.Name": "release",
+        "(component).Name": "app",
+        "kubernetesVersion.Major": "1",
+        "gt (len apiResources) 10": "true",
+        'readFile "data/a.txt" | toString': "A {b}\n",
+        'print "data/" "b.txt" | readFile | b64enc': "Qg==",
+        'readFile "../shared/c.txt"': "C",
+        'list (existsFile "data/a.txt") (existsFile "no")': "[true false]",
+        'listFiles "data/*.txt" | join ","': "data/a.txt,data/b.txt",
+        'include "greet" "you"': "hello you",
+        'tpl "{{ name }}-{{ .text }}" .': "release-hi",
+        'required "needed" .text': "hi",
+        'dict "a" 1 | toYaml | trim': "a: 1",
+        '(fromYaml "a: b").a': "b",
+        '(mustFromYaml "a: b").a': "b",
+        '(fromJson `{"a": "b"}`).a': "b",
+        'fromJsonArray "[1, 2]" | len': "2",
+        'fromYamlArray "[a]" | first': "a",
+        'dict "a" 1 | mustToYaml | trim': "a: 1",
+        "list (bitwiseAnd 12 10) (bitwiseOr 12 10) (bitwiseXor 12 10)": "[8 14 6]",
+        "list (bitwiseShiftLeft 2 3) (bitwiseShiftRight 1 8)": "[12 4]",
+        'parseIPv4Address "10.0.0.255" | add 1 | formatIPv4Address': "10.0.1.0",
+        '(lookup "v1" "ConfigMap" namespace "seen").data.k': "found",
+        '(mustLocalLookup "v1" "ConfigMap" namespace "seen").data.k': "found",
+        'lookup "v1" "ConfigMap" namespace "absent" | empty': "true",
+        'lookupList "v1" "ConfigMap" namespace "a=b" | len': "1",
+        '(lookupWithKubeConfig "v1" "ConfigMap" namespace "seen" .kubeconfig).data.k': "found",
+    }
+    lines = (f"  k{at}: {{{{ {text} | toString | quote }}}}\n" for at, text in enumerate(wanted))
+    config = {
+        "values": {"nested": {"fromConfig": "default", "given": "default"}},
+        "includedFiles": ["../shared"],
+    }
+    files = {
+        "app/out.yaml": HEAD + "".join(lines) + '  missing: "{{ .nothing }}"',
+        "app/_helpers.tpl": '{{ define "greet" }}hello {{ . }}{{ end }}',
+        "app/.component-config.yaml": yaml.safe_dump(config),
+        "app/.component-ignore": "data/\n",
+        "app/data/a.txt": "A {b}\n",
+        "app/data/b.txt": "B",
+        "app/data/ignored.yaml": "{{ fail `ignored` }}",
+        "shared/c.txt": "C",
+    }
+    values = {"text": "hi", "number": 10_000_000, "nested": {"given": "spec"}}
+    values["kubeconfig"] = api.plane.kubeconfig.read_text()
+    data = render(files, path="./app/", name="release", values=values)["out"]["data"]
+    assert {text: data[f"k{at}"] for at, text in enumerate(wanted)} == wanted
+    assert data["missing"] == ""
+
+
+def test_values_are_data_and_never_template_text(render):
+    nasty = '{{ fail "ran" }} ` " \\ }} \n é \U0001f600 \x7f ${x}'
+    files = {"out.yaml": HEAD + "  v: {{ toJson . | b64enc }}"}
+    values = {"a": nasty, nasty: [None, 1.5, True, {}]}
+    encoded = render(files, values=values)["out"]["data"]["v"]
+    assert json.loads(yaml.safe_load(f"!!binary {encoded}")) == values
+
+
+@pytest.mark.parametrize(
+    ("template", "complaint"),
+    [
+        ('{{ env "HOME" }}', '"env" not defined'),
+        ('{{ expandenv "$HOME" }}', '"expandenv" not defined'),
+        ('{{ getHostByName "localhost" }}', "getHostByName: Holdfast does not offer"),
+        ('{{ readFile "../../component.yaml" }}', "neither under spec.path"),
+        ('{{ readFile "../secret.txt" }}', "neither under spec.path"),
+        ('{{ required "set the colour" .colour }}', "set the colour"),
+        ('{{ .colour | required (print "set the " name) | upper }}', "set the app"),
+        ('{{ fail "no way" }}', "no way"),
+        ('{{ printf "no %s" "way" | fail }}', "no way"),
+        ('{{ parseIPv4Address "x" }}', "no IPv4 address"),
+        ("{{ nosuch 1 }}", '"nosuch" not defined'),
+        ("{{ .a.b.c }}", "nil pointer"),
+        ('{{ mustLookup "v1" "Secret" "default" "absent" }}', "does not exist"),
+        ('{{ fromYaml "a: [" }}', "fromYaml"),
+        ("{{ if }}", "missing value for if"),
+    ],
+)
+def test_an_error_names_the_users_file_and_line(refusal, template, complaint):
+    files = {"app/sub/bad.yaml": f"# one\n# {{{{ name }}}}\n{template}\n", "secret.txt": "s"}
+    errors = refusal(files, path="app")
+    assert "app/sub/bad.yaml:3: " in errors and complaint in errors
+    assert "holdfast." not in errors and "/tmp" not in errors
+
+
+def test_suffix_delimiters_and_included_kustomizations(render):
+    config = {
+        "templateSuffix": ".tpl",
+        "leftTemplateDelimiter": "<%",
+        "rightTemplateDelimiter": "%>",
+        "includedKustomizations": ["../base"],
+    }
+    files = {
+        "app/.component-config.yaml": yaml.safe_dump(config),
+        "app/kustomization.yaml.tpl": "namePrefix: <% .x %>-\nresources: [../base, a.yaml, b.yaml]",
+        "app/a.yaml.tpl": yaml.safe_dump(config_map("a", "{{ kept }} <%- .x | upper %>")),
+        "app/b.yaml": yaml.safe_dump(config_map("b", "<% kept %>")),
+        "base/c.yaml": printing(".x"),
+    }
+    objects = render(files, path="app", values={"x": "p"})
+    assert {name: each["data"]["v"] for name, each in objects.items()} == {
+        "p-a": "{{ kept }}P",
+        "p-b": "<% kept %>",
+        "p-out": "p",
+    }
+
+
+@pytest.mark.parametrize(
+    ("kustomization", "complaint"),
+    [
+        ("resources: [../base]", "includedKustomizations"),
+        ("resources: [../../../x]", "outside the artifact"),
+        ("resources: ['http://127.0.0.1:1/x.yaml']", "remote"),
+        ("Resources: ['127.0.0.1/org/repo']", "Remote bases are refused"),
+        ("configMapGenerator: [{name: a, files: [k=/x]}]", "outside the artifact"),
+        ("generators: [plugin.yaml]", "the plugin Run is refused"),
+        ("helmCharts: [{name: a}]", "helmCharts is refused"),
+        ("resources: [broken.yaml]", "app/broken.yaml:2"),
+        ("resourcez: []", "resourcez"),
+    ],
+)
+def test_kustomize_reaches_nothing_but_the_artifact(refusal, kustomization, complaint):
+    files = {
+        "app/kustomization.yaml": kustomization,
+        "app/plugin.yaml": "{apiVersion: example.com/v1, kind: Run, metadata: {name: a}}",
+        "app/broken.yaml": "a: b\n  c: d: e\n",
+        "base/kustomization.yaml": "resources: []",
+    }
+    assert complaint in refusal(files, path="app")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("built_by", ["nothing", "kustomize", "template"])
+def test_files_from_windows_give_the_same_objects(render, encoding, built_by):
+    text = f"---\n---\n{HEAD}  day: 2026-01-02\n  text: |\n    é\n    b\n"
+    files = {"out.yaml": text + ("# {{ 1 }}\n" if built_by == "template" else "")}
+    if built_by == "kustomize":
+        files["kustomization.yaml"] = "resources:\n- out.yaml\n"
+    saved = {name: each.replace("\n", "\r\n").encode(encoding) for name, each in files.items()}
+    assert render(saved)["out"]["data"] == {"day": "2026-01-02", "text": "é\nb\n"}
+
+
+@pytest.mark.parametrize(
+    ("template", "limits", "complaint"),
+    [
+        ("{{ range until 99999 }}{{ range until 99999 }}{{end}}{{end}}", {"timeout": "1s"}, "1s"),
+        ('{{ repeat 99999 "# x" }}', {"maxOutput": "64Ki"}, "rendering.maxOutput"),
+        ('{{ repeat 900000000 "x" | len }}', {"maxMemory": "512Mi"}, "rendering.maxMemory"),
+        ("{{ 1 }}", {"helm": "no-such-helm"}, "no-such-helm is not installed"),
+    ],
+)
+def test_a_render_has_limits(refusal, template, limits, complaint):
+    assert complaint in refusal({"a.yaml": template}, config={"rendering": limits})
+
+
+def test_post_build_substitutes_then_patches(render):
+    untouched = config_map("raw", "${A}", {"disableSubstitution": "true"})
+    files = files_of(config_map("a", "${A}-${B}-${C:=c}-${D}"), untouched, deployment("web", "app"))
+    secret = manifest(SECRET, "vars", stringData={"A": "secret", "B": "secret"})
+    add = [{"op": "add", "path": "/data/w", "value": "${A}"}]
+    merge = manifest(CONFIG_MAP, "raw", data={"merged": "yes"})
+    post_build = {
+        "substitute": {"B": "inline"},
+        "substituteFrom": [{"name": "vars"}],
+        "patches": [
+            {"patch": json.dumps(add), "target": {"kind": "ConfigMap", "name": "a"}},
+            {"patch": yaml.safe_dump(merge)},
+        ],
+        "images": [{"name": "app", "newName": "mirror/app", "newTag": "2"}],
+    }
+    objects = render(files, given=[secret], postBuild=post_build)
+    assert objects["a"]["data"] == {"v": "secret-inline-c-", "w": "${A}"}
+    assert objects["raw"]["data"] == {"v": "${A}", "merged": "yes"}
+    assert objects["raw"]["metadata"]["annotations"] == {f"{P}/disableSubstitution": "true"}
+    assert objects["web"]["spec"]["template"]["spec"]["containers"][0]["image"] == "mirror/app:2"
+
+
+def test_values_merge_in_upstreams_order_and_stay_out_of_errors(render, refusal):
+    first = manifest(SECRET, "a", stringData={"values.yaml": "{m: {a: 1, b: 1, c: 1}, l: [1, 2]}"})
+    second = manifest(SECRET, "b", stringData={"own": "{m: {b: 2, c: 2}, l: [3], p: hunter2-x}"})
+    spec = {"valuesFrom": [{"name": "a"}, {"name": "b", "key": "own"}], "values": {"m": {"c": 3}}}
+    out = render({"a.yaml": printing("list .m .l | toJson")}, given=[first, second], **spec)
+    assert json.loads(out["out"]["data"]["v"]) == [{"a": 1, "b": 2, "c": 3}, [3]]
+    assert "hunter2" not in refusal({"a.yaml": "{{ fail .p }}"}, given=[first, second], **spec)
