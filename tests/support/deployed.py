@@ -132,7 +132,7 @@ class Deployer:
         self.api.wait_gone(COMPONENT, name)
 
     def value(self, name):
-        return (found := self.api.get(CONFIG_MAP, name)) and found["data"].get("v")
+        return (found := self.api.get(CONFIG_MAP, name)) and found.get("data", {}).get("v")
 
     def wait_value(self, name, value):
         eventually(lambda: self.value(name) == value, f"ConfigMap {name} holds {value}")

@@ -27,8 +27,7 @@ def test_a_component_is_applied_in_upstreams_formats_and_deleted_again(api, app,
     wait_metric(service, "holdfast_components", 1, state="Ready")
     assert service.metric("holdfast_component_time_to_ready_seconds_count") == 1
     assert service.metric("holdfast_renders_total") > 0
-    with pytest.raises(KeyError):  # plain YAML starts no process
-        service.metric("holdfast_program_runs_total")
+    assert service.metric("holdfast_program_runs_total") == 0
     app.remove()
     assert api.names(CONFIG_MAP) == api.names(SECRET) == api.names(DEPLOYMENT) == []
 
@@ -219,7 +218,7 @@ def test_bad_manifests_are_named_and_nothing_is_applied(api, app, start):
     app.create()
     for bad, complaint in [
         (config_map("a"), "is already in all.yaml:1"),
-        (config_map("b", metadata={"labels": {"n": 1}}), "the value of n is not text"),
+        (config_map("b", metadata={"labels": {"count": 1}}), "the value of count is not text"),
         (config_map("b", options={"update-policy": "often"}), "update-policy is 'often'"),
         (config_map("b", options={"apply-order": 40000}), "from -32768 to 32767"),
         (config_map("b", metadata={"generateName": "b-"}), "generateName"),

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import yaml
 
 from holdfast_cli.main import main
@@ -67,3 +69,17 @@ def test_why_shows_the_pin_and_release_leaves_the_objects(api, app, start, holdf
     assert status == 0, errors
     assert api.get(COMPONENT, "app") is None and api.finalizers(BLUEPRINT, "app") == []
     assert app.image() == "1"
+
+
+def test_the_tutorial_renders_and_deploys(plane, api, app, start, holdfast):
+    example = str(Path(__file__).parents[3] / "examples" / "tutorial.yaml")
+    status, out, _ = holdfast("diff", "-f", example)
+    assert status == 1 and f"# create ConfigMap {api.namespace}/hello" in out
+    start()
+    plane.kubectl("apply", "-n", api.namespace, "-f", example)
+    app.wait("Ready", name="hello")
+    assert holdfast("diff", "-f", example)[:2] == (0, "")
+    app.edit("hello", values={"job": True})
+    app.wait("Processing", "it has not completed", name="hello")
+    plane.kubectl("delete", "-n", api.namespace, "-f", example)
+    assert api.names(CONFIG_MAP) == []

@@ -109,7 +109,7 @@ def test_bad_downloads_are_refused_by_name(app, start, web):
         app.wait("Error", complaint, name=f"c{at}")
 
 
-def test_flux_is_picked_up_when_it_is_installed(api, app, start, web):
+def test_flux_is_picked_up_when_it_is_installed(api, app, start, launch, web):
     def publish(kind, value, ready="True"):
         packed = tarball(files_of(config_map(kind.plural, value)))
         url = web.serve(f"/{kind.plural}/{value}.tgz", packed)
@@ -127,7 +127,8 @@ def test_flux_is_picked_up_when_it_is_installed(api, app, start, web):
         field: Kind(versions[at % 2], *names) for at, (field, names) in enumerate(FLUX.items())
     }
     resources = {each.plural: {"apiVersions": versions} for each in kinds.values()}
-    start(config={"resources": resources})
+    launch("crdwatch")
+    start(config={"watchedResources": resources})
     for field, kind in kinds.items():
         app.create(kind.plural, sourceRef={field: {"name": "source"}})
         app.wait("Pending/Retrying", "is its CRD installed?", name=kind.plural)

@@ -25,10 +25,20 @@ def leave_behind(app, files, objects):
     inventory = []
     for name, particulars in objects.items():
         item = {
-            **{"group": "", "version": "v1", "kind": "ConfigMap", "namespace": api.namespace},
-            **{"name": name, "adoptionPolicy": "IfUnowned", "reconcilePolicy": "OnObjectChange"},
-            **{"updatePolicy": "SsaOverride", "deletePolicy": "Delete", "digest": "d" * 64},
-            **{"applyOrder": 0, "deleteOrder": 0, "phase": "Ready", "status": "Current"},
+            "group": "",
+            "version": "v1",
+            "kind": "ConfigMap",
+            "namespace": api.namespace,
+            "name": name,
+            "adoptionPolicy": "IfUnowned",
+            "reconcilePolicy": "OnObjectChange",
+            "updatePolicy": "SsaOverride",
+            "deletePolicy": "Delete",
+            "digest": "d" * 64,
+            "applyOrder": 0,
+            "deleteOrder": 0,
+            "phase": "Ready",
+            "status": "Current",
             "lastAppliedAt": now,
             **{key: value for key, value in particulars.items() if key != "options"},
         }
@@ -51,7 +61,9 @@ def leave_behind(app, files, objects):
         **dict.fromkeys(("processingDigest", "lastProcessingDigest"), COMPONENT_DIGEST),
         **dict.fromkeys(("lastAttemptedDigest", "lastAppliedDigest"), digest),
         **dict.fromkeys(("lastAttemptedRevision", "lastAppliedRevision"), "generation:1"),
-        **{"revision": 7, "state": "Ready", "inventory": inventory},
+        "revision": 7,
+        "state": "Ready",
+        "inventory": inventory,
         "conditions": [{**ready, "message": "Dependent resources successfully reconciled"}],
         "sourceRef": {"artifact": artifact, "digest": "e" * 64},
     }

@@ -13,10 +13,12 @@ def quote_dates(text: str, *, kustomization: bool = False) -> str:
     """Text that is not YAML is left for its reader to explain."""
     if not _DATE.search(text):
         return text
-    parts, at, previous = [], 0, None
+    parts: list[str] = []
+    at, previous = 0, None
+    events: Any = yaml.parse(text, _Loader)
     try:
-        for event in yaml.parse(text, _Loader):
-            if not isinstance(event, yaml.ScalarEvent):
+        for event in events:
+            if not hasattr(event, "style"):  # no scalar
                 continue
             value, end = event.value, event.end_mark.index
             if not event.style and event.tag is None and _DATE.fullmatch(value):
