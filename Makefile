@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo sandbox test lint format test-packaging pins clean
+.PHONY: install demo sandbox test lint format test-packaging schema pins clean
 
 install: $(INSTALLED)
 
@@ -19,7 +19,7 @@ sandbox: install
 	$(BIN)/holdfast sandbox
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/unit tests/integration
+	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/unit tests/integration tests/chart
 
 lint: install
 	$(BIN)/ruff check
@@ -34,6 +34,9 @@ format: install
 # Installs a wheel and a git URL into new environments, and runs the demo from each.
 test-packaging: install
 	$(BIN)/pytest tests/packaging
+
+schema: install
+	$(BIN)/python tools/values_schema.py > charts/holdfast/values.schema.json
 
 pins:
 	rm -rf .venv

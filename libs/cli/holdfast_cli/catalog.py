@@ -21,12 +21,15 @@ RULES: dict[str, Callable[[Any], list[Rule]]] = {
 }
 
 
-def _crd_files() -> list[Path]:
+def chart_files() -> Path:
+    """The CRDs and alert rules: the wheel's copy, or in an editable install the chart's own."""
     package = Path(__file__).parent
-    folder = package / "crd_files"
-    if not folder.is_dir():  # an editable install reads the chart's own files
-        folder = package.parents[2] / "charts" / "holdfast" / "files" / "crds"
-    return sorted(folder.glob("*.yaml"))
+    own = package / "files"
+    return own if own.is_dir() else package.parents[2] / "charts" / "holdfast" / "files"
+
+
+def _crd_files() -> list[Path]:
+    return sorted((chart_files() / "crds").glob("*.yaml"))
 
 
 def crd_groups() -> list[str]:

@@ -1,6 +1,5 @@
 """etcd, kube-apiserver and, on request, kube-controller-manager."""
 
-import base64
 import contextlib
 import functools
 import json
@@ -18,7 +17,8 @@ from typing import Self
 import yaml
 
 from holdfast_sandbox import http
-from holdfast_sandbox.certificates import Authority, write_key
+from holdfast_sandbox.certificates import Authority
+from holdfast_sandbox.credentials import write_credentials, write_kubeconfig
 from holdfast_sandbox.errors import SandboxError
 from holdfast_sandbox.processes import Process, free_ports
 from holdfast_sandbox.programs import find_program
@@ -47,7 +47,7 @@ class ControlPlane:
             self.folder = Path(tempfile.mkdtemp(prefix="holdfast-"))
             cleanup.callback(shutil.rmtree, self.folder, ignore_errors=True)
             cleanup.callback(self._kill_all)
-            self._write_credentials()
+            write_credentials(self.folder, self.authority, self.token)
             self._boot()
             self.write_kubeconfig(self.kubeconfig)
             self._cleanup = cleanup.pop_all()
@@ -69,22 +69,7 @@ class ControlPlane:
         return ssl.create_default_context(cadata=self.authority.pem.decode())
 
     def write_kubeconfig(self, path: Path, *, url: str = "", token: str = "") -> Path:
-        cluster = {
-            "server": url or self.url,
-            "certificate-authority-data": base64.b64encode(self.authority.pem).decode(),
-        }
-        name = "holdfast-sandbox"
-        document = {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": name,
-            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
-            "clusters": [{"name": name, "cluster": cluster}],
-            "users": [{"name": name, "user": {"token": token or self.token}}],
-        }
-        path.touch(mode=0o600)
-        path.write_text(yaml.safe_dump(document))
-        return path
+        return write_kubeconfig(path, url or self.url, self.authority, token or self.token)
 
     def kubectl(self, *arguments: str, stdin: str = "") -> str:
         """Run kubectl as the administrator, and return what it printed."""
@@ -134,12 +119,6 @@ class ControlPlane:
         process = Process([find_program(program), *flags], log, clean_environment())
         self.processes[program] = process
         return process
-
-    def _write_credentials(self) -> None:
-        (self.folder / "ca.crt").write_bytes(self.authority.pem)
-        self.authority.issue(self.folder / "serving")
-        write_key(self.folder / "service-account.key")
-        (self.folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
 
     def _boot(self) -> None:
         for tries_left in reversed(range(_TRIES_FOR_PORTS)):

@@ -19,11 +19,13 @@ PACKAGES = {
     "kube-apiserver": ("kubernetes-server", "1.34.*"),
     "kube-controller-manager": ("kubernetes-server", "1.34.*"),
     "kubectl": ("kubernetes-client", "1.34.*"),
-    "helm": ("kubernetes-helm", "4.*"),
-    "kustomize": ("kustomize", "5.*"),
-    "sops": ("go-sops", "3.*"),
+    "helm": ("kubernetes-helm", "4.2.*"),
+    "kustomize": ("kustomize", "5.8.*"),
+    "sops": ("go-sops", "3.13.*"),
     "age-keygen": ("age", "1.*"),
     "prometheus": ("prometheus", "2.*"),
+    "docker-compose": ("docker-compose", "5.*"),
+    "actionlint": ("actionlint", "1.*"),
 }
 # Packages that kubernetes-server asks for, although its static programs need nothing.
 _NOT_NEEDED = {"kubernetes-node", "kubernetes-client"}

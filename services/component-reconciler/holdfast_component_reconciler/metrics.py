@@ -19,6 +19,11 @@ class Metrics:
         self.timed_out = Gauge(
             "holdfast_components_timed_out", "Those with the reason Timeout.", registry=registry
         )
+        self.longest_deletion = Gauge(
+            "holdfast_component_longest_deletion_seconds",
+            "How long the oldest terminating Component has been so.",
+            registry=registry,
+        )
         self.time_to_ready = Histogram(
             "holdfast_component_time_to_ready_seconds",
             "From the start of a countdown to Ready.",

@@ -4,6 +4,7 @@ import asyncio
 import functools
 
 from holdfast_common import Iteration, Manager, Service
+from holdfast_common.kube.objects import longest_terminating
 from holdfast_component_reconciler.apply.watches import Watches
 from holdfast_component_reconciler.blueprints import BlueprintKeeper
 from holdfast_component_reconciler.census import Census
@@ -86,6 +87,10 @@ def _count_states(metrics: Metrics, triggers: Triggers) -> None:
     gauges = {state: metrics.components.labels(state) for state in STATES}
     for term, gauge in {**gauges, "Timeout": metrics.timed_out}.items():
         gauge.set_function(functools.partial(lambda term: len(index.find(term)), term))
+    cache = triggers.components.cache
+    metrics.longest_deletion.set_function(
+        lambda: longest_terminating(each for each in cache if each.fields.in_shard)
+    )
 
 
 SERVICE = Service(

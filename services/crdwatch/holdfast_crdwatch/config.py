@@ -26,6 +26,8 @@ class CRDWatchConfiguration(ControllerManagerConfiguration):
     """How many equal results in a row count as settled."""
     max_error_streak: Annotated[int, Field(ge=1)] = 6
     """How many errors in a row ask for the reload anyway."""
+    restart_workloads: bool = True
+    """Whether to watch workloads at all, in order to roll the annotated ones."""
     restart_cooldown: Duration = 60.0
     """The shortest time between two restarts of one workload."""
 

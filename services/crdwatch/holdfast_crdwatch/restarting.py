@@ -14,6 +14,7 @@ from holdfast_common.kube.objects import Entry, Json, Resource, entry_of, split_
 from holdfast_common.runtime.results import Result, RetryLater
 from holdfast_crdwatch import workloads
 from holdfast_crdwatch.apiwatch import ApiWatch, is_observed, is_ready, read_api_watch
+from holdfast_crdwatch.config import CRDWatchConfiguration
 from holdfast_crdwatch.metrics import Metrics
 from holdfast_crdwatch.triggers import Triggers
 from holdfast_crdwatch.workloads import Step, Subscription
@@ -40,18 +41,19 @@ class Restarter:
         iteration: Iteration,
         watches: Informer[ApiWatch],
         triggers: Triggers,
-        cooldown: float,
+        config: CRDWatchConfiguration,
         metrics: Metrics,
     ) -> None:
         self.on_condition: list[Callable[[Key], None]] = []
         self.informers = [
             iteration.watch(each, workloads.read_subscription, metadata_only=True, best_effort=True)
             for each in workloads.KINDS
+            if config.restart_workloads
         ]
         self._iteration = iteration
         self._watches = watches
         self._triggers = triggers
-        self._cooldown = cooldown
+        self._cooldown = config.restart_cooldown
         self._metrics = metrics
         self._said: dict[Key, Said | None] = {}
         #: By UID, the last mark that we saw to be current.

@@ -28,7 +28,7 @@ def _install(manager: Manager[CRDWatchConfiguration]) -> None:
             return
         watches = iteration.watch(iteration.resources["apiwatches"], read_api_watch)
         triggers = Triggers(iteration)
-        restarter = Restarter(iteration, watches, triggers, config.restart_cooldown, metrics)
+        restarter = Restarter(iteration, watches, triggers, config, metrics)
         Resolver(iteration, watches, triggers, restarter, timing_of(config), metrics)
         metrics.not_ready.set_function(
             lambda: sum(not is_ready(each.fields.status) for each in watches.cache)

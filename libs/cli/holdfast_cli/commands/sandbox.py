@@ -5,18 +5,23 @@ import contextlib
 import shlex
 import time
 
-from holdfast_cli.local import local_cluster, plain_console
+from holdfast_cli.catalog import chart_files
+from holdfast_cli.local import Cluster, local_cluster, plain_console
 from holdfast_sandbox.programs import find_program
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    pass
+    parser.add_argument(
+        "--prometheus", action="store_true", help="also run Prometheus, with the alert rules"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
     console = plain_console()
     with local_cluster(console, controller_manager=True, renderers=True) as cluster:
         kubectl = find_program("kubectl")
+        if arguments.prometheus:
+            console.print(f"Prometheus is up at http://127.0.0.1:{_start_prometheus(cluster)}")
         console.print("\nIn another terminal:\n")
         console.print(
             f"export KUBECONFIG={shlex.quote(str(cluster.plane.kubeconfig))}", style="bold"
@@ -40,3 +45,15 @@ def run(arguments: argparse.Namespace) -> int:
                     console.print(f"{name} exited with status {running.pop(name).exit_status}.")
                 time.sleep(0.5)
     return 0
+
+
+def _start_prometheus(cluster: Cluster) -> int:
+    from holdfast_sandbox.prometheus import Prometheus  # needs the extra
+
+    jobs = {f"holdfast-{name}": each.port("metrics") for name, each in cluster.services.items()}
+    prometheus = Prometheus(
+        cluster.plane.folder / "prometheus", jobs, [chart_files() / "alerts.yaml"]
+    )
+    cluster.plane.processes["prometheus"] = prometheus  # so that it ends with the others
+    prometheus.wait_until_ready()
+    return prometheus.port

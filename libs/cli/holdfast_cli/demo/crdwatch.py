@@ -42,7 +42,7 @@ def tell(stage: Stage) -> None:
     stage.run("get", "apiwatches", "--all-namespaces")
     stage.expect(
         "APIWatches of the services",
-        lambda: str(len(stage.get("apiwatches", "--namespace=default")["items"])),
+        lambda: str(stage.kubectl("get", "apiwatches", "-A", "-o=name").count("/holdfast-")),
         lambda seen: int(seen) == len(stage.cluster.services),
     )
 

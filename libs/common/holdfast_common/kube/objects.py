@@ -1,7 +1,9 @@
 """How resources and objects are named, and the little that a cache keeps of an object."""
 
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import quote
 
@@ -105,6 +107,13 @@ class Entry(msgspec.Struct, Generic[Fields_co], frozen=True, gc=False):
     @property
     def terminating(self) -> bool:
         return self.deleted_at is not None
+
+
+def longest_terminating(entries: Iterable[Entry[object]]) -> float:
+    """Seconds since the oldest of their deletions; 0 if there is none."""
+    oldest = min(filter(None, (each.deleted_at for each in entries)), default=None)
+    age = datetime.now(UTC) - datetime.fromisoformat(oldest) if oldest else None
+    return max(age.total_seconds(), 0.0) if age else 0.0
 
 
 def entry_of(obj: Json, fields: Fields) -> Entry[Fields]:

@@ -2,13 +2,12 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 import structlog
 
 from holdfast_common.config.errors import ConfigError
-from holdfast_common.kube.objects import Entry
+from holdfast_common.kube.objects import Entry, longest_terminating
 from holdfast_common.refcount.binding import BoundRule
 from holdfast_common.refcount.brakes import Budget
 from holdfast_common.refcount.collector import Ledger
@@ -90,11 +89,6 @@ class Engine:
             cache = running.view.protected.cache if running and running.view.protected else ()
             return (entry for entry in cache if rule.finalizer in entry.finalizers)
 
-        def longest_blocked() -> float:
-            oldest = min(filter(None, (entry.deleted_at for entry in protected())), default=None)
-            age = datetime.now(UTC) - datetime.fromisoformat(oldest) if oldest else None
-            return max(age.total_seconds(), 0.0) if age else 0.0
-
         def deferred() -> int:
             running = self.running.get(rule.name)
             return running.reporter.deferred_count() if running else 0
@@ -103,7 +97,9 @@ class Engine:
         metrics.blocked.labels(rule.name).set_function(
             lambda: sum(e.terminating for e in protected())
         )
-        metrics.blocked_seconds.labels(rule.name).set_function(longest_blocked)
+        metrics.blocked_seconds.labels(rule.name).set_function(
+            lambda: longest_terminating(protected())
+        )
         metrics.deferred.labels(rule.name).set_function(deferred)
         for counter in (metrics.released, metrics.collected, metrics.restored, metrics.live_counts):
             counter.labels(rule.name)

@@ -10,7 +10,8 @@ import structlog
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.errors import KubeError
 from holdfast_common.kube.informer import Informer
-from holdfast_common.kube.objects import API_WATCHES, Entry, Json, Key
+from holdfast_common.kube.objects import API_WATCHES, LEASES, Entry, Json, Key
+from holdfast_common.runtime.election import Elector
 from holdfast_common.runtime.iteration import Surroundings
 from holdfast_common.runtime.supervision import supervised
 
@@ -34,11 +35,18 @@ def _fields(obj: Json) -> _Fields:
 class ApiWatchLink:
     """Best effort: without the CRD or the rights, the service falls back on its own polling."""
 
-    def __init__(self, surroundings: Surroundings, key: Key, recheck: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        surroundings: Surroundings,
+        key: Key,
+        recheck: Callable[[], None],
+        elector: Elector | None,
+    ) -> None:
         config = surroundings.config
         self._surroundings = surroundings
         self._key = key
         self._recheck = recheck
+        self._elector = elector
         self._changed = asyncio.Event()
         self._spec = {
             "watchedResources": {
@@ -102,10 +110,14 @@ class ApiWatchLink:
                 await asyncio.wait_for(self._changed.wait(), wait)
 
     async def _apply(self) -> Json:
+        metadata: Json = self._key._asdict()
+        if self._elector:  # so that removing the Lease, as an uninstall does, leaves nothing
+            lease = {"apiVersion": LEASES.api_version, "kind": LEASES.kind, "name": self._key.name}
+            metadata["ownerReferences"] = [{**lease, "uid": self._elector.uid}]
         obj = {
             "apiVersion": API_WATCHES.api_version,
             "kind": API_WATCHES.kind,
-            "metadata": self._key._asdict(),
+            "metadata": metadata,
             "spec": self._spec,
         }
         return await self._surroundings.client.apply(API_WATCHES, obj, field_manager=_FIELD_MANAGER)

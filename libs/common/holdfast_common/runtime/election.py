@@ -31,6 +31,8 @@ class Elector:
         self.key = key
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self.elected = asyncio.Event()
+        #: Of the Lease as we last held it.
+        self.uid = ""
         self._failure: KubeError | None = None
         self._timing = timing
         self._client = dataclasses.replace(
@@ -156,6 +158,7 @@ class Elector:
             self._failure, self._retry_after = error, error.retry_after
         if self._held is None:
             return False
+        self.uid = self._held["metadata"]["uid"]
         self._seen.see(self._held["spec"], time.monotonic())
         self._deadline = started + self._timing.renew_deadline
         return self.leading

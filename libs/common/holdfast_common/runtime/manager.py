@@ -135,7 +135,7 @@ class Manager(Generic[Config]):
         surroundings = Surroundings(self.config, client, events, metrics, elected)
         loop = IterationLoop(surroundings, self._setups)
 
-        jobs = [loop.run, events.run, ApiWatchLink(surroundings, lease, loop.recheck).run]
+        jobs = [loop.run, events.run, ApiWatchLink(surroundings, lease, loop.recheck, elector).run]
         if elector:
             jobs.append(elector.run)
 

@@ -1,0 +1,69 @@
+name: CI
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_call:
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        python: ["3.11", "3.12", "3.13"]
+    steps:
+      - uses: actions/checkout@v5
+        with: {persist-credentials: false}
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python }}
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/holdfast/programs
+          key: programs-${{ hashFiles('libs/sandbox/holdfast_sandbox/programs.py') }}
+      - run: make test
+      - run: make test-packaging
+
+  compose:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+        with: {persist-credentials: false}
+      - run: docker compose up --build --wait
+      - name: Deploy the tutorial
+        run: |
+          docker compose exec -T kube-apiserver kubectl apply -f - < examples/tutorial.yaml
+          docker compose exec -T kube-apiserver kubectl wait --for=condition=Ready components.core.cs.sap.com/hello
+      - if: failure()
+        run: docker compose logs
+
+  kind:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+        with: {persist-credentials: false}
+      - run: docker build --tag holdfast:ci .
+      - uses: azure/setup-helm@v4
+      - uses: helm/kind-action@v1
+        with: {cluster_name: holdfast}
+      - name: Install the chart
+        run: |
+          kind load docker-image holdfast:ci --name holdfast
+          kubectl create namespace holdfast
+          kubectl label namespace holdfast pod-security.kubernetes.io/enforce=restricted
+          helm install holdfast charts/holdfast --namespace holdfast --wait \
+            --set image.tag=ci,crds.solar=true,webhook.enabled=true
+      - name: Deploy the tutorial
+        run: |
+          kubectl apply -f examples/tutorial.yaml
+          kubectl wait --for=condition=Ready components.core.cs.sap.com/hello
+          kubectl delete -f examples/tutorial.yaml --timeout=1m
+      - if: failure()
+        run: kubectl logs --namespace holdfast --selector app.kubernetes.io/name=holdfast --prefix --tail=200
+      - run: helm uninstall holdfast --namespace holdfast --wait

@@ -1,0 +1,64 @@
+# Each service's Prometheus job must be named holdfast-<service>. The runbook is docs/alerts.md.
+groups:
+  - name: holdfast
+    rules:
+      # The last clause spares a running service that takes no Lease.
+      - alert: HoldfastNoLeader
+        expr: |
+          group by (namespace, job) (up{job=~"holdfast-.+"})
+          unless on (namespace, job) leader_election_master_status{job=~"holdfast-.+"} == 1
+          unless on (namespace, job) (
+            up{job=~"holdfast-.+"} == 1
+            unless on (namespace, job, instance) leader_election_master_status{job=~"holdfast-.+"}
+          )
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }} has no leader, so it does nothing."
+      - alert: HoldfastIterationFailing
+        expr: max by (namespace, job) (holdfast_iteration_failing{job=~"holdfast-.+"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} cannot do all its work. /healthz/iteration says why."
+      - alert: HoldfastWatchStalled
+        expr: |
+          time() - min by (namespace, job, resource) (
+            holdfast_watch_last_contact_timestamp_seconds{job=~"holdfast-.+"}
+          ) > 300
+          or sum by (namespace, job, resource) (
+            increase(holdfast_watch_failures_total{job=~"holdfast-.+",reason="stalled"}[15m])
+          ) > 3
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }}'s watch of {{ $labels.resource }} is silent or keeps stalling."
+      - alert: HoldfastErrorRateHigh
+        expr: |
+          sum by (namespace, job, controller) (
+            rate(controller_runtime_reconcile_errors_total{job=~"holdfast-.+"}[15m])
+          ) / sum by (namespace, job, controller) (
+            rate(controller_runtime_reconcile_total{job=~"holdfast-.+"}[15m])
+          ) > 0.2
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of {{ $labels.job }}'s reconciles fail."
+      - alert: HoldfastDeletionBlocked
+        expr: max by (namespace, job, rule) (holdfast_longest_blocked_seconds{job=~"holdfast-.+"}) > 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The rule {{ $labels.rule }} has held a deletion for {{ $value | humanizeDuration }}."
+      - alert: HoldfastComponentDeletionBlocked
+        expr: max by (namespace, job) (holdfast_component_longest_deletion_seconds{job=~"holdfast-.+"}) > 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A deployed Component's deletion has taken {{ $value | humanizeDuration }}."
+      - alert: HoldfastComponentTimedOut
+        expr: max by (namespace, job) (holdfast_components_timed_out{job=~"holdfast-.+"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} deployed Components did not become ready within their timeout."

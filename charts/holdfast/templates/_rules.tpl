@@ -1,0 +1,109 @@
+{{/* Each service's rights in the whole cluster. They take the root and an instance. */}}
+
+{{- define "holdfast.rules.componentGc" }}
+- apiGroups: [solar.opendefense.cloud]
+  resources: [components]
+  verbs: [get, list, watch, patch, delete, create]
+- apiGroups: [solar.opendefense.cloud]
+  resources: [componentversions]
+  verbs: [list, watch]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [get]
+- apiGroups: [apiregistration.k8s.io]
+  resources: [apiservices]
+  verbs: [get]
+{{- end }}
+
+{{- define "holdfast.rules.registryProtection" }}
+{{- $config := (last .).config }}
+{{- if dig "registryRule" "enabled" true $config }}
+- apiGroups: [solar.opendefense.cloud]
+  resources: [registries]
+  verbs: [get, list, watch, patch]
+- apiGroups: [solar.opendefense.cloud]
+  resources: [registrybindings]
+  verbs: [list, watch, patch]
+- apiGroups: [solar.opendefense.cloud]
+  resources: [targets, referencegrants]
+  verbs: [list, watch]
+{{- end }}
+{{- range $config.rules }}
+- apiGroups: {{ include "holdfast.groupsOf" .protected }}
+  resources: [{{ quote .protected.resources }}]
+  verbs: [get, list, watch, patch]
+{{- range .referrers }}
+- apiGroups: {{ include "holdfast.groupsOf" . }}
+  resources: [{{ quote .resources }}]
+  verbs: [list, watch]
+{{- end }}
+{{- end }}
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [get]
+{{- end }}
+
+{{- define "holdfast.rules.crdwatch" }}
+- apiGroups: [holdfast.dev]
+  resources: [apiwatches]
+  verbs: [get, list, watch]
+- apiGroups: [holdfast.dev]
+  resources: [apiwatches/status]
+  verbs: [update]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [get, list, watch]
+- apiGroups: [apiregistration.k8s.io]
+  resources: [apiservices]
+  verbs: [get, list, watch]
+{{- if (last .).values.restartWorkloads }}
+- apiGroups: [apps]
+  resources: [deployments, statefulsets, daemonsets]
+  verbs: [get, list, watch, patch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list]
+{{- end }}
+{{- end }}
+
+{{- define "holdfast.rules.componentReconciler" }}
+- apiGroups: [core.cs.sap.com]
+  resources: [components, blueprints]
+  verbs: [get, list, watch, patch]
+- apiGroups: [core.cs.sap.com]
+  resources: [components/status]
+  verbs: [update]
+- apiGroups: [core.cs.sap.com]
+  resources: [blueprintversions]
+  verbs: [get, list, watch, create, delete]
+- apiGroups: [source.toolkit.fluxcd.io]
+  resources: [gitrepositories, ocirepositories, buckets, helmcharts]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [get]
+- apiGroups: [apiregistration.k8s.io]
+  resources: [apiservices]
+  verbs: [get]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [component-operator.cs.sap.com]
+  verbs: [list, watch]
+{{- if (first .).Values.multitenancy.enabled }}
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [impersonate]
+{{- else if (last .).values.clusterAdmin }}
+- apiGroups: ["*"]
+  resources: ["*"]
+  verbs: ["*"]
+- nonResourceURLs: ["*"]
+  verbs: ["*"]
+{{- end }}
+{{- end }}

@@ -1,0 +1,121 @@
+{{- range $instance := include "holdfast.instances" . | fromJsonArray }}
+{{- $values := .values }}
+{{- $selector := include "holdfast.selector" (list $ .component) | fromYaml }}
+{{- $config := toYaml .config }}
+{{- $several := gt (int $values.replicaCount) 1 }}
+{{- $reconciler := eq .key "componentReconciler" }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "holdfast.metadata" (list $ . dict) }}
+data:
+  config.yaml: |
+    {{- $config | nindent 4 }}
+---
+apiVersion: apps/v1
+kind: Deployment
+{{ include "holdfast.metadata" (list $ . (dict "annotations" $values.deploymentAnnotations)) }}
+spec:
+  replicas: {{ int $values.replicaCount }}
+  selector:
+    matchLabels: {{ toJson $selector }}
+  {{- /* Without a Lease, an old and a new Pod would both write. */}}
+  {{- with $values.strategy | default (.elects | ternary dict (dict "type" "Recreate")) }}
+  strategy: {{ toJson . }}
+  {{- end }}
+  template:
+    metadata:
+      {{- /* Without the chart's version, which is no reason to roll. */}}
+      labels: {{ merge dict $selector $values.podLabels $.Values.commonLabels | toJson }}
+      annotations: {{ merge (dict "checksum/config" (sha256sum $config)) $values.podAnnotations | toJson }}
+    spec:
+      serviceAccountName: {{ quote .account }}
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: {{ int $values.terminationGracePeriodSeconds }}
+      {{- $pod := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+      securityContext: {{ mergeOverwrite $pod $values.podSecurityContext | toJson }}
+      {{- with $.Values.imagePullSecrets }}
+      imagePullSecrets: {{ toJson . }}
+      {{- end }}
+      {{- range $field, $value := pick $values "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- with $value }}
+      {{ $field }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
+      {{- if or $several $values.topologySpreadConstraints }}
+      topologySpreadConstraints:
+        {{- range $values.topologySpreadConstraints | default (list
+          (dict "topologyKey" "kubernetes.io/hostname")
+          (dict "topologyKey" "topology.kubernetes.io/zone")) }}
+        - {{ merge . (dict "maxSkew" 1 "whenUnsatisfiable" "ScheduleAnyway" "labelSelector" (.labelSelector | default (dict "matchLabels" $selector))) | toJson }}
+        {{- end }}
+      {{- end }}
+      containers:
+        - name: {{ .service }}
+          {{- with $.Values.image }}
+          image: {{ list (print .repository ":" (.tag | default $.Chart.AppVersion)) .digest | compact | join "@" | quote }}
+          imagePullPolicy: {{ .pullPolicy }}
+          {{- end }}
+          command: [holdfast-{{ .service }}]
+          args: {{ prepend $values.extraArgs "--config=/etc/holdfast/config.yaml" | toJson }}
+          {{- with $values.extraEnv }}
+          env: {{ toJson . }}
+          {{- end }}
+          ports:
+            - {name: metrics, containerPort: 8080}
+            - {name: probes, containerPort: 8081}
+            {{- if .webhook }}
+            - {name: webhook, containerPort: 9443}
+            {{- end }}
+          {{- /* A restart installs no missing CRD. */}}
+          {{- $live := dict "path" "/healthz?exclude=iteration" "port" "probes" }}
+          livenessProbe: {{ mergeOverwrite (dict "httpGet" $live "timeoutSeconds" 5 "failureThreshold" 6) $values.livenessProbe | toJson }}
+          {{- $ready := dict "path" "/readyz" "port" "probes" }}
+          readinessProbe: {{ mergeOverwrite (dict "httpGet" $ready "timeoutSeconds" 5 "periodSeconds" 5) $values.readinessProbe | toJson }}
+          resources: {{ toJson ($values.resources | default dict) }}
+          {{- $confined := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+          securityContext: {{ mergeOverwrite $confined $values.securityContext | toJson }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: config, mountPath: /etc/holdfast, readOnly: true}
+            {{- if $reconciler }}
+            - {name: work, mountPath: /tmp}
+            {{- end }}
+            {{- if .webhook }}
+            - {name: certificate, mountPath: /etc/holdfast-tls, readOnly: true}
+            {{- end }}
+            {{- range $values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+      volumes:
+        - {name: config, configMap: {name: {{ quote .name }}}}
+        {{- if $reconciler }}
+        - {name: work, emptyDir: {{ toJson ($values.workVolume | default dict) }}}
+        {{- end }}
+        {{- if .webhook }}
+        - {name: certificate, secret: {secretName: {{ quote .name }}}}
+        {{- end }}
+        {{- range $values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
+{{- if .elects }}
+{{- $election := .config.leaderElection }}
+---
+# Part of the release so that it goes with it, and takes along the APIWatch that it owns.
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+{{ include "holdfast.metadata" (list $ . (dict "name" $election.resourceName "namespace" $election.resourceNamespace)) }}
+{{- end }}
+{{- if and $several $values.podDisruptionBudget.enabled }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+{{ include "holdfast.metadata" (list $ . dict) }}
+spec:
+  {{- $bound := hasKey $values.podDisruptionBudget "minAvailable" | ternary "minAvailable" "maxUnavailable" }}
+  {{ $bound }}: {{ get $values.podDisruptionBudget $bound | toJson }}
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{ toJson $selector }}
+{{- end }}
+{{- end }}

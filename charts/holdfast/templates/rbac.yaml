@@ -1,0 +1,62 @@
+{{- $instances := include "holdfast.instances" . | fromJsonArray }}
+{{- range $instance := $instances }}
+{{- if not .shard }}
+{{- if .values.serviceAccount.create }}
+---
+apiVersion: v1
+kind: ServiceAccount
+{{ include "holdfast.metadata" (list $ . (dict "name" .account "annotations" .values.serviceAccount.annotations)) }}
+{{- end }}
+{{- if $.Values.rbac.create }}
+{{- /* With the namespace, so that releases of one name in two namespaces do not collide. */}}
+{{- $cluster := dict "name" (print .name ":" $.Release.Namespace) "namespace" "" }}
+{{- $local := dict "name" .name "namespace" .config.leaderElection.resourceNamespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "holdfast.metadata" (list $ . $cluster) }}
+rules:
+{{- include (print "holdfast.rules." .key) (list $ .) }}
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+{{- if .webhook }}
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get]
+{{- end }}
+{{- with .values.extraRules }}
+{{ toYaml . }}
+{{- end }}
+{{- $leases := list }}
+{{- range $instances }}
+{{- if eq .key $instance.key }}{{ $leases = append $leases .config.leaderElection.resourceName }}{{ end }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "holdfast.metadata" (list $ . $local) }}
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: {{ toJson $leases }}
+  verbs: [get, list, watch, update]
+- apiGroups: [holdfast.dev]
+  resources: [apiwatches]
+  resourceNames: {{ toJson $leases }}
+  verbs: [list, watch, create, patch]
+{{- range $kind, $role := dict "ClusterRole" $cluster "Role" $local }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+{{ include "holdfast.metadata" (list $ $instance $role) }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote $role.name }}}
+subjects:
+- {kind: ServiceAccount, name: {{ quote $instance.account }}, namespace: {{ quote $.Release.Namespace }}}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}

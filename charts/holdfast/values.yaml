@@ -1,0 +1,226 @@
+image:
+  # No image is published: build the Dockerfile, and name your copy here.
+  repository: holdfast
+  # Empty: the chart's appVersion.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+nameOverride: ""
+fullnameOverride: ""
+commonLabels: {}
+
+# CRDs are upgraded with the chart, and kept when it is uninstalled or a switch goes off.
+crds:
+  # solar.opendefense.cloud. They would shadow SolAr's own aggregated API, so switch them on only
+  # on a cluster without SolAr.
+  solar: false
+  # core.cs.sap.com. auto: while componentReconciler is enabled.
+  componentOperator: auto
+  # holdfast.dev. auto: while crdwatch is enabled.
+  holdfast: auto
+
+rbac:
+  create: true
+
+# component-reconciler acts as a service account of each Component's namespace, in place of
+# componentReconciler.clusterAdmin, and refuses references across namespaces.
+multitenancy:
+  enabled: false
+  defaultServiceAccount: default
+
+componentGc:
+  enabled: true
+  # One leads, and the others stand by with warm caches.
+  replicaCount: 1
+  # The service's configuration file, without apiVersion and kind.
+  config: {}
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  serviceAccount:
+    create: true
+  # Empty: the Deployment's name.
+    name: ""
+    annotations: {}
+  # Added to its ClusterRole.
+  extraRules: []
+  # Only with more than one replica. minAvailable takes the place of maxUnavailable.
+  podDisruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  # Empty, with more than one replica: spread over nodes and zones where possible.
+  topologySpreadConstraints: []
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  strategy: {}
+  # Longer than config.gracefulShutDown, so that the Lease is handed over.
+  terminationGracePeriodSeconds: 40
+  deploymentAnnotations: {}
+  podAnnotations: {}
+  podLabels: {}
+  # These four are merged over the chart's own.
+  podSecurityContext: {}
+  securityContext: {}
+  livenessProbe: {}
+  readinessProbe: {}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+# The values that it shares with componentGc are explained there, as for the next two.
+registryProtection:
+  # Each entry of config.rules brings the RBAC that it needs.
+  enabled: true
+  replicaCount: 1
+  config: {}
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  serviceAccount:
+    create: true
+    name: ""
+    annotations: {}
+  extraRules: []
+  podDisruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  topologySpreadConstraints: []
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  strategy: {}
+  terminationGracePeriodSeconds: 40
+  deploymentAnnotations: {}
+  podAnnotations: {}
+  podLabels: {}
+  podSecurityContext: {}
+  securityContext: {}
+  livenessProbe: {}
+  readinessProbe: {}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+crdwatch:
+  # The right to roll annotated workloads. Whoever may patch a workload can run anything as its
+  # service account.
+  restartWorkloads: false
+  enabled: true
+  replicaCount: 1
+  config: {}
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 256Mi}
+  serviceAccount:
+    create: true
+    name: ""
+    annotations: {}
+  extraRules: []
+  podDisruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  topologySpreadConstraints: []
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  strategy: {}
+  terminationGracePeriodSeconds: 40
+  deploymentAnnotations: {}
+  podAnnotations: {}
+  podLabels: {}
+  podSecurityContext: {}
+  securityContext: {}
+  livenessProbe: {}
+  readinessProbe: {}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+componentReconciler:
+  # The right to do anything, which everyone who may create a Component then has too.
+  # multitenancy.enabled withdraws it. With both off, it can deploy what extraRules allow.
+  clusterAdmin: true
+  # Each is a further Deployment for the Components whose shardLabel has its name, such as
+  # {name: a, replicaCount: 2, resources: {}}. The main Deployment takes all others.
+  shards: []
+  shardLabel: holdfast.dev/shard
+  # Holds artifacts and renders. With medium Memory, decrypted files never reach the node's disk.
+  workVolume:
+    sizeLimit: 4Gi
+  enabled: true
+  replicaCount: 1
+  config: {}
+  resources:
+    requests: {cpu: 50m, memory: 256Mi}
+    limits: {memory: 1536Mi}
+  serviceAccount:
+    create: true
+    name: ""
+    annotations: {}
+  extraRules: []
+  podDisruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  topologySpreadConstraints: []
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  strategy: {}
+  terminationGracePeriodSeconds: 40
+  deploymentAnnotations: {}
+  podAnnotations: {}
+  podLabels: {}
+  podSecurityContext: {}
+  securityContext: {}
+  livenessProbe: {}
+  readinessProbe: {}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+# component-gc and registry-protection answer the DELETE of an object that is in use.
+webhook:
+  enabled: false
+  # deny or warn. A service's config.deletionWebhook.mode wins.
+  mode: deny
+  # With Fail, such deletions are refused while no replica answers.
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  namespaceSelector: {}
+  # Without cert-manager, every install and upgrade generates a new certificate.
+  certManager:
+    enabled: false
+    # Empty: a self-signed Issuer of the chart's own.
+    issuerRef: {}
+
+networkPolicy:
+  enabled: false
+  # Who may read /metrics. Empty: anyone.
+  metricsFrom: []
+  # Egress rules, which must let through the API server, DNS and the sources. Empty: no limit.
+  egress: []
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"

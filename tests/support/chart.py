@@ -1,0 +1,81 @@
+"""The real helm on the chart, and its Deployments as local processes."""
+
+import base64
+import json
+import subprocess
+from pathlib import Path
+
+import yaml
+
+from holdfast_cli.local import renderer_variables
+from holdfast_sandbox.programs import find_program
+from holdfast_sandbox.services import FREE_PORTS, installed
+from tests.support.api import CONFIG_MAP, DEPLOYMENT, SECRET
+
+ROOT = Path(__file__).parents[2]
+CHART = ROOT / "charts" / "holdfast"
+KEYS = {
+    "componentGc": "component-gc",
+    "registryProtection": "registry-protection",
+    "crdwatch": "crdwatch",
+    "componentReconciler": "component-reconciler",
+}
+
+
+class HelmFailed(Exception):
+    pass
+
+
+class Helm:
+    def __init__(self, folder, plane=None):
+        self._env = {"HOME": str(folder), "KUBECONFIG": str(plane.kubeconfig) if plane else "none"}
+
+    def __call__(self, *arguments, stdin=""):
+        command = [find_program("helm"), *arguments, "--namespace=holdfast"]
+        done = subprocess.run(command, input=stdin, capture_output=True, text=True, env=self._env)
+        if done.returncode:
+            raise HelmFailed(done.stderr)
+        return done.stdout
+
+    def with_values(self, verb, values, *flags, release="holdfast", chart=CHART):
+        return self(verb, release, chart, "--values=-", *flags, stdin=json.dumps(values))
+
+    def template(self, values, **options):
+        """The objects by `Kind/name`."""
+        objects = list(
+            filter(None, yaml.safe_load_all(self.with_values("template", values, **options)))
+        )
+        named = {f"{each['kind']}/{each['metadata']['name']}": each for each in objects}
+        assert len(named) == len(objects)
+        return named
+
+
+def run_deployment(api, launch, name, folder):
+    """Does the kubelet's part: the Pod's own command, environment, volumes and token."""
+    pod = api.get(DEPLOYMENT, name)["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    mounts = {each["name"]: each["mountPath"] for each in container["volumeMounts"]}
+    root = folder / name
+
+    def moved(text):
+        return text.replace("/etc/holdfast", f"{root}/etc/holdfast")
+
+    for volume in pod["volumes"]:
+        (place := Path(f"{root}{mounts[volume['name']]}")).mkdir(parents=True, exist_ok=True)
+        if "configMap" in volume:
+            for key, text in api.get(CONFIG_MAP, volume["configMap"]["name"])["data"].items():
+                (place / key).write_text(moved(text))
+        elif "secret" in volume:
+            for key, data in api.get(SECRET, volume["secret"]["secretName"])["data"].items():
+                (place / key).write_bytes(base64.b64decode(data))
+    token = api.token_of(pod["serviceAccountName"])
+    env = {
+        "KUBECONFIG": str(api.plane.write_kubeconfig(root / "kubeconfig", token=token)),
+        "TMPDIR": str(root / "tmp"),
+        "HOLDFAST_HOST": "127.0.0.1",
+        "HOLDFAST_PORT": "0",
+        **(renderer_variables() if "work" in mounts else {}),
+        **{each["name"]: each["value"] for each in container.get("env", ())},
+    }
+    program, *rest = [*container["command"], *container["args"]]
+    return launch.run([installed(program), *map(moved, rest), *FREE_PORTS], env)
