@@ -17,8 +17,9 @@ from holdfast_cli.local import Cluster
 from holdfast_sandbox.control_plane import clean_environment
 from holdfast_sandbox.errors import SandboxError
 from tests.support.api import CONFIG_MAP, CRD, DEPLOYMENT, LEASE, SECRET, Kind
-from tests.support.chart import CHART, KEYS, ROOT, HelmFailed
+from tests.support.chart import CHART, KEYS, ROOT, HelmFailed, run_deployment
 from tests.support.deployed import BLUEPRINT, COMPONENT, Deployer, config_map, deployment, manifest
+from tests.support.launcher import wait_unhealthy
 from tests.support.waiting import eventually
 
 POD = Kind("v1", "pods", "Pod")
@@ -92,7 +93,7 @@ def test_install_upgrade_and_uninstall(plane, api, helm, run_pods, holdfast, tmp
     helm.with_values("install", values)  # over the CRDs that it kept
 
 
-def test_installing_over_crds_that_are_already_there(plane, api, helm, run_pods):
+def test_installing_over_crds_that_are_already_there(plane, api, helm, launch, tmp_path):
     older = crd_manifests(["core.cs.sap.com", "holdfast.dev"]).replace("name: Age", "name: Old")
     plane.install_crds(older)
     uid = Deployer(api).create()["metadata"]["uid"]
@@ -100,7 +101,8 @@ def test_installing_over_crds_that_are_already_there(plane, api, helm, run_pods)
         helm.with_values("install", {})
     notes = helm.with_values("install", {"crds": {"componentOperator": False, "holdfast": False}})
     assert "SolAr's CRDs were not installed" in notes
-    (waiting,) = run_pods("component-gc").values()  # ready, or `helm --wait` would never end
+    waiting = run_deployment(api, launch, "holdfast-component-gc", tmp_path)
+    wait_unhealthy(waiting, "is not installed")
     assert waiting.probe("/healthz?exclude=iteration")[0] == 200
     helm.with_values("upgrade", {}, "--take-ownership", "--force-conflicts")
     assert "AGE" in plane.kubectl("get", COMPONENT.crd_name, "-A")
@@ -164,6 +166,7 @@ def test_tenants_shards_rules_and_the_webhook(plane, api, helm, run_pods):
     request = {
         "uid": "1",
         "operation": "DELETE",
+        "kind": {"kind": "Secret"},
         "resource": {"group": "", "version": "v1", "resource": "secrets"},
         "userInfo": {"username": "someone"},
         "oldObject": api.get(SECRET, "used"),

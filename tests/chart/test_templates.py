@@ -37,7 +37,7 @@ def test_the_chart_lints_and_its_generated_parts_are_current(tmp_path):
 
 @pytest.mark.parametrize("key", KEYS)
 def test_a_disabled_service_leaves_nothing_and_changes_no_other(template, key):
-    values = EVERYTHING | {"webhook": {}}
+    values = EVERYTHING | {"webhook": {}, "dashboard": {}}
     whole, rest = template(values), template(values | {key: {"enabled": False}})
     assert KEYS[key] not in yaml.safe_dump(
         [e for e in rest.values() if "Definition" not in e["kind"]]

@@ -1,6 +1,7 @@
 """The command line's entry point."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -35,6 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     if not structlog.is_configured():
         configure_logging(Logging(level="warning", format="text"))
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding == "ascii":
+        sys.stdout.reconfigure(encoding="utf-8")  # manifests are UTF-8 in every locale
     try:
         status: int = arguments.run(arguments)
         sys.stdout.flush()

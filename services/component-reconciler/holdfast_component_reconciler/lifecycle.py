@@ -119,7 +119,7 @@ def conclude(
         }
     elif outcome.ending is not Ending.SUSPENDED and not deleting:
         if outcome.ending is Ending.UNFINISHED and "processingSince" not in status:
-            status = {**status, "processingSince": timestamp(now)}
+            status = {**status, "processingSince": _exact(now)}
         elif (due := deadline(status, timing)) and now >= due:
             state = "Pending" if outcome.ending is Ending.RETRIABLE else "Error"
             reason = TIMEOUT
@@ -152,6 +152,12 @@ def _in_state(status: Json, state: str, reason: str, message: str, now: datetime
         "conditions": [condition(status, "Ready", verdict, reason, message, now)],
         "lastObservedAt": timestamp(now),
     }
+
+
+def _exact(moment: datetime) -> str:
+    """Whole seconds would let the timeout come up to a second early."""
+    fraction = f".{moment.microsecond // 1000:03}" if moment.microsecond else ""
+    return timestamp(moment).replace("Z", f"{fraction}Z")
 
 
 def _without(status: Json, *names: str) -> Json:

@@ -10,7 +10,7 @@ from typing import Any
 import structlog
 
 from holdfast_common import Conflict, Key, KubeError, NotFound
-from holdfast_common.kube.errors import AlreadyExists, Forbidden, WriteRefused
+from holdfast_common.kube.errors import AlreadyExists, Forbidden, NoReply, Unreachable, WriteRefused
 from holdfast_common.kube.events import Subject
 from holdfast_common.kube.informer import Informer
 from holdfast_common.kube.objects import Json
@@ -249,18 +249,35 @@ class Pass:
             return Outcome(
                 Ending.BLOCKED, f"waiting for the removal of the finalizers {some_of(others)}"
             )
-        if len(inventory):
+        orphaning = component.spec.delete_policy == "Orphan"
+        way_out = "" if orphaning else ". spec.deletePolicy Orphan would leave the objects behind"
+        try:
+            if len(inventory) and not await self._remove_all(component, inventory):
+                waiting = self._unfinished("waiting for")
+                blocked = Outcome(Ending.BLOCKED, waiting.message + way_out)
+                return blocked if self.progress.blocked else waiting
+        except Retriable as error:
+            return Outcome(Ending.RETRIABLE, f"{error}{way_out}")
+        except (ComponentError, Forbidden, Unreachable, NoReply) as error:
+            return Outcome(Ending.FAILED, f"{error}{way_out}")
+        await self._writer.set_finalizer(present=False)
+        message = self._redactor(self._with_notes("all dependents are dealt with"))
+        self._shared.events.normal(self._writer.subject, "Deleted", message)
+        return None
+
+    async def _remove_all(self, component: Component, inventory: Inventory) -> bool:
+        for item in inventory:
+            if item.phase not in (*LEAVING, "Completed"):
+                item.phase = LEAVING[0]
+        try:
             secrets = SecretReader(component, self._shared.read, self._redactor)
             site = await self._site(component, await secrets.kubeconfig())
-            for item in inventory:
-                if item.phase not in (*LEAVING, "Completed"):
-                    item.phase = LEAVING[0]
-            if not await Removal(site, inventory, deleting=True).remove(list(inventory)):
-                ending = Ending.BLOCKED if self.progress.blocked else Ending.UNFINISHED
-                return Outcome(ending, self._unfinished("waiting for").message)
-        await self._writer.set_finalizer(present=False)
-        self._shared.events.normal(self._writer.subject, "Deleted", "all dependents are dealt with")
-        return None
+            return await Removal(site, inventory, deleting=True).remove(list(inventory))
+        except (Retriable, ComponentError, Unreachable, NoReply) as error:
+            if not component.spec.kube_config or component.spec.delete_policy != "Orphan":
+                raise
+            self.progress.notes.append(f"the other cluster is left as it is: {error}")
+            return True
 
     async def _depending_components(self) -> list[Key]:
         triggers = self._shared.triggers

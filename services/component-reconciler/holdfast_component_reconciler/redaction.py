@@ -4,6 +4,7 @@ import base64
 import contextlib
 import json
 import re
+from urllib.parse import quote_plus
 
 HIDDEN = "***"
 _SHORTEST = 4  # below that, hiding would garble messages and protect nothing
@@ -54,5 +55,6 @@ def _forms(secret: str) -> list[str]:
         secret.strip(),
         json.dumps(secret, ensure_ascii=False)[1:-1],
         base64.b64encode(secret.encode(errors="replace")).decode(),
+        quote_plus(secret, errors="replace"),
         *(line for line in lines if len(line) >= _SHORTEST_INSIDE_WORDS),
     ]

@@ -56,9 +56,7 @@ class Upstream:
             seen = self._seen[entry.key]
             seen.see(entry.fields, now)
             if now < seen.free_at("") and not _long_over(entry.fields):
-                return (
-                    f"SAP component-operator is running: {seen.holder} holds the Lease {entry.key}"
-                )
+                return held_by(seen.holder, entry.key)
         return ""
 
     def refuse_write(self) -> None:
@@ -85,6 +83,10 @@ class Upstream:
                 self._warned = True
                 log.warning("may not watch Leases, so a running SAP component-operator goes unseen")
             last = why
+
+
+def held_by(holder: str, lease: Key) -> str:
+    return f"SAP component-operator is running: {holder} holds the Lease {lease}"
 
 
 def _long_over(spec: Json) -> bool:

@@ -15,6 +15,7 @@ from holdfast_cli.demo import component_gc
 from holdfast_cli.demo.stage import Stage
 from holdfast_cli.errors import CommandError
 from holdfast_cli.local import Cluster
+from holdfast_sandbox import http
 from holdfast_sandbox.programs import cache_folder
 from holdfast_sandbox.services import installed
 from tests.support.launcher import wait_exit
@@ -65,8 +66,10 @@ def test_the_demo_fails_when_a_step_does_not_happen(plane):
 
 
 def test_the_sandbox_serves_until_ctrl_c(holdfast, scratch):
-    sandbox = holdfast("sandbox")
+    sandbox = holdfast("sandbox", "--prometheus")
     sandbox.wait_for("up", lambda: "Ctrl-C" in sandbox.output())
+    port = int(re.search(r"Prometheus is up at .*:(\d+)", sandbox.output())[1])
+    assert "HoldfastNoLeader" in http.get(port, "/api/v1/rules")[1]
     kubeconfig = re.search(r"^export KUBECONFIG=(.*)", sandbox.output(), re.M)[1]
     kubectl = re.search(r"^kubectl is (.*)", sandbox.output(), re.M)[1]
     command = [

@@ -230,3 +230,16 @@ def test_bad_manifests_are_named_and_nothing_is_applied(api, app, start):
         assert api.names(CONFIG_MAP) == []
     install_kind(api, unknown)
     app.wait("Ready")
+
+
+def test_an_immutable_field_is_explained_briefly(app, start):
+    def job(image):
+        pod = {"restartPolicy": "Never", "containers": [{"name": "a", "image": image}]}
+        return manifest(Kind("batch/v1", "jobs", "Job"), "job", spec={"template": {"spec": pod}})
+
+    start()
+    app.deploy(job("1"))
+    app.wait("Processing", "it has not completed")
+    app.publish(job("2"))
+    message = app.wait("Error", "the update policy recreate")["conditions"][0]["message"]
+    assert "field is immutable" in message and len(message) < 1000

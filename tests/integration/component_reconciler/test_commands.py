@@ -4,7 +4,15 @@ import yaml
 
 from holdfast_cli.main import main
 from tests.support.api import CONFIG_MAP, SECRET
-from tests.support.deployed import BLUEPRINT, COMPONENT, config_map, deployment, files_of, manifest
+from tests.support.deployed import (
+    BLUEPRINT,
+    COMPONENT,
+    chart,
+    config_map,
+    deployment,
+    files_of,
+    manifest,
+)
 
 
 def test_render_needs_no_cluster(tmp_path, monkeypatch, capsys):
@@ -83,3 +91,34 @@ def test_the_tutorial_renders_and_deploys(plane, api, app, start, holdfast):
     app.wait("Processing", "it has not completed", name="hello")
     plane.kubectl("delete", "-n", api.namespace, "-f", example)
     assert api.names(CONFIG_MAP) == []
+
+
+def test_diff_of_files_masks_old_values_and_sees_no_change_in_the_same_source(
+    plane, api, app, start, holdfast, tmp_path
+):
+    def diff(*objects):
+        file.write_text(yaml.safe_dump_all(objects))
+        return holdfast("diff", "-f", str(file), "--source", str(tmp_path / "source"))
+
+    hook = config_map("hook", options={"helm.sh/hook": "pre-install,pre-upgrade"})
+    files = chart(files_of(config_map("postgres", "{{ .Values.pw | urlquery }}"), hook))
+    for name, text in files.items():
+        (path := tmp_path / "source" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    spec = {"sourceRef": {"blueprint": {"name": "app"}}, "valuesFrom": [{"name": "values"}]}
+    component = manifest(COMPONENT, "app", {"holdfast.dev/allow-empty": "true"}, spec=spec)
+    file = tmp_path / "component.yaml"
+    start()
+    app.secret("values", values="{pw: old/secret, db: postgres}")
+    app.publish(files=files)
+    plane.kubectl("apply", "-n", api.namespace, "-f", "-", stdin=yaml.safe_dump(component))
+    app.wait("Ready")
+    assert diff(component)[:2] == (0, "")
+    status, out, _ = diff(
+        component, manifest(SECRET, "values", stringData={"values": "pw: new-secret"})
+    )
+    assert status == 1 and f"# change ConfigMap {api.namespace}/postgres" in out
+    assert "secret" not in out
+    (tmp_path / "source" / "templates" / "all.yaml").unlink()
+    status, _, errors = diff(manifest(COMPONENT, "app", spec=spec))
+    assert status == 2 and "the source renders no object" in errors

@@ -1,7 +1,7 @@
 """No Component here is due for a pass within a test's lifetime, so only a watch can cause one."""
 
 from tests.support.api import CONFIG_MAP, DEPLOYMENT
-from tests.support.deployed import config_map, deployment
+from tests.support.deployed import config_map, deployment, manifest
 from tests.support.waiting import eventually
 
 
@@ -108,3 +108,34 @@ def test_what_may_not_be_watched_is_polled(api, app, start, proxy):
     app.wait_value("a", "first")
     app.secret("values", values="v: second")
     app.wait_value("a", "second")
+
+
+def test_placeholders_that_others_fill_in_are_not_defended(api, app, start):
+    def objects(value):
+        web = deployment("web", value)
+        web["spec"]["template"]["spec"]["containers"][0] |= {"workingDir": "", "args": []}
+        return web, manifest(CONFIG_MAP, "a", data={"v": value, "ca": ""})
+
+    start()
+    app.deploy(*objects("1"))
+    app.wait_image("1")
+    api.patch(CONFIG_MAP, "a", {"data": {"ca": "filled"}}, manager="injector")
+    filled = {"name": "web", "workingDir": "/a", "args": ["b"]}
+    patch = {"spec": {"template": {"spec": {"containers": [filled]}}}}
+    api.request(
+        "PATCH", api.path(DEPLOYMENT, "web"), patch, "application/strategic-merge-patch+json"
+    )
+    app.pass_once()
+    app.publish(*objects("2"))
+    app.wait_image("2")
+    assert api.get(CONFIG_MAP, "a")["data"] == {"v": "2", "ca": "filled"}
+    (container,) = api.get(DEPLOYMENT, "web")["spec"]["template"]["spec"]["containers"]
+    assert filled.items() <= container.items()
+
+
+def test_two_components_that_both_take_an_object_say_so(api, app, start):
+    start()
+    app.deploy(config_map("a"), adoptionPolicy="Always")
+    app.wait("Ready")
+    app.deploy(config_map("a", "2"), name="rival", adoptionPolicy="Always")
+    eventually(lambda: api.events("app", "DriftFight") or api.events("rival", "DriftFight"))

@@ -2,7 +2,15 @@ import pytest
 import yaml
 
 from holdfast_sandbox.control_plane import ControlPlane
-from tests.support.api import CONFIG_MAP, ROLE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT, Api
+from tests.support.api import (
+    CONFIG_MAP,
+    NAMESPACE,
+    ROLE,
+    ROLE_BINDING,
+    SECRET,
+    SERVICE_ACCOUNT,
+    Api,
+)
 from tests.support.deployed import COMPONENT, Deployer, config_map, manifest
 
 PEEK = "{{ (lookup `v1` `Secret` namespace `private`).data.k }}"
@@ -97,3 +105,34 @@ def test_a_kubeconfig_may_neither_run_programs_nor_name_files(plane, app, start,
         app.secret("remote", value=yaml.safe_dump(document))
         app.wait("Error", complaint)
     assert not witness.exists()
+
+
+def test_a_tenant_that_deploys_its_own_rights_can_be_deleted(api, app, start):
+    grant(api, "tenant", "configmaps")
+    everything = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
+    api.patch(ROLE, "tenant", {"rules": everything})
+    start()
+    app.deploy(api.get(ROLE_BINDING, "tenant"), config_map("a"), serviceAccountName="tenant")
+    app.wait("Ready")
+    app.remove()
+    assert api.names(CONFIG_MAP) == api.names(ROLE_BINDING) == []
+
+
+def test_orphan_is_the_way_out_of_a_deletion_without_access(plane, api, app, start, holdfast):
+    grant(api, "tenant", "configmaps")
+    app.secret("remote", value=plane.kubeconfig.read_text())
+    start()
+    app.deploy(config_map("a"), name="a", serviceAccountName="tenant")
+    app.deploy(config_map("b"), name="b", kubeConfig={"secretRef": {"name": "remote"}})
+    for name in "ab":
+        app.wait("Ready", name=name)
+    api.delete(ROLE_BINDING, "tenant")
+    api.delete(SECRET, "remote")
+    api.delete(NAMESPACE, api.namespace)
+    api.delete(COMPONENT)
+    for name, state in (("a", "Error"), ("b", "DeletionPending")):
+        app.wait(state, "spec.deletePolicy Orphan would leave", name=name)
+        assert f"Component {api.namespace}/{name}" in holdfast("why", f"ns/{api.namespace}")[1]
+        app.edit(name, deletePolicy="Orphan")
+        api.wait_gone(COMPONENT, name)
+    assert api.names(CONFIG_MAP) == ["a", "b"]

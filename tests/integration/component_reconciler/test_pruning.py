@@ -1,6 +1,16 @@
-from tests.support.api import CONFIG_MAP, CRD, NAMESPACE, Kind
+from tests.support.api import CONFIG_MAP, CRD, NAMESPACE, Api, Kind
 from tests.support.crds import install_kind
-from tests.support.deployed import BLUEPRINT, COMPONENT, P, config_map, crd_of, deployment, manifest
+from tests.support.deployed import (
+    BLUEPRINT,
+    COMPONENT,
+    Deployer,
+    P,
+    config_map,
+    crd_of,
+    deployment,
+    manifest,
+)
+from tests.support.waiting import eventually
 
 
 def test_pruning_waits_until_the_rest_is_ready_and_is_guarded(api, app, start, proxy):
@@ -141,3 +151,53 @@ def test_deletion_waits_for_foreign_finalizers_but_needs_no_source(api, app, sta
     api.wait_gone(COMPONENT, "app")
     api.wait_gone(BLUEPRINT, "app")
     assert app.value("a") is None
+
+
+def test_orphan_counts_without_a_render_except_for_objects_that_ask_otherwise(api, app, start):
+    start()
+    app.deploy(config_map("kept"), config_map("gone", options={"delete-policy": "delete"}))
+    app.wait("Ready")
+    app.edit(suspend=True, deletePolicy="Orphan")
+    app.remove()
+    assert api.names(CONFIG_MAP) == ["kept"]
+
+
+def test_a_namespace_stays_for_an_earlier_orphan_and_a_system_one_always(api, app, start):
+    inner = manifest(NAMESPACE, name := f"{api.namespace}-inner")
+    kept = config_map("kept", options={"delete-policy": "orphan"}, metadata={"namespace": name})
+    start()
+    app.deploy(inner, kept, manifest(NAMESPACE, "kube-node-lease"))
+    app.wait("Ready")
+    app.update(inner)
+    app.remove()
+    assert not api.terminating(NAMESPACE, name) and not api.terminating(
+        NAMESPACE, "kube-node-lease"
+    )
+
+
+def test_a_namespace_waits_for_other_components_and_their_objects(plane, api, app, start, holdfast):
+    inner = Api(plane, f"{api.namespace}-inner")
+    start()
+    app.deploy(manifest(NAMESPACE, inner.namespace), config_map("a"))
+    app.wait("Ready")
+    app.deploy(config_map("theirs"), name="guest", namespace=inner.namespace)
+    app.wait("Ready", name="guest")
+    app.publish(config_map("a"))
+    blocker = f"in use by ConfigMap {inner.namespace}/theirs"
+    app.wait("Processing", blocker)
+    assert blocker in holdfast("diff", "component/app")[1]
+    Deployer(inner).create("resident")
+    app.remove("guest")
+    app.wait("Processing", f"in use by Component {inner.namespace}/resident")
+    inner.delete(COMPONENT, "resident")
+    eventually(lambda: api.terminating(NAMESPACE, inner.namespace), "the Namespace is deleted")
+
+
+def test_an_object_moves_to_another_component_once_it_is_pruned(app, start):
+    start()
+    app.deploy(config_map("moving"), config_map("a"))
+    app.wait("Ready")
+    app.deploy(config_map("moving", "2"), name="next")
+    app.wait("Error", "belongs to", name="next")
+    app.update(config_map("a"))
+    app.wait_value("moving", "2")

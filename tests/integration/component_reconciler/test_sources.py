@@ -42,6 +42,7 @@ def test_blueprint_versions_last_as_long_as_a_component_names_them(api, app, sta
     api.wait_finalizers(BLUEPRINT, "app", [P])
     api.delete(BLUEPRINT, "app")
     api.wait_event("app", "DeletionBlocked", f"Component {api.namespace}/app")
+    assert app.pass_once()["revision"] == 2
     app.remove()
     api.wait_gone(BLUEPRINT, "app")
     assert api.names(BLUEPRINT_VERSION) == []

@@ -132,7 +132,7 @@ def test_an_object_under_recreate_is_kept_and_an_obsolete_one_pruned(api, app, s
     assert (api.names(CONFIG_MAP), api.uid(CONFIG_MAP, "fixed")) == (["fixed"], uid)
 
 
-def test_nothing_is_written_while_upstream_holds_its_lease(api, app, start):
+def test_nothing_is_written_while_upstream_holds_its_lease(api, app, start, holdfast):
     now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
     api.create(LEASE, P, {"holderIdentity": "sap-0", "leaseDurationSeconds": 600, "renewTime": now})
     service = start()
@@ -140,6 +140,8 @@ def test_nothing_is_written_while_upstream_holds_its_lease(api, app, start):
     api.wait_event("app", "WaitingForUpstream", "sap-0 holds the Lease")
     assert app.status() == {"observedGeneration": -1} and api.finalizers(COMPONENT, "app") == []
     assert service.probe("/healthz/ping")[0] == 200
+    for command in (["why", "components.core.cs.sap.com/app"], ["doctor"]):
+        assert "SAP component-operator is running" in holdfast(*command)[1]
     api.patch(LEASE, P, {"spec": {"leaseDurationSeconds": 1}})
     app.wait("Ready")
 

@@ -3,16 +3,19 @@
 import argparse
 import asyncio
 import contextlib
+import json
+import re
 
 from holdfast_cli.errors import CommandError
 from holdfast_cli.inspection.session import Session, add_cluster_flags, notice
 from holdfast_cli.preview.comparison import compare
-from holdfast_cli.preview.rendering import Preview, add_file_flags
+from holdfast_cli.preview.rendering import Preview, Result, add_file_flags
 from holdfast_common import Key, KubeError
 from holdfast_common.kube.objects import Json, Resource, key_of
 from holdfast_component_reconciler.apply.inventory import Owner
 from holdfast_component_reconciler.cluster.targets import cluster_uid
 from holdfast_component_reconciler.errors import ComponentError, Retriable
+from holdfast_component_reconciler.names import LAST_APPLIED
 from holdfast_component_reconciler.redaction import Redactor
 from holdfast_sandbox.errors import SandboxError
 
@@ -62,8 +65,8 @@ async def _chosen(
     client, namespace = session.client, session.namespace or session.context_namespace
     if arguments.all_namespaces:
         return [each async for each in client.items(resource)]
-    if arguments.name:
-        return [await client.get(resource, Key(namespace, name)) for name in arguments.name]
+    if names := [re.sub(r"(?i)^components?(\.[\w.]+)?/", "", each) for each in arguments.name]:
+        return [await client.get(resource, Key(namespace, name)) for name in names]
     given = preview.read_files(namespace)
     return [_as_stored(each, await client.find(resource, key_of(each))) for each in given]
 
@@ -75,11 +78,16 @@ def _as_stored(given: Json, live: Json | None) -> Json:
     metadata = live["metadata"]
     changed = {
         "generation": metadata["generation"] + (given.get("spec") != live.get("spec")),
-        **{
-            name: metadata.get(name, {}) | given["metadata"][name]
-            for name in ("labels", "annotations")
-        },
     }
+    try:
+        applied = json.loads(metadata["annotations"][LAST_APPLIED])["metadata"]
+    except (KeyError, TypeError, ValueError):
+        applied = {}
+    for name in ("labels", "annotations"):
+        others = {
+            k: v for k, v in metadata.get(name, {}).items() if k not in (applied.get(name) or ())
+        }
+        changed[name] = others | given["metadata"][name]
     return {**live, "metadata": metadata | changed, "spec": given.get("spec")}
 
 
@@ -88,15 +96,24 @@ async def _report(preview: Preview, obj: Json, owner: Owner) -> int:
     if "deletionTimestamp" in obj["metadata"]:
         print(f"## {name} is being deleted, and its inventory with it")
         return _DIFFERENT
-    try:
-        result = await preview.render(obj, redactor)
+
+    async def changes(*, as_deployed: bool) -> tuple[Result, list[str]]:
+        result = await preview.render(obj, redactor, as_deployed=as_deployed)
         target = await preview.target(result.component, result.inputs.references.kubeconfig)
         stored, limit = obj.get("status") or {}, preview.config.prune_limit
-        changes = await compare(result, stored, owner, target, limit, redactor)
+        found = await compare(result, stored, owner, target, limit, redactor)
+        return result, [line for each in found for line in each.lines(redactor)]
+
+    try:
+        await preview.learn_deployed_secrets(obj, redactor)
+        # Unchanged files are no new revision, which would rerun hooks.
+        if preview.has_source and not (await changes(as_deployed=True))[1]:
+            return _SAME
+        result, lines = await changes(as_deployed=False)
     except (ComponentError, Retriable, KubeError) as error:
         notice(f"{name}: {redactor(str(error))}")
         return _FAILED
-    if lines := [line for each in changes for line in each.lines(redactor)]:
+    if lines:
         resumed = ", once it is resumed" if result.component.spec.suspend else ""
         print(f"## {name} at {result.inputs.offer.artifact.revision}{resumed}", *lines, sep="\n")
     return _DIFFERENT if lines else _SAME

@@ -8,7 +8,7 @@ import json
 from holdfast_cli.catalog import RECONCILER, SERVICES
 from holdfast_cli.inspection import findings
 from holdfast_cli.inspection.findings import FAULT, Finding
-from holdfast_cli.inspection.leases import find_leases
+from holdfast_cli.inspection.leases import find_leases, upstream_holds
 from holdfast_cli.inspection.session import Session, add_cluster_flags, run_connected
 from holdfast_cli.inspection.survey import take_surveys
 from holdfast_common import ConfigError, KubeError
@@ -62,6 +62,8 @@ async def _examine(session: Session, service: str) -> list[Finding]:
             found.append(Finding(FAULT, "apiwatch", "APIWatch", f"cannot be listed: {error}"))
     if resource := resolution.resources.get("components") if service == RECONCILER else None:
         try:
+            if why := await upstream_holds(session):
+                found.append(Finding(FAULT, "lease", RECONCILER, why))
             async for obj in session.client.items(resource, Selection(session.scope(service))):
                 found += findings.about_deployed(obj)
         except KubeError as error:

@@ -5,7 +5,7 @@ import asyncio
 import contextlib
 
 from holdfast_cli.errors import CommandError
-from holdfast_cli.inspection.session import add_cluster_flags
+from holdfast_cli.inspection.session import add_cluster_flags, notice
 from holdfast_cli.preview.rendering import Preview, add_file_flags
 from holdfast_common import KubeError
 from holdfast_common.kube.objects import key_of
@@ -35,5 +35,7 @@ async def _render(arguments: argparse.Namespace) -> str:
                 result = await preview.render(obj, redactor)
             except (ComponentError, Retriable, KubeError) as error:
                 raise CommandError(f"Component {key_of(obj)}: {redactor(str(error))}") from None
+            if not result.objects:
+                notice(f"Component {key_of(obj)}: the source renders no object")
             documents += [f"---\n{as_yaml(each.body)}" for each in result.objects]
     return "".join(documents)

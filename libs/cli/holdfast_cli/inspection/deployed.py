@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import cast
 
 from holdfast_cli.catalog import RECONCILER
+from holdfast_cli.inspection.leases import upstream_holds
 from holdfast_cli.inspection.removal import Removal, from_search
 from holdfast_cli.inspection.session import Session, notice
 from holdfast_common import Key, KubeError
@@ -15,7 +16,7 @@ from holdfast_common.kube.discovery import State
 from holdfast_common.kube.objects import API_SERVICES, CRDS, Entry, Json, Resource, entry_of
 from holdfast_common.runtime.resolver import Resolution, resolve
 from holdfast_component_reconciler import lifecycle
-from holdfast_component_reconciler.apply.inventory import COMPLETED, Inventory, Item
+from holdfast_component_reconciler.apply.inventory import COMPLETED, LEAVING, Inventory, Item
 from holdfast_component_reconciler.apply.readiness import judge
 from holdfast_component_reconciler.cluster.kinds import Kinds
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
@@ -63,6 +64,21 @@ async def facts_about(session: Session, resource: Resource, entry: Entry[object]
     return Facts(details, "goes once its objects are deleted or orphaned", [*dependents])
 
 
+async def held_contents(
+    session: Session, namespace: str, crd: str
+) -> list[tuple[Resource, Entry[object]]]:
+    """The Components and Blueprints with the finalizer, in a namespace or else of a CRD."""
+    resources = (await _resolve(session)).resources
+    selection = Selection(namespace or None, metadata_only=True)
+    return [
+        (resource, entry_of(obj, None))
+        for resource in filter(None, map(resources.get, ("components", "blueprints")))
+        if namespace or resource.qualified_name == crd
+        async for obj in session.client.items(resource, selection)
+        if OPERATOR in obj["metadata"].get("finalizers", ())
+    ]
+
+
 async def removals(session: Session) -> tuple[list[Removal], list[str]]:
     """Without the finalizer a Component can be deleted, and what it deployed goes on running."""
     resolution, scope = await _resolve(session), session.scope(RECONCILER)
@@ -101,9 +117,10 @@ async def _describe(
     session: Session, component: Component, resources: dict[str, Resource]
 ) -> list[str]:
     status = component.raw.get("status") or {}
+    lines = [why] if (why := await upstream_holds(session)) else []
     if not (ready := lifecycle.ready_condition(status)):
-        return ["not seen yet; is component-reconciler running?"]
-    lines = [f"{status.get('state')} ({ready.get('reason')}): {ready.get('message')}"]
+        return lines or ["not seen yet; is component-reconciler running?"]
+    lines.append(f"{status.get('state')} ({ready.get('reason')}): {ready.get('message')}")
     if status.get("observedGeneration") != component.generation:
         lines.append("its latest change has not been seen yet")
     if attempted := status.get("lastAttemptedRevision"):
@@ -120,7 +137,9 @@ async def _describe(
         lines.append(f"times out in {left}" if due > now else f"timed out {left} ago")
     kinds = Kinds(session.client)
     for item in Inventory(status):
-        if item.phase != COMPLETED and (item.phase, item.status) != ("Ready", "Current"):
+        if item.phase in LEAVING:
+            lines.append(f"not deleted yet: {item.id}")
+        elif item.phase != COMPLETED and (item.phase, item.status) != ("Ready", "Current"):
             why = "" if component.spec.kube_config else await _why_unready(session, kinds, item)
             lines.append(f"not ready: {item.id} ({item.phase}){why}")
     return lines

@@ -138,7 +138,8 @@ class Explainer:
                     e for e in survey.protected.values() if bound.rule.finalizer in e.finalizers
                 )
                 nodes += [self._node(kind, each) for each in held]
-        return nodes
+        components = await deployed.held_contents(self._session, namespace, name)
+        return nodes + [self._node(*each) for each in components]
 
     def _protection(self, survey: Survey, entry: Entry[object]) -> Hold | None:
         rule, key = survey.bound.rule, entry.key

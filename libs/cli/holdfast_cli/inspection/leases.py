@@ -1,14 +1,21 @@
 """Who holds each service's Lease."""
 
 import asyncio
+import contextlib
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import cast
 
+from holdfast_cli.catalog import RECONCILER
 from holdfast_cli.inspection.session import Session
+from holdfast_common.kube.client import Selection
 from holdfast_common.kube.errors import Forbidden
 from holdfast_common.kube.objects import LEASES, Json, Key, key_of
 from holdfast_common.runtime.manager import lease_name
+from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
+from holdfast_component_reconciler.names import OPERATOR
+from holdfast_component_reconciler.takeover import held_by
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,17 @@ async def find_leases(session: Session, service: str) -> list[Lease]:
 
     ours = [each for each in found if concerns_us(key_of(each).name)]
     return list(await asyncio.gather(*(_judge(session, service, each) for each in ours)))
+
+
+async def upstream_holds(session: Session) -> str:
+    """Why component-reconciler stands back, if it does."""
+    settings = cast(ComponentReconcilerConfiguration, session.configs[RECONCILER]).upstream_lease
+    named = Selection(settings.namespace or None, fields=f"metadata.name={OPERATOR}")
+    with contextlib.suppress(Forbidden):
+        for each in [e async for e in session.client.items(LEASES, named)] if settings.wait else ():
+            if (lease := await _judge(session, RECONCILER, each)).held:
+                return f"{held_by(lease.holder, lease.key)}, so {RECONCILER} writes nothing"
+    return ""
 
 
 async def _judge(session: Session, service: str, lease: Json) -> Lease:

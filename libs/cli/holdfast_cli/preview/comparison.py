@@ -7,11 +7,17 @@ from dataclasses import dataclass
 from holdfast_cli.preview.rendering import Result
 from holdfast_common import ApiError, NotFound
 from holdfast_common.kube.objects import Json, Resource
-from holdfast_component_reconciler.apply import brakes, drift
-from holdfast_component_reconciler.apply.decision import Action, decide, ignored_paths, is_paused
-from holdfast_component_reconciler.apply.fields import with_live_values
+from holdfast_component_reconciler.apply import brakes, drift, usage
+from holdfast_component_reconciler.apply.decision import (
+    Action,
+    applied_body,
+    decide,
+    ignored_paths,
+    is_paused,
+)
 from holdfast_component_reconciler.apply.inventory import (
     COMPLETED,
+    NAMESPACE,
     PURGING,
     Inventory,
     Item,
@@ -19,14 +25,15 @@ from holdfast_component_reconciler.apply.inventory import (
     owner_label,
 )
 from holdfast_component_reconciler.apply.manifests import Manifest, prepare
-from holdfast_component_reconciler.apply.removal import contains, is_orphaned
+from holdfast_component_reconciler.apply.removal import contains, is_orphaned, is_permanent
 from holdfast_component_reconciler.apply.site import replacement
 from holdfast_component_reconciler.cluster.targets import Target
 from holdfast_component_reconciler.concurrency import each_of
 from holdfast_component_reconciler.errors import ComponentError, some_of
 from holdfast_component_reconciler.names import DIGEST, LAST_APPLIED, OPERATOR
 from holdfast_component_reconciler.redaction import HIDDEN, Redactor
-from holdfast_component_reconciler.render.documents import as_yaml
+from holdfast_component_reconciler.render.documents import annotations_of, as_yaml
+from holdfast_component_reconciler.spec import Component
 
 _NOISE = "managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"
 
@@ -46,8 +53,9 @@ class Change:
         diff = list(difflib.unified_diff(old, new, f"live/{name}", f"merged/{name}", lineterm=""))
         if self.verb == "change" and not diff and not self.note:
             return []
-        title = f"# {self.verb} {self.item.id}" + (f": {self.note}" if self.note else "")
-        return redactor("\n".join([title, *diff])).splitlines()
+        # An object's name is no secret: the inventory lists it.
+        title = f"# {self.verb} {self.item.id}" + (f": {redactor(self.note)}" if self.note else "")
+        return [title, *diff[:2], *redactor("\n".join(diff[2:])).splitlines()]
 
 
 async def compare(
@@ -65,7 +73,7 @@ async def compare(
     held = brakes.held_prune(component, inventory, limit, result.status["revision"])
     applied = await each_of(manifests, lambda each: _applied(each, owner, target))
     pruned = await each_of(
-        inventory.obsolete, lambda e: _pruned(e, inventory, owner, target, bool(held))
+        inventory.obsolete, lambda e: _pruned(e, component, inventory, owner, target, bool(held))
     )
     return [each for each in (*applied, *pruned) if each]
 
@@ -113,7 +121,7 @@ async def _dry_run(
             await client.replace(resource, body, field_manager=OPERATOR, dry_run=True),
         )
     ignored = ignored_paths(manifest, live)
-    body = with_live_values(manifest.body, live, ignored)
+    body = applied_body(manifest, live)
     after = await client.apply(resource, body, field_manager=OPERATOR, dry_run=True)
     added = drift.added_by_kubectl(after, ignored) if item.update_policy == "SsaOverride" else []
     return Change(
@@ -126,13 +134,20 @@ async def _dry_run(
 
 
 async def _pruned(
-    item: Item, inventory: Inventory, owner: Owner, target: Target, held: bool
+    item: Item, component: Component, inventory: Inventory, owner: Owner, target: Target, held: bool
 ) -> Change | None:
     resource = await target.kinds.locate(item.api_version, item.kind)
     live = await target.client.find(resource, item.id.key) if resource else None
     if live is None or owner_label(live) != owner.label:
         return None
-    if is_orphaned(item, deleting=False):
+    residents = usage.Residents()
+    if item.id.type == NAMESPACE:
+        residents = await usage.residents(target, item.name, owner, inventory.items)
+    detached = component.spec.delete_policy == "Orphan" and (
+        annotations_of(live).get(f"{OPERATOR}/delete-policy", "").lower() != "delete"
+    )
+    spared = detached or residents.own or is_permanent(item, component, target)
+    if spared or is_orphaned(item, deleting=False):
         return Change("orphan", item, live, live, "it stays, but leaves the inventory")
     staying = (each for each in inventory if each.digest or is_orphaned(each, deleting=False))
     if any(contains(item, each) for each in staying):
@@ -141,6 +156,7 @@ async def _pruned(
         "the prune limit is confirmed": held,
         "it is no longer paused": is_paused(live),
         "no foreign instance is left": bool(item.managed_types),
+        f"it is free (now {residents.others})": bool(residents.others),
     }
     note = " and ".join(why for why, applies in waits.items() if applies)
     return Change("prune", item, live, None, f"once {note}" if note else "")

@@ -22,7 +22,7 @@ from holdfast_component_reconciler import dependencies, lifecycle
 from holdfast_component_reconciler.apply.manifests import normalized
 from holdfast_component_reconciler.cluster.targets import Target, Targets
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
-from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError, Retriable
 from holdfast_component_reconciler.inputs import Inputs, gather_inputs, require_wanted
 from holdfast_component_reconciler.names import API_VERSION
 from holdfast_component_reconciler.redaction import Redactor
@@ -74,6 +74,7 @@ class Preview:
         self.config = cast(
             ComponentReconcilerConfiguration, load_configs(arguments.config)[RECONCILER]
         )
+        self.has_source = bool(arguments.source)
         self._arguments = arguments
         self._cleanup = cleanup
         self._workspace = Workspace()
@@ -134,8 +135,11 @@ class Preview:
             else await targets.remote(kubeconfig, component.key)
         )
 
-    async def render(self, obj: Json, redactor: Redactor) -> Result:
-        """Raises ComponentError, Retriable and KubeError."""
+    async def render(self, obj: Json, redactor: Redactor, *, as_deployed: bool = False) -> Result:
+        """Raises ComponentError, Retriable and KubeError.
+
+        With `as_deployed`, the folder of --source passes for the artifact that the status names.
+        """
         component, folder = read_component(obj), self._arguments.source
         component.refuse_unknown_fields()
         if self.config.no_cross_namespace_refs:
@@ -143,9 +147,9 @@ class Preview:
         status = lifecycle.observe(obj.get("status") or {}, component.generation)
         if folder:
             references = await SecretReader(component, self._read, redactor).references()
-            inputs = Inputs(
-                references, Offer(Artifact(folder.resolve().as_uri(), "local", "local")), False
-            )
+            deployed = lifecycle.stored_artifact(status) if as_deployed else None
+            artifact = deployed or Artifact(folder.resolve().as_uri(), "local", "local")
+            inputs = Inputs(references, Offer(artifact), False)
         else:
             inputs = await gather_inputs(component, status, self._sources, self._read, redactor)
             require_wanted(component, inputs.offer)
@@ -169,6 +173,14 @@ class Preview:
         objects = await self._renderer.render(questions, inputs.references, fetch)
         self._renderer.forget(component.uid)
         return Result(component, inputs, status, objects)
+
+    async def learn_deployed_secrets(self, obj: Json, redactor: Redactor) -> None:
+        """The files may replace Secrets whose present values are in the live objects."""
+        session, resources, _ = await self.connect()
+        read = functools.partial(read_from, session.client, resources)
+        with contextlib.suppress(ComponentError, Retriable, KubeError):
+            if self._given and (live := await read("components", key_of(obj))):
+                await SecretReader(read_component(live), read, redactor).references()
 
     async def _read(self, plural: str, key: Key) -> Json | None:
         if given := self._given.get((plural, key)):

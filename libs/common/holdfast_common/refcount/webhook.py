@@ -62,6 +62,8 @@ class DeletionWebhook:
             request = codec.decode(await http.read(), lossy=True)["request"]
             answer: Json = {"uid": request["uid"], "allowed": True}
             rules = self._rules_for(request)
+            if rules:  # all that the judgement reads
+                _ = request["kind"]["kind"], key_of(request["oldObject"]), request["userInfo"]
         except (KubeError, KeyError, TypeError):
             # The body is never quoted: for a Secret it holds the values.
             raise web.HTTPBadRequest(text="expected an AdmissionReview") from None

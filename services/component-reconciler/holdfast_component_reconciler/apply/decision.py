@@ -69,6 +69,12 @@ def ignored_paths(manifest: Manifest, live: Json) -> list[Path]:
         raise ComponentError(f"{manifest.item.id}: {IGNORE_FIELDS}: {error}") from None
 
 
+def applied_body(manifest: Manifest, live: Json) -> Json:
+    """The manifest, less what is left to others."""
+    body = with_live_values(manifest.body, live, ignored_paths(manifest, live))
+    return drift.without_placeholders(body, live)
+
+
 def is_paused(live: Json) -> bool:
     return annotations_of(live).get(PAUSED) == "true"
 
@@ -130,10 +136,12 @@ def decide(manifest: Manifest, live: Json | None, owner: Owner, *, reapply: bool
         )
     if is_upstreams(stamp) and owner_label(live) == owner.label:
         return Decision(Action.APPLY)
-    ignored = ignored_paths(manifest, live)
-    edits = drift.edited_fields(with_live_values(wanted, live, ignored), live)
+    edits = drift.edited_fields(applied_body(manifest, live), live)
     if policy == "SsaOverride" and not edits:
-        edits = drift.added_by_kubectl(live, ignored)
+        edits = drift.added_by_kubectl(live, ignored_paths(manifest, live))
+    if not edits and not stamped:  # a write under our own field manager shows in nothing else
+        writer = annotations_of(live).get(OWNER_ID, "").partition("/")[2]
+        return Decision(Action.APPLY, f"Component {writer} wrote other content")
     if edits:
         editor = drift.last_editor(live) or "someone"
         return Decision(Action.APPLY, f"{editor} changed {some_of(edits)}")

@@ -29,6 +29,31 @@ def edited_fields(manifest: Json, live: Json) -> list[str]:
     return [path.lstrip(".") for path in _edits(wanted, live, _our_fields(live) or None, "")]
 
 
+def without_placeholders(manifest: Json, live: Json) -> Json:
+    """Less the empty values that others have filled in, such as a webhook's `caBundle: ""`."""
+    return dict(_unfilled(manifest, live, _our_fields(live)))
+
+
+def _unfilled(wanted: Any, live: Any, owned: Json) -> Any:
+    if isinstance(wanted, dict) and isinstance(live, dict) and owned:
+        return {
+            name: _unfilled(value, live.get(name), owned.get(f"f:{name}", {}))
+            for name, value in wanted.items()
+            if f"f:{name}" in owned or value not in ("", [], None) or not live.get(name)
+        }
+    if isinstance(wanted, list) and isinstance(live, list) and owned:
+        return [_unfilled(item, *_twin(item, live, owned)) for item in wanted]
+    return wanted
+
+
+def _twin(item: object, live: list[Any], owned: Json) -> tuple[Any, Json]:
+    """The live item with the same key, and our fields in it; no fields if we own no such key."""
+    for name, inner in owned.items():
+        if name.startswith("k:") and _has_key(item, key := json.loads(name[2:])):
+            return next((each for each in live if _has_key(each, key)), None), inner
+    return None, {}
+
+
 def we_set_annotation(live: Json, name: str) -> bool:
     return f"f:{name}" in _our_fields(live).get("f:metadata", {}).get("f:annotations", {})
 

@@ -18,6 +18,10 @@ _CLASSES = [
     ("storage.k8s.io", "StorageClass"),
 ]
 _SETTINGS = [("", "ConfigMap"), ("", "Secret")]
+RIGHTS = [
+    ("", "ServiceAccount"),
+    *((_RBAC, each) for each in ("Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")),
+]
 
 
 def _ranks(*groups: list[tuple[str, str]] | None) -> dict[tuple[str, str], int]:
@@ -34,7 +38,13 @@ _APPLY_RANKS = _ranks(
     None,
 )
 _DELETE_RANKS = _ranks(
-    [CRD, API_SERVICE], None, _WEBHOOKS, [("", "Service"), *_SETTINGS], [NAMESPACE], _CLASSES
+    [CRD, API_SERVICE],
+    None,
+    _WEBHOOKS,
+    [("", "Service"), *_SETTINGS],
+    [NAMESPACE],
+    _CLASSES,
+    RIGHTS,
 )
 
 T = TypeVar("T")

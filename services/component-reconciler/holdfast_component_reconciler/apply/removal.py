@@ -1,5 +1,6 @@
 """Pruning, purging and deleting dependents. Each is read live, and deleted only if it is ours."""
 
+import contextlib
 from collections.abc import Collection
 
 from holdfast_common import ApiError, Key
@@ -19,13 +20,24 @@ from holdfast_component_reconciler.apply.inventory import (
     owner_label,
 )
 from holdfast_component_reconciler.apply.site import Site, until_no_conflict
+from holdfast_component_reconciler.cluster.targets import Target
 from holdfast_component_reconciler.concurrency import each_of
 from holdfast_component_reconciler.errors import ComponentError, some_of
-from holdfast_component_reconciler.names import PAUSED
+from holdfast_component_reconciler.names import OPERATOR, PAUSED
+from holdfast_component_reconciler.render.documents import annotations_of
+from holdfast_component_reconciler.spec import Component
+
+_SYSTEM_NAMESPACES = "default", "kube-system", "kube-public", "kube-node-lease"
 
 
 def is_orphaned(item: Item, *, deleting: bool) -> bool:
     return item.delete_policy in ("Orphan", "OrphanOnDelete" if deleting else "OrphanOnApply")
+
+
+def is_permanent(item: Item, component: Component, target: Target) -> bool:
+    """Whether it is one of Kubernetes's own Namespaces, or the one that the Component is in."""
+    home = () if target.cluster else (component.key.namespace,)
+    return item.id.type == NAMESPACE and item.name in (*_SYSTEM_NAMESPACES, *home)
 
 
 def contains(container: Item, item: Item) -> bool:
@@ -50,6 +62,7 @@ class Removal:
 
     async def remove(self, items: list[Item]) -> bool:
         """True once none of the items is left to wait for."""
+        await self._follow_orphan_policy(items)
         await self._spare_containers(items)
         if self._deleting and await self._in_use(items):
             return False
@@ -67,14 +80,25 @@ class Removal:
                     return False
         return True
 
+    async def _follow_orphan_policy(self, items: list[Item]) -> None:
+        """The spec may have been set to Orphan since the last render, to get out of a deletion."""
+        site = self._site
+
+        async def follow(item: Item) -> None:
+            live = None
+            with contextlib.suppress(ApiError, ComponentError):
+                if resource := await site.follow(item, any_version=True):
+                    live = await site.read(resource, item, metadata_only=True)
+            asked = annotations_of(live).get(f"{OPERATOR}/delete-policy", "") if live else ""
+            if asked.lower() != "delete":
+                item.delete_policy = "Orphan"
+
+        if site.component.spec.delete_policy == "Orphan":
+            await each_of([each for each in items if each.delete_policy == "Delete"], follow)
+
     async def _spare_containers(self, items: list[Item]) -> None:
-        """A Namespace or CRD with an orphan in it is orphaned too. So is the Component's own."""
+        """A Namespace or CRD with an orphan in it is orphaned too."""
         orphans = [e for e in items if self._is_orphaned(e) and e.phase != COMPLETED]
-        home = (
-            None
-            if self._site.target.cluster
-            else Id(*NAMESPACE, "", self._site.component.key.namespace)
-        )
         spared = [
             each
             for each in self._inventory
@@ -82,7 +106,10 @@ class Removal:
             and each.delete_policy != "Orphan"
             and each in items
             and not self._is_orphaned(each)
-            and (each.id == home or any(contains(each, orphan) for orphan in orphans))
+            and (
+                is_permanent(each, self._site.component, self._site.target)
+                or any(contains(each, orphan) for orphan in orphans)
+            )
         ]
         for item in spared:
             item.delete_policy = "Orphan"
@@ -129,7 +156,7 @@ class Removal:
                 self._site.target.kinds.forget(item.api_version)
                 gone = None
             except ApiError as error:
-                if isinstance(error, Forbidden) and await self._namespace_is_going(item):
+                if isinstance(error, Forbidden) and await self._gives_up(item):
                     return True
                 failures.append(f"{item.id}: {error}")
                 return False
@@ -163,6 +190,13 @@ class Removal:
                 why := await usage.users_of(site, item, live, self._leaving())
             ):
                 return self._block(f"{item.id}: {why}")
+            if item.id.type == NAMESPACE:
+                found = await usage.residents(site.target, item.name, site.owner, self._leaving())
+                if found.others:
+                    return self._block(f"{item.id}: {found.others}")
+                if found.own:
+                    self._progress.notes.append(f"{item.id} stays, for the orphan {found.own}")
+                    return True
         if (lingering := await site.delete(resource, item, live)) is None:
             return True
         item.phase, item.status = LEAVING[1], "Terminating"
@@ -177,6 +211,16 @@ class Removal:
             for each in self._inventory
             if not self._is_orphaned(each) and (self._deleting or not each.digest)
         }
+
+    async def _gives_up(self, item: Item) -> bool:
+        """Whether to forget an object that may not be touched, rather than be stuck for ever."""
+        impersonating = self._deleting and self._site.client.impersonated
+        # They go last, since they may be what gives the account its rights.
+        only_rights = all(each.id.type in order.RIGHTS for each in self._inventory)
+        if self._is_orphaned(item) or (impersonating and only_rights):
+            self._progress.notes.append(f"{item.id} may be left as it is, for lack of rights")
+            return True
+        return await self._namespace_is_going(item)
 
     async def _namespace_is_going(self, item: Item) -> bool:
         """It takes the tenant's rights with it, but the object too."""

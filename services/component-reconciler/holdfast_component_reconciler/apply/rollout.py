@@ -36,6 +36,8 @@ from holdfast_component_reconciler.names import DIGEST, PAUSED
 from holdfast_component_reconciler.render.documents import annotations_of
 
 _MISSING = Verdict("NotFound", "it does not exist")
+_ASK_AGAIN = 5.0
+_LONGEST_COMPLAINT = 600
 
 
 class Rollout:
@@ -65,6 +67,7 @@ class Rollout:
 
         new = [each for each in manifests if each.item.id not in self._inventory.items]
         if refusals := [each for each in await each_of(new, check) if each]:
+            self._progress.due.append(_ASK_AGAIN)  # no watch tells when its owner lets it go
             raise ComponentError(some_of(refusals, "; "))
 
     async def apply(self, manifests: list[Manifest]) -> bool:
@@ -122,7 +125,7 @@ class Rollout:
             site.target.kinds.forget(item.api_version)
             verdict = None
         except ApiError as error:
-            return f"{item.id} ({manifest.origin}): {error}"
+            return f"{item.id} ({manifest.origin}): {_complaint(error, item)}"
         except ComponentError as error:
             return str(error)
         if verdict is None:
@@ -241,3 +244,13 @@ class Rollout:
                 item.phase = PURGING[0]
             await self._site.checkpoint()  # or after a crash it would be created again
         return await Removal(self._site, self._inventory).purge(due)
+
+
+def _complaint(error: ApiError, item: Item) -> str:
+    """The API server may quote a whole Pod template before it gives the reason."""
+    text, half = str(error), _LONGEST_COMPLAINT // 2
+    if len(text) > _LONGEST_COMPLAINT:
+        text = f"{text[:half].rpartition(' ')[0]} [...] {text[-half:].partition(' ')[2]}"
+    if error.code == 422 and item.last_applied_at and item.update_policy != "Recreate":
+        text += ". If the object cannot be changed in place, the update policy recreate replaces it"
+    return text

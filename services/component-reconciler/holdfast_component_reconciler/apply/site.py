@@ -11,7 +11,7 @@ from holdfast_common.kube.errors import AlreadyExists, NotServed
 from holdfast_common.kube.events import Subject
 from holdfast_common.kube.objects import NAMESPACES, Json, Resource, entry_of, key_of
 from holdfast_component_reconciler.apply import drift
-from holdfast_component_reconciler.apply.decision import ignored_paths
+from holdfast_component_reconciler.apply.decision import applied_body, ignored_paths
 from holdfast_component_reconciler.apply.fields import with_live_values
 from holdfast_component_reconciler.apply.inventory import Item, Owner, owner_label
 from holdfast_component_reconciler.apply.manifests import Manifest
@@ -104,7 +104,7 @@ class Site:
         override = manifest.item.update_policy == "SsaOverride"
         if managers := drift.taken_over(live, ignored, from_kubectl=override):
             live = await self._patch_metadata(resource, live, {"managedFields": managers})
-        body = _guarded(with_live_values(manifest.body, live, ignored), _version_of(live))
+        body = _guarded(applied_body(manifest, live), _version_of(live))
         return await self.client.apply(resource, body, field_manager=OPERATOR)
 
     async def replace(self, resource: Resource, manifest: Manifest, live: Json) -> Json:

@@ -1,15 +1,20 @@
-"""Finding the instances that would be lost with a Component's CRDs and APIs."""
+"""Finding what would be lost with a Component's CRDs, APIs and Namespaces."""
 
+import contextlib
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from holdfast_common import KubeError
 from holdfast_common.kube.client import Selection
-from holdfast_common.kube.errors import NotServed
+from holdfast_common.kube.errors import Forbidden, NotServed
 from holdfast_common.kube.objects import Json, Resource, key_of
-from holdfast_component_reconciler.apply.inventory import CRD, Id, Item, owner_label
+from holdfast_component_reconciler.apply.inventory import CRD, Id, Item, Owner, owner_label
 from holdfast_component_reconciler.apply.site import Site
 from holdfast_component_reconciler.cluster.kinds import is_established
+from holdfast_component_reconciler.cluster.targets import Target
 from holdfast_component_reconciler.errors import ComponentError, some_of
+from holdfast_component_reconciler.names import GROUP, OWNER_ID
+from holdfast_component_reconciler.render.documents import annotations_of
 from holdfast_component_reconciler.spec import TypePattern
 
 _ENOUGH = 100
@@ -43,6 +48,55 @@ async def users_of_types(site: Site, patterns: Sequence[TypePattern], own: Colle
         return await _describe(site, resources, own)
     except (KubeError, ComponentError) as error:
         return f"their instances cannot be counted: {error}"
+
+
+class Residents(NamedTuple):
+    #: Why others need the Namespace, in words.
+    others: str = ""
+    #: An object that the Component itself has orphaned there.
+    own: Id | None = None
+
+
+async def residents(
+    target: Target, namespace: str, owner: Owner, leaving: Collection[Id]
+) -> Residents:
+    """The first Components, or objects that one has deployed, which are found in a Namespace."""
+    target.kinds.forget()
+    try:
+        survey = await target.kinds.survey()
+        for version, error in survey.failures.items():
+            return Residents(f"its contents cannot be counted: {version}: {error}")
+        listed = (each for version in survey.resources.values() for each in version)
+        for resource in {each.qualified_name: each for each in listed}.values():
+            if resource.namespaced and "list" in resource.verbs:
+                found = await _deployed_in(target, resource, namespace)
+                own = [id_ for id_, label in found if label == owner.label and id_ not in leaving]
+                if others := [id_ for id_, label in found if label != owner.label]:
+                    return Residents(f"in use by {some_of(others)}")
+                if own:
+                    return Residents(own=own[0])
+    except KubeError as error:
+        return Residents(f"its contents cannot be counted: {error}")
+    return Residents()
+
+
+async def _deployed_in(target: Target, resource: Resource, namespace: str) -> list[tuple[Id, str]]:
+    components = (resource.group, resource.kind) == (GROUP, "Component")
+    selection = Selection(namespace, "" if components else OWNER_ID, metadata_only=True)
+    # No tenant may list every kind, so insisting would block all of their Namespaces.
+    with contextlib.suppress(Forbidden, NotServed):
+        return [
+            (Id(resource.group, resource.kind, *key_of(obj)), owner_label(obj))
+            async for obj in target.client.items(resource, selection)
+            if components or _is_deployed(obj)
+        ]
+    return []
+
+
+def _is_deployed(obj: Json) -> bool:
+    """Controllers copy labels and annotations to what they make."""
+    derived = obj["metadata"].get("ownerReferences") or OWNER_ID not in annotations_of(obj)
+    return not derived and "deletionTimestamp" not in obj["metadata"]
 
 
 def _resource_of(crd: Json) -> Resource:

@@ -43,7 +43,9 @@ def digest_of_files(files: Mapping[str, str]) -> str:
 
 def artifact_of(blueprint: Json) -> Artifact:
     digest = digest_of_files(files_of(blueprint))
-    revision = f"generation:{blueprint['metadata'].get('generation', 1)}"
+    metadata = blueprint["metadata"]
+    # Marking an object for deletion counts a generation, which must not rerun any hook.
+    revision = f"generation:{metadata.get('generation', 1) - ('deletionTimestamp' in metadata)}"
     return Artifact(f"{_SCHEME}{key_of(blueprint)}/{digest}", digest, revision)
 
 
