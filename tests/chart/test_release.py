@@ -47,10 +47,10 @@ def test_install_upgrade_and_uninstall(plane, api, helm, run_pods, holdfast, tmp
     def generations():
         return {e["metadata"]["name"]: e["metadata"]["generation"] for e in api.list(DEPLOYMENT)}
 
-    plane.start_controller_manager(["deployment", "replicaset", "garbagecollector"])
     options = {"webhook": {"enabled": True}, "networkPolicy": {"enabled": True}}
     values = SOLAR | options | {"crdwatch": {"replicaCount": 2}}
     assert "crds.solar is on" in helm.with_values("install", values)
+    plane.start_controller_manager(["deployment", "replicaset", "garbagecollector"])
     eventually(lambda: len(api.names(POD)) == 5, "the restricted namespace admits all Pods")
     for pod in api.list(POD):
         assert pod["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
@@ -104,8 +104,9 @@ def test_installing_over_crds_that_are_already_there(plane, api, helm, launch, t
     waiting = run_deployment(api, launch, "holdfast-component-gc", tmp_path)
     wait_unhealthy(waiting, "is not installed")
     assert waiting.probe("/healthz?exclude=iteration")[0] == 200
-    helm.with_values("upgrade", {}, "--take-ownership", "--force-conflicts")
-    assert "AGE" in plane.kubectl("get", COMPONENT.crd_name, "-A")
+    helm.with_values("upgrade", {}, "--reset-values", "--take-ownership", "--force-conflicts")
+    (served,) = api.get(CRD, COMPONENT.crd_name)["spec"]["versions"]
+    assert served["additionalPrinterColumns"][-1]["name"] == "Age"
     helm("uninstall", "holdfast")
     assert api.uid(COMPONENT, "app") == uid
 

@@ -128,11 +128,12 @@ def test_orphan_is_the_way_out_of_a_deletion_without_access(plane, api, app, sta
         app.wait("Ready", name=name)
     api.delete(ROLE_BINDING, "tenant")
     api.delete(SECRET, "remote")
-    api.delete(NAMESPACE, api.namespace)
     api.delete(COMPONENT)
     for name, state in (("a", "Error"), ("b", "DeletionPending")):
         app.wait(state, "spec.deletePolicy Orphan would leave", name=name)
-        assert f"Component {api.namespace}/{name}" in holdfast("why", f"ns/{api.namespace}")[1]
+        if name == "b":  # now its Secret cannot be made again
+            api.delete(NAMESPACE, api.namespace)
+            assert f"Component {api.namespace}/b" in holdfast("why", f"ns/{api.namespace}")[1]
         app.edit(name, deletePolicy="Orphan")
         api.wait_gone(COMPONENT, name)
     assert api.names(CONFIG_MAP) == ["a", "b"]
