@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo sandbox test lint format test-packaging schema pins clean
+.PHONY: install demo sandbox test lint format test-packaging chaos bench schema pins clean
 
 install: $(INSTALLED)
 
@@ -19,7 +19,7 @@ sandbox: install
 	$(BIN)/holdfast sandbox
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/unit tests/integration tests/chart
+	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/chaos tests/chart tests/integration tests/unit
 
 lint: install
 	$(BIN)/ruff check
@@ -35,13 +35,20 @@ format: install
 test-packaging: install
 	$(BIN)/pytest tests/packaging
 
+chaos: install
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: install
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
 schema: install
 	$(BIN)/python tools/values_schema.py > charts/holdfast/values.schema.json
 
 pins:
 	rm -rf .venv
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[sandbox,dev]'
+	$(BIN)/pip install --quiet --editable '.[sandbox,dev,bench]'
 	{ head -n 1 constraints.txt; $(BIN)/pip freeze --exclude-editable; } > constraints.new
 	mv constraints.new constraints.txt
 

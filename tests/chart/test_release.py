@@ -16,14 +16,13 @@ from holdfast_cli.demo.stage import Stage
 from holdfast_cli.local import Cluster
 from holdfast_sandbox.control_plane import clean_environment
 from holdfast_sandbox.errors import SandboxError
-from tests.support.api import CONFIG_MAP, CRD, DEPLOYMENT, LEASE, SECRET, Kind
+from tests.support.api import API_WATCH, CONFIG_MAP, CRD, DEPLOYMENT, LEASE, SECRET, Kind
 from tests.support.chart import CHART, KEYS, ROOT, HelmFailed, run_deployment
 from tests.support.deployed import BLUEPRINT, COMPONENT, Deployer, config_map, deployment, manifest
 from tests.support.launcher import wait_unhealthy
 from tests.support.waiting import eventually
 
 POD = Kind("v1", "pods", "Pod")
-API_WATCH = Kind("holdfast.dev/v1alpha1", "apiwatches", "APIWatch")
 WEBHOOKS = Kind("admissionregistration.k8s.io/v1", "validatingwebhookconfigurations", "", False)
 SOLAR = {"crds": {"solar": True}}
 

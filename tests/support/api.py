@@ -30,6 +30,7 @@ CRD = Kind(
     "apiextensions.k8s.io/v1", "customresourcedefinitions", "CustomResourceDefinition", False
 )
 API_SERVICE = Kind("apiregistration.k8s.io/v1", "apiservices", "APIService", False)
+API_WATCH = Kind("holdfast.dev/v1alpha1", "apiwatches", "APIWatch")
 NAMESPACE = Kind("v1", "namespaces", "Namespace", False)
 CONFIG_MAP = Kind("v1", "configmaps", "ConfigMap")
 SECRET = Kind("v1", "secrets", "Secret")

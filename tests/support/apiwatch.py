@@ -1,11 +1,10 @@
 """An APIWatch on a private API group, and that group's CRDs."""
 
 from holdfast_common.kube.conditions import find_condition
-from tests.support.api import CRD, Kind
+from tests.support.api import API_WATCH, CRD, Kind
 from tests.support.crds import crd_version, install_kind
 from tests.support.waiting import eventually
 
-API_WATCH = Kind("holdfast.dev/v1alpha1", "apiwatches", "APIWatch")
 QUICK = {"debounce": "100ms", "recheckInterval": "300ms", "restartCooldown": "0s"}
 
 

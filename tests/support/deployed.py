@@ -151,9 +151,11 @@ class Deployer:
     def wait_image(self, image, name="web"):
         eventually(lambda: self.image(name) == image, f"Deployment {name} runs {image}")
 
-    def report_ready(self, name="web"):
+    def report_ready(self, name="web", found=None):
         """Stands in for the Deployment controller and the kubelet."""
-        found = eventually(lambda: self.api.get(DEPLOYMENT, name), f"Deployment {name} exists")
+        found = found or eventually(
+            lambda: self.api.get(DEPLOYMENT, name), f"Deployment {name} exists"
+        )
         counts = "replicas", "updatedReplicas", "readyReplicas", "availableReplicas"
         status = {
             "observedGeneration": found["metadata"]["generation"],

@@ -16,7 +16,9 @@ class Launcher:
         self._namespace = namespace
         self._folder = folder
 
-    def __call__(self, name, *flags, config=None, via=None, ready=True, elect=False, env=None):
+    def __call__(
+        self, name, *flags, config=None, via=None, ready=True, elect=False, env=None, program=None
+    ):
         """By default it is limited to the test's namespace, and runs without a Lease."""
         service = SERVICES[name]
         stem = self._folder / f"{name}-{len(self.started)}"
@@ -26,7 +28,7 @@ class Launcher:
         }
         stem.with_suffix(".yaml").write_text(yaml.safe_dump(header | (config or {})))
         command = [
-            installed(service.program),
+            *(program or [installed(service.program)]),
             f"--config={stem.with_suffix('.yaml')}",
             f"--kubeconfig={getattr(via, 'kubeconfig', via) or self._plane.kubeconfig}",
             f"--namespace={self._namespace}",

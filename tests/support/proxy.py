@@ -26,6 +26,8 @@ class Seen:
     connection: int
     at: float = field(default_factory=time.monotonic)
     status: int | None = None
+    #: The resourceVersion of the object or list that the API server answered with.
+    answer_version: str | None = None
 
 
 @dataclass
@@ -161,6 +163,8 @@ class Proxy:
                 response = web.StreamResponse(status=upstream.status, headers=headers)
                 return await self._stream(request, upstream, response)
             answer = await upstream.read()
+        with contextlib.suppress(ValueError, KeyError, TypeError):
+            seen.answer_version = json.loads(answer)["metadata"]["resourceVersion"]
         if fault.after:
             await asyncio.to_thread(fault.after)
         if fault.lose_reply:

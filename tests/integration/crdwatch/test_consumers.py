@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.api import CRD, LEASE, Kind
-from tests.support.apiwatch import API_WATCH, Routes
+from tests.support.api import API_WATCH, CRD, LEASE, Kind
+from tests.support.apiwatch import Routes
 from tests.support.crds import crd_version
 from tests.support.launcher import wait_healthy, wait_logged, wait_metric, wait_unhealthy
 from tests.support.waiting import eventually

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.api import API_SERVICE, CRD, Kind, Refused
-from tests.support.apiwatch import API_WATCH, Routes
+from tests.support.api import API_SERVICE, API_WATCH, CRD, Kind, Refused
+from tests.support.apiwatch import Routes
 from tests.support.crds import install_kind
 from tests.support.waiting import eventually
 

@@ -1,0 +1,75 @@
+"""What is still stuck, leaked or out of date in the cluster."""
+
+import yaml
+
+from tests.chaos.checker import PROTECTED, finalizers, is_active, parent_of
+from tests.chaos.fleet import MOVING
+from tests.support.api import API_WATCH, CONFIG_MAP, CRD, DEPLOYMENT
+from tests.support.deployed import BLUEPRINT, BLUEPRINT_VERSION, COMPONENT, P
+from tests.support.solar import BINDING_FINALIZER
+
+
+def unconverged(workload, fleet):
+    return [*_protection(workload), *_deployments(workload), *_services(workload.api, fleet)]
+
+
+def _by_name(api, kind):
+    return {each["metadata"]["name"]: each for each in api.list(kind)}
+
+
+def _protection(workload):
+    api, solar = workload.api, workload.solar
+    kinds = {each.plural: each for each in (solar.component, solar.version, *solar.registry_kinds)}
+    for resource, (finalizer, referrers) in PROTECTED.items():
+        used = {parent_of(plural, each) for plural in referrers for each in api.list(kinds[plural])}
+        for name, obj in _by_name(api, kinds[resource.rpartition("/")[2]]).items():
+            if (finalizer in finalizers(obj)) != (name in used):
+                yield f"{resource} {name} has {finalizers(obj)}, and in use is {name in used}"
+    for name, obj in _by_name(api, solar.binding).items():
+        if not is_active(obj) or BINDING_FINALIZER not in finalizers(obj):
+            yield f"binding {name} has {finalizers(obj)}, and active is {is_active(obj)}"
+
+
+def _deployments(workload):
+    api, wanted, versions = workload.api, set(), set()
+    blueprints, config_maps = _by_name(api, BLUEPRINT), _by_name(api, CONFIG_MAP)
+    for name, obj in _by_name(api, COMPONENT).items():
+        status, blueprint = obj["status"], blueprints.get(name)
+        latest = blueprint and f"generation:{blueprint['metadata']['generation']}"
+        seen = status.get("state"), status.get("lastAppliedRevision"), status["observedGeneration"]
+        due = "Ready" if blueprint else "Pending", latest, obj["metadata"]["generation"]
+        if not is_active(obj) or seen != due:
+            yield f"Component {name} is not at {latest}: {status.get('conditions')}"
+        elif blueprint:
+            versions.add(f"{name}--{status['lastAppliedDigest']}")
+            for each in yaml.safe_load_all(blueprint["spec"]["files"]["all.yaml"]):
+                wanted.add((each["kind"], own := each["metadata"]["name"]))
+                if (
+                    each["kind"] == "ConfigMap"
+                    and config_maps.get(own, {}).get("data") != each["data"]
+                ):
+                    yield f"ConfigMap {own} has drifted"
+    ours = {
+        (kind.kind, name)
+        for kind in (CONFIG_MAP, DEPLOYMENT)
+        for name, obj in _by_name(api, kind).items()
+        if "foreign" not in name + obj["metadata"]["labels"][f"{P}/owner-id"]
+    }
+    if odd := (ours ^ wanted) | (versions ^ set(api.names(BLUEPRINT_VERSION))):
+        yield f"leaked or missing: {odd}"
+
+
+def _services(api, fleet):
+    for replica in fleet.running:
+        if not replica.process.logged("listening")[1:]:
+            yield f"a replica of {replica.service} is starting"
+        elif (answer := replica.process.probe("/healthz/iteration"))[0] != 200:
+            yield f"{replica.service} is not healthy: {answer[1]}"
+    watches = _by_name(api, API_WATCH)
+    for service, plural in MOVING.items():
+        status = watches.get(f"holdfast-{service}-{api.namespace}", {}).get("status", {})
+        group, _, version = status.get("resolved", {}).get(plural, "/").partition("/")
+        crd = group and api.get(CRD, f"{plural}.{group}")
+        served = [each["name"] for each in crd["spec"]["versions"] if each["served"]] if crd else []
+        if version != ("v2" if "v2" in served else "v1alpha1") or version not in served:
+            yield f"{service}'s APIWatch resolves {plural} to {version!r}"

@@ -1,0 +1,82 @@
+"""What goes wrong, and for how long."""
+
+import collections
+import signal
+import time
+
+from holdfast_cli.catalog import SERVICES
+from tests.chaos.fleet import LEASE_DURATION
+
+_WRITES = "^(?!GET)(?!.*/leases)"
+_WATCHED = (
+    *("/componentversions", "/registrybindings", "/targets", "/registries", "/configmaps"),
+    *("solar.*/components", "sap.*/components", "/blueprints", ""),
+)
+_WEIGHTS = {
+    "kill -9": 2,
+    "SIGSTOP": 2,
+    "API server restart": 1,
+    "compaction": 1,
+    "429": 1,
+    "500": 1,
+    "reset": 1,
+    "lost reply": 2,
+    "slow write": 2,
+    "stalled watch": 5,
+}
+
+
+class Faults:
+    def __init__(self, random, plane, proxy, fleet, history):
+        self.done = collections.Counter()
+        self._random, self._plane, self._proxy = random, plane, proxy
+        self._fleet, self._history = fleet, history
+        self._deck = []
+        self._undo = []
+
+    def inject(self):
+        if not self._deck:  # a deck, so that even a short run has most kinds
+            self._deck = [name for name, weight in _WEIGHTS.items() for _ in range(weight)]
+            self._random.shuffle(self._deck)
+        name = self._deck.pop()
+        if self._begin(name):
+            self.done[name] += 1
+
+    def lift(self, everything=False):
+        for due, undo in list(self._undo):
+            if everything or time.monotonic() >= due:
+                self._undo.remove((due, undo))
+                undo()
+
+    def _begin(self, name):
+        random, proxy = self._random, self._proxy
+        seconds, service = random.uniform(2, 8), random.choice(list(SERVICES))
+        pattern = random.choice([_WRITES, "^GET", "^(?!.*/leases)", ""])
+        watched = random.choice(_WATCHED)
+        if name in ("kill -9", "SIGSTOP"):
+            if not (leader := self._fleet.leader(service)):
+                return False
+            leader.process.send(signal.SIGKILL if name == "kill -9" else signal.SIGSTOP)
+            leader.resume_due = time.monotonic() + LEASE_DURATION + seconds / 2
+        elif name == "API server restart":
+            self._plane.restart_api_server()
+        elif name == "compaction":
+            self._history.compact()
+            proxy.cut_watches()
+        elif name == "stalled watch":
+            proxy.freeze_watches(watched := watched or "watch=")
+            self._undo.append((time.monotonic() + 2 * seconds, lambda: proxy.thaw(watched)))
+        else:
+            how = {
+                "429": {"status": 429, "headers": {"Retry-After": "1"}},
+                "500": {"status": 500},
+                "reset": {"reset": True},
+                "lost reply": {"lose_reply": True},
+                "slow write": {"before": lambda: time.sleep(0.4)},
+            }[name]
+            writes_only = name in ("lost reply", "slow write")
+            fault = proxy.inject(
+                _WRITES if writes_only else pattern, times=int(10 * seconds), **how
+            )
+            self._undo.append((time.monotonic() + seconds, fault.lift))
+        return True

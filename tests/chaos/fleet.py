@@ -1,0 +1,91 @@
+"""Two replicas of each service, restarted as a kubelet would."""
+
+import signal
+import sys
+import time
+from dataclasses import dataclass, field
+
+from holdfast_cli.catalog import SERVICES
+from tests.chaos.history import NAMESPACE
+from tests.support.launcher import QUICK_LEASE, Launcher
+from tests.support.solar import GROUP
+
+RENEW_DEADLINE = float(QUICK_LEASE["renewDeadline"].removesuffix("s"))
+LEASE_DURATION = float(QUICK_LEASE["leaseDuration"].removesuffix("s"))
+#: The two kinds whose served versions the workload changes, by the service that counts them.
+MOVING = {"component-gc": "componentversions", "registry-protection": "targets"}
+VERSIONS = "v2", "v1alpha1"
+_EVERYTHING = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
+
+
+@dataclass
+class Replica:
+    """One process. Its token tells its requests from all others."""
+
+    service: str
+    token: str
+    process: object
+    ended_at: float | None = None
+    resumed_at: list = field(default_factory=list)
+    resume_due: float | None = None
+
+
+class Fleet:
+    def __init__(self, api, proxy, folder, mutant):
+        self.replicas = []
+        self._api, self._proxy, self._folder, self._mutant = api, proxy, folder, mutant
+        self._launcher = Launcher(api.plane, NAMESPACE, folder)
+        api.token_with("replica", _EVERYTHING)
+        self._tokens = []
+
+    @property
+    def running(self):
+        return [each for each in self.replicas if each.ended_at is None]
+
+    def tend(self):
+        now = time.monotonic()
+        for replica in self.running:
+            if replica.resume_due and now >= replica.resume_due:
+                replica.resumed_at.append(now)
+                replica.resume_due = None
+                replica.process.send(signal.SIGCONT)
+            if replica.process.exit_status is not None:
+                replica.ended_at = now
+        for service in SERVICES:
+            if sum(each.service == service for each in self.running) < 2:
+                self._start(service)
+
+    def stock_tokens(self, count):
+        """Beforehand, since replicas also start while the API server is down."""
+        self._tokens += [self._api.token_of("replica") for _ in range(count)]
+
+    def leader(self, service):
+        """A replica that has once led exits when it no longer does."""
+        mine = (each for each in self.running if each.service == service and not each.resume_due)
+        return next((each for each in mine if each.process.logged("became the leader")), None)
+
+    def close(self):
+        for replica in self.replicas:
+            replica.process.kill()
+
+    def _start(self, service):
+        token = self._tokens.pop()
+        file = self._folder / f"{len(self.replicas)}.kubeconfig"
+        config = {
+            "leaderElection": QUICK_LEASE,
+            "client": {"watchTimeout": "10s", "requestTimeout": "10s"},
+        }
+        if plural := MOVING.get(service):
+            candidates = [f"{GROUP}/{each}" for each in VERSIONS]
+            config["watchedResources"] = {plural: {"apiVersions": candidates}}
+        process = self._launcher(
+            service,
+            config=config,
+            via=self._api.plane.write_kubeconfig(file, url=self._proxy.url, token=token),
+            env={"TMPDIR": str(self._folder)},
+            ready=False,
+            elect=True,
+            program=self._mutant
+            and [sys.executable, "-m", "tests.chaos.mutants", self._mutant, service],
+        )
+        self.replicas.append(Replica(service, token, process))

@@ -1,0 +1,73 @@
+"""Every stored change, in etcd's own order. It goes on while the API server is down."""
+
+import base64
+import http.client
+import json
+import socket
+import threading
+import time
+from dataclasses import dataclass
+
+import urllib3
+
+NAMESPACE = "chaos"
+
+
+@dataclass(frozen=True)
+class Change:
+    revision: int
+    at: float
+    #: Such as `configmaps`, or `core.cs.sap.com/components`.
+    resource: str
+    name: str
+    before: dict | None
+    after: dict | None
+
+
+def _encoded(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+class History:
+    def __init__(self, etcd_port):
+        self.changes = []
+        self.revision = 0
+        self._port = etcd_port
+        self._failure = None
+        self._connection = http.client.HTTPConnection("127.0.0.1", etcd_port)
+        wanted = {"key": _encoded("/registry/"), "range_end": _encoded("/registry0")}
+        self._connection.request("POST", "/v3/watch", json.dumps({"create_request": wanted}))
+        self._stream = self._connection.getresponse()
+        self._latest = {}
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def compact(self):
+        body = {"revision": self.revision, "physical": True}
+        urllib3.request("POST", f"http://127.0.0.1:{self._port}/v3/kv/compaction", json=body)
+
+    def close(self):
+        assert self._failure is None, f"the history is not whole: {self._failure!r}"
+        self._connection.sock.shutdown(socket.SHUT_RDWR)
+
+    def _read(self):
+        try:
+            for line in self._stream:
+                result = json.loads(line)["result"]
+                assert not result.get("canceled"), result
+                for event in result.get("events", ()):
+                    self._take(event)
+            raise EOFError
+        except Exception as error:
+            self._failure = error
+
+    def _take(self, event):
+        self.revision = int(event["kv"]["mod_revision"])
+        key = base64.b64decode(event["kv"]["key"]).decode().removeprefix("/registry/")
+        resource, found, name = key.partition(f"/{NAMESPACE}/")
+        if found and resource not in ("events", "leases"):
+            gone = event.get("type") == "DELETE"
+            after = None if gone else json.loads(base64.b64decode(event["kv"]["value"]))
+            before, self._latest[key] = self._latest.get(key), after
+            self.changes.append(
+                Change(self.revision, time.monotonic(), resource, name, before, after)
+            )

@@ -1,0 +1,38 @@
+"""A service with one safeguard taken out, to show that the checker notices."""
+
+import math
+import sys
+
+from holdfast_cli.catalog import SERVICES
+from holdfast_common import finalizers
+from holdfast_common.refcount.census import Count
+from holdfast_common.refcount.reconciler import Reconciler
+from holdfast_common.refcount.shared_reads import Answer
+from holdfast_component_reconciler import lifecycle
+
+
+def _without_live_count():
+    Reconciler._confirm_unused = lambda *_: Answer(Count([]), math.inf)
+
+
+def _without_guard():
+    async def write(client, resource, entry, names):
+        await client.merge_patch(resource, entry.key, {"metadata": {"finalizers": names}})
+
+    finalizers._write = write
+
+
+def _without_pin():
+    lifecycle.pin = lambda *_, **__: None
+
+
+#: Each with the kind of violation that it must cause.
+MUTANTS = {
+    "no-live-count": (_without_live_count, "released in use"),
+    "no-guard": (_without_guard, "foreign finalizer"),
+    "no-pin": (_without_pin, "pin left"),
+}
+
+if __name__ == "__main__":
+    MUTANTS[sys.argv[1]][0]()
+    sys.exit(SERVICES[sys.argv[2]].main(sys.argv[3:]))
