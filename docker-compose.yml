@@ -50,6 +50,7 @@ services:
       - --listen-client-urls=http://0.0.0.0:2379
       - --advertise-client-urls=http://etcd:2379
       - --listen-peer-urls=http://127.0.0.1:2380
+    environment: {ETCD_UNSUPPORTED_ARCH: arm64}
     volumes: ["etcd:/data"]
     # It has no authentication, so only the API server may reach it.
     networks: [storage]

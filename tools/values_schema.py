@@ -23,6 +23,7 @@ _CHARTS_OWN = (
     *("metricsBindAddress", "metrics", "health", "port", "host", "certDir", "webhook"),
     "restartWorkloads",
 )
+_MAY_BE_NULL = "resources", "workVolume", "labels"
 _TYPES = {bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
 
 
@@ -34,12 +35,21 @@ def _list_of(items: Json) -> Json:
     return {"type": "array", "items": items}
 
 
+def _with_fields(names: str) -> Json:
+    return _closed(**{name: {} for name in names.split()})
+
+
+_SECURITY = "appArmorProfile runAsGroup runAsNonRoot runAsUser seLinuxOptions seccompProfile"
 _ANY: Json = {"type": "object"}
 _TEXT: Json = {"type": "string"}
 _TEXTS = {"type": "object", "additionalProperties": _TEXT}
 _COUNT = {"type": "integer", "minimum": 0}
 _AMOUNT = {"type": ["integer", "string"]}
-_RESOURCES = _closed(requests=_ANY, limits=_ANY, claims=_list_of(_ANY))
+_QUANTITIES = {
+    "type": "object",
+    "propertyNames": {"pattern": "^(cpu|memory|ephemeral-storage|hugepages-.+|.+/.+)$"},
+}
+_RESOURCES = _closed(requests=_QUANTITIES, limits=_QUANTITIES, claims=_list_of(_ANY))
 _SHARD_NAME = {"type": "string", "pattern": "^[a-z0-9]([-a-z0-9]{0,18}[a-z0-9])?$"}
 _SHARD = _closed(name=_SHARD_NAME, replicaCount=_COUNT, resources=_RESOURCES)
 #: By the end of a value's path, where its default does not tell enough.
@@ -60,6 +70,20 @@ _SPECIAL: dict[str, Json] = {
         enabled={"type": "boolean"}, maxUnavailable=_AMOUNT, minAvailable=_AMOUNT
     ),
     ".extraArgs": _list_of(_TEXT),
+    ".image.tag": _AMOUNT,
+    ".strategy": _closed(type={"enum": ["RollingUpdate", "Recreate"]}, rollingUpdate=_ANY),
+    "Probe": _with_fields(
+        "httpGet initialDelaySeconds timeoutSeconds periodSeconds successThreshold "
+        "failureThreshold terminationGracePeriodSeconds"
+    ),
+    ".securityContext": _with_fields(
+        f"{_SECURITY} allowPrivilegeEscalation capabilities privileged procMount "
+        "readOnlyRootFilesystem"
+    ),
+    ".podSecurityContext": _with_fields(
+        f"{_SECURITY} fsGroup fsGroupChangePolicy seLinuxChangePolicy supplementalGroups "
+        "supplementalGroupsPolicy sysctls"
+    ),
     **dict.fromkeys(("abels", "nnotations", ".nodeSelector"), _TEXTS),
 }
 
@@ -68,7 +92,10 @@ def _from_default(path: str, value: object) -> Json:
     if special := [each for end, each in _SPECIAL.items() if path.endswith(end)]:
         return special[0]
     if value and isinstance(value, dict):
-        return _closed(**{k: _from_default(f"{path}.{k}", each) for k, each in value.items()})
+        closed = _closed(**{k: _from_default(f"{path}.{k}", each) for k, each in value.items()})
+        # Helm drops a null, which must not turn a default of 1 or true into nothing.
+        needed = [k for k, each in value.items() if each and k not in _MAY_BE_NULL]
+        return {**closed, "required": needed}
     if isinstance(value, list):
         return _list_of(_ANY)
     return _COUNT if type(value) is int else {"type": _TYPES[type(value)]}
@@ -85,7 +112,7 @@ def _bare(schema: Any) -> Any:
 
 def values_schema() -> str:
     schema = _from_default("", yaml.safe_load((CHART / "values.yaml").read_text()))
-    schema["properties"]["global"] = _ANY  # a parent chart passes it
+    schema["properties"] |= {"global": _ANY, "enabled": {"type": "boolean"}}  # a parent chart's
     definitions: Json = {}
     for key, name in _KEYS.items():
         own = _bare(json_schema(SERVICES[name].config_type))

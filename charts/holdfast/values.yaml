@@ -9,6 +9,7 @@ imagePullSecrets: []
 nameOverride: ""
 fullnameOverride: ""
 commonLabels: {}
+commonAnnotations: {}
 
 # CRDs are upgraded with the chart, and kept when it is uninstalled or a switch goes off.
 crds:
@@ -149,7 +150,8 @@ componentReconciler:
   # multitenancy.enabled withdraws it. With both off, it can deploy what extraRules allow.
   clusterAdmin: true
   # Each is a further Deployment for the Components whose shardLabel has its name, such as
-  # {name: a, replicaCount: 2, resources: {}}. The main Deployment takes all others.
+  # {name: a, replicaCount: 2, resources: {}}. These are merged over the values below. The main
+  # Deployment takes all other Components.
   shards: []
   shardLabel: holdfast.dev/shard
   # Holds artifacts and renders. With medium Memory, decrypted files never reach the node's disk.

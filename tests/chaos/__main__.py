@@ -29,7 +29,8 @@ def _run(seed, operations, faults, mutant=None):
         )
     print(
         f"{mutant or 'seed'} {seed}: {report.operations} operations, "
-        f"{report.faults.total()} faults, {report.settled_in:.0f}s to settle, {len(report.violations)} violations"
+        f"{report.faults.total()} faults, {report.settled_in:.0f}s to settle, "
+        f"{len(report.violations)} violations"
     )
     if report.violations and not mutant:
         print(*(f"  {kind}: {detail}" for kind, detail in report.violations), sep="\n")

@@ -180,3 +180,18 @@ def test_tenants_shards_rules_and_the_webhook(plane, api, helm, run_pods):
     app.deploy(manifest(SECRET, "forbidden"))
     app.wait("Error", 'User "system:serviceaccount:holdfast:tenant" cannot')
     assert not may(plane, "component-reconciler", "create", CONFIG_MAP.plural)
+
+
+def test_upgrades_to_a_dry_run_or_another_lease_can_be_undone(api, helm, run_pods):
+    helm.with_values("install", {})
+    run_pods("component-reconciler")
+    uid = api.uid(LEASE, name := "holdfast-component-reconciler")
+    values = {
+        "componentGc": {"config": {"dryRun": True}},
+        "componentReconciler": {"config": {"namespace": "default"}},
+    }
+    helm.with_values("upgrade", values)
+    assert api.get(DEPLOYMENT, "holdfast-component-gc")["spec"]["strategy"] == {"type": "Recreate"}
+    eventually(lambda: api.uid(LEASE, name) not in (uid, None), "the old leader makes it again")
+    helm.with_values("upgrade", {}, "--reset-values")
+    assert api.get(DEPLOYMENT, "holdfast-component-gc")["spec"]["strategy"]["rollingUpdate"]

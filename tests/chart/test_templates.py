@@ -63,6 +63,12 @@ def test_every_rendered_configuration_is_valid(template, tmp_path):
     [
         ({"componentGC": {}}, "componentGC"),
         ({"crdwatch": {"replicas": 2}}, "replicas"),
+        ({"crdwatch": {"replicaCount": None}}, "replicaCount"),
+        ({"crdwatch": None}, "crdwatch"),
+        ({"multitenancy": {"defaultServiceAccount": None}}, "defaultServiceAccount"),
+        ({"crdwatch": {"livenessProbe": {"timeoutSecond": 1}}}, "timeoutSecond"),
+        ({"crdwatch": {"resources": {"limits": {"memroy": 1}}}}, "memroy"),
+        ({"crdwatch": {"extraArgs": ["--leader-elect=false"]}}, "put it in config"),
         ({"componentGc": {"config": {"gracePeriode": "1m"}}}, "gracePeriode"),
         ({"componentGc": {"config": {"gracePeriod": "soon"}}}, "gracePeriod"),
         ({"componentGc": {"config": {"metricsBindAddress": ":1"}}}, "metricsBindAddress"),
@@ -111,6 +117,8 @@ def test_broad_rights_follow_their_switches(template):
     )
     granted = verbs(tenants, "component-reconciler")
     assert admin not in granted and ("serviceaccounts", "impersonate") in granted
+    own = {"clusterAdmin": False, "config": {"defaultServiceAccount": "a"}}
+    assert verbs({"componentReconciler": own}, "component-reconciler") == granted
     assert ("deployments", "patch") not in verbs({}, "crdwatch")
 
 
@@ -166,3 +174,25 @@ def test_cert_manager_takes_the_place_of_the_generated_certificate(template):
     assert config_of(objects, "registry-protection")["deletionWebhook"]["exemptUsers"] == [
         "system:serviceaccount:holdfast:holdfast-component-gc"
     ]
+
+
+def test_null_for_an_empty_default_changes_nothing(template):
+    def nulls(values):
+        found = {
+            k: nulls(v) if v else None
+            for k, v in values.items()
+            if v in ("", []) or isinstance(v, dict)
+        }
+        return {key: each for key, each in found.items() if each != {}}
+
+    defaults = yaml.safe_load((CHART / "values.yaml").read_text())
+    assert template(nulls(defaults)) == template({"enabled": True})
+
+
+def test_a_shard_keeps_what_it_does_not_change(template):
+    shard = {"name": "a", "replicaCount": 0, "resources": {"requests": {"cpu": 2}}}
+    values = {"componentReconciler": {"shards": [shard]}, "image": {"tag": 12345678}}
+    spec = template(values)["Deployment/holdfast-component-reconciler-a"]["spec"]
+    (container,) = spec["template"]["spec"]["containers"]
+    assert (spec["replicas"], container["image"]) == (0, "holdfast:12345678")
+    assert container["resources"]["requests"]["cpu"] == 2 and container["resources"]["limits"]

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from holdfast_common import Debouncer, Key
+from holdfast_common.kube.pacing import Pacer
 from holdfast_common.refcount.brakes import Budget, GracePeriod
 from holdfast_common.runtime import lease
 
@@ -90,3 +91,18 @@ def test_only_a_change_of_holder_is_a_transition():
     }
     taken = lease.claimed(first, "b", 15, later)
     assert taken["leaseTransitions"] == 1 and taken["acquireTime"] == taken["renewTime"]
+
+
+@pytest.mark.looptime
+async def test_the_pacer_allows_a_burst_and_then_its_rate():
+    pacer, loop, times = Pacer(per_second=2, burst=3), asyncio.get_running_loop(), []
+
+    async def ask():
+        await pacer.wait()
+        times.append(round(loop.time() - began, 3))
+
+    for pause in (100, 0):
+        began = loop.time()
+        await asyncio.gather(*(ask() for _ in range(5)))
+        await asyncio.sleep(pause)
+    assert times == [0, 0, 0, 0.5, 1] * 2

@@ -15,7 +15,11 @@ Shards share their service's account and roles.
     {{- range $shard := prepend ($values.shards | default list) dict -}}
       {{- $component := list $service $shard.name | compact | join "-" -}}
       {{- $own := deepCopy $values -}}
-      {{- range $field, $value := omit $shard "name" }}{{ $_ := set $own $field $value }}{{ end -}}
+      {{- $_ := mergeOverwrite $own (omit $shard "name" | deepCopy) -}}
+      {{- include "holdfast.restoreEmpty" $own -}}
+      {{- if regexMatch `(^| )--(config|leader-elect|dry-run|namespace|watch-label-selector|default-service-account)` (join " " $own.extraArgs) -}}
+        {{- fail (print $key ".extraArgs has a setting that the chart must know of: put it in config") -}}
+      {{- end -}}
       {{- $config := deepCopy ($values.config | default dict) -}}
       {{- $_ := set $config "apiVersion" "config.holdfast.dev/v1alpha1" -}}
       {{- $_ := set $config "kind" (print $kind "Configuration") -}}
@@ -37,6 +41,14 @@ Shards share their service's account and roles.
   {{- end -}}
 {{- end -}}
 {{- toJson $instances -}}
+{{- end -}}
+
+{{/* Helm drops a key whose value is null, which for these means empty. */}}
+{{- define "holdfast.restoreEmpty" -}}
+{{- range $field := list "strategy" "podLabels" "podAnnotations" "podSecurityContext" "securityContext" "livenessProbe" "readinessProbe" -}}
+  {{- $_ := set $ $field (get $ $field | default dict) -}}
+{{- end -}}
+{{- $_ := set . "extraArgs" (.extraArgs | default list) -}}
 {{- end -}}
 
 {{- define "holdfast.account" -}}

@@ -1,5 +1,5 @@
 {{- define "holdfast.fullname" -}}
-{{- $name := .Values.nameOverride | default .Chart.Name -}}
+{{- $name := .Values.nameOverride | default (lower .Chart.Name) -}}
 {{- $full := contains $name .Release.Name | ternary .Release.Name (print .Release.Name "-" $name) -}}
 {{- .Values.fullnameOverride | default $full -}}
 {{- end -}}
@@ -26,7 +26,7 @@ app.kubernetes.io/component: {{ last . | quote }}
   "app.kubernetes.io/version" $root.Chart.AppVersion
   "app.kubernetes.io/managed-by" $root.Release.Service
   "helm.sh/chart" (print $root.Chart.Name "-" $root.Chart.Version | replace "+" "_" | trunc 63) -}}
-{{- merge (include "holdfast.selector" . | fromYaml) $own $root.Values.commonLabels | toYaml -}}
+{{- merge (include "holdfast.selector" . | fromYaml) $own ($root.Values.commonLabels | default dict) | toYaml -}}
 {{- end -}}
 
 {{/*
@@ -43,7 +43,7 @@ metadata:
   labels:
     {{- $labels := include "holdfast.labels" (list $root $of.component) | fromYaml }}
     {{- merge $labels ($more.labels | default dict) | toYaml | nindent 4 }}
-  {{- with $more.annotations }}
+  {{- with merge dict ($more.annotations | default dict) ($root.Values.commonAnnotations | default dict) }}
   annotations:
     {{- toYaml . | nindent 4 }}
   {{- end }}

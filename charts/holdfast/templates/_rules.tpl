@@ -95,11 +95,12 @@
   resources: [leases]
   resourceNames: [component-operator.cs.sap.com]
   verbs: [list, watch]
-{{- if (first .).Values.multitenancy.enabled }}
+{{- if (last .).config.defaultServiceAccount }}
 - apiGroups: [""]
   resources: [serviceaccounts]
   verbs: [impersonate]
-{{- else if (last .).values.clusterAdmin }}
+{{- end }}
+{{- if and (last .).values.clusterAdmin (not (first .).Values.multitenancy.enabled) }}
 - apiGroups: ["*"]
   resources: ["*"]
   verbs: ["*"]

@@ -9,7 +9,7 @@
 {{- range $path, $_ := $.Files.Glob (printf "files/crds/%s_*.yaml" $group) }}
 {{- $crd := $.Files.Get $path | fromYaml }}
 {{- $labels := include "holdfast.labels" (list $ "crds") | fromYaml }}
-{{- $_ := merge $crd.metadata (dict "annotations" $keep "labels" $labels) }}
+{{- $_ := merge $crd.metadata (dict "annotations" (merge dict $keep ($.Values.commonAnnotations | default dict)) "labels" $labels) }}
 ---
 {{ toYaml $crd }}
 {{- end }}

@@ -20,14 +20,17 @@ spec:
   selector:
     matchLabels: {{ toJson $selector }}
   {{- /* Without a Lease, an old and a new Pod would both write. */}}
-  {{- with $values.strategy | default (.elects | ternary dict (dict "type" "Recreate")) }}
-  strategy: {{ toJson . }}
+  {{- /* The defaults are spelt out, or they would stay and forbid a change to Recreate. */}}
+  {{- $strategy := merge dict $values.strategy (dict "type" (.elects | ternary "RollingUpdate" "Recreate")) }}
+  {{- if eq $strategy.type "RollingUpdate" }}
+  {{- $strategy = mergeOverwrite (dict "rollingUpdate" (dict "maxSurge" "25%" "maxUnavailable" "25%")) $strategy }}
   {{- end }}
+  strategy: {{ toJson $strategy }}
   template:
     metadata:
       {{- /* Without the chart's version, which is no reason to roll. */}}
-      labels: {{ merge dict $selector $values.podLabels $.Values.commonLabels | toJson }}
-      annotations: {{ merge (dict "checksum/config" (sha256sum $config)) $values.podAnnotations | toJson }}
+      labels: {{ merge dict $selector $values.podLabels ($.Values.commonLabels | default dict) | toJson }}
+      annotations: {{ merge (dict "checksum/config" (sha256sum $config)) $values.podAnnotations ($.Values.commonAnnotations | default dict) | toJson }}
     spec:
       serviceAccountName: {{ quote .account }}
       enableServiceLinks: false
@@ -53,7 +56,8 @@ spec:
       containers:
         - name: {{ .service }}
           {{- with $.Values.image }}
-          image: {{ list (print .repository ":" (.tag | default $.Chart.AppVersion)) .digest | compact | join "@" | quote }}
+          {{- $tag := kindIs "float64" .tag | ternary (int64 .tag) .tag | default $.Chart.AppVersion }}
+          image: {{ list (print .repository ":" $tag) .digest | compact | join "@" | quote }}
           imagePullPolicy: {{ .pullPolicy }}
           {{- end }}
           command: [holdfast-{{ .service }}]
@@ -113,7 +117,7 @@ kind: PodDisruptionBudget
 {{ include "holdfast.metadata" (list $ . dict) }}
 spec:
   {{- $bound := hasKey $values.podDisruptionBudget "minAvailable" | ternary "minAvailable" "maxUnavailable" }}
-  {{ $bound }}: {{ get $values.podDisruptionBudget $bound | toJson }}
+  {{ $bound }}: {{ dig $bound 1 $values.podDisruptionBudget | toJson }}
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {{ toJson $selector }}

@@ -1,9 +1,11 @@
 """Protection and collection when nothing goes wrong."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.support.api import NAMESPACE
+from tests.support.api import CRD, NAMESPACE, Kind
+from tests.support.crds import wait_served
 from tests.support.launcher import wait_logged, wait_metric
 from tests.support.solar import COMPONENT_REF, Solar
 from tests.support.waiting import eventually
@@ -227,3 +229,26 @@ def test_a_dry_run_counts_each_step_once_and_writes_nothing(api, solar, start, p
     api.wait_gone(solar.component, "orphan")
     assert dry.stop() == 0
     assert not proxy.seen("^(?!GET)") and not proxy.seen("leases")
+
+
+def test_a_low_rate_limit_slows_a_mass_collection_but_does_not_starve_it(api, solar, start):
+    for number in range(20):
+        solar.add_component(f"c{number}", finalizers=[COMPONENT_REF])
+    gc = start(config={"client": {"qps": 7, "burst": 1}})
+    wait_metric(gc, "holdfast_collected_total", 20)
+    age = time.time() - gc.metric("process_start_time_seconds")
+    assert gc.metric("rest_client_requests_total") <= 7 * (age + 1) + 5  # and the watches
+
+
+def test_protection_holds_through_every_api_version(api, own_solar, start):
+    solar = own_solar
+    solar.install(solar.component, solar.version)
+    (usual,) = api.get(CRD, solar.component.crd_name)["spec"]["versions"]
+    versions = [usual, {**usual, "name": "v2", "storage": False}]
+    api.patch(CRD, solar.component.crd_name, {"spec": {"versions": versions}})
+    wait_served(api, other := Kind(f"{solar.group}/v2", "components", "Component"))
+    start(config=solar.watched(solar.component, solar.version))
+    solar.add_protected("shop")
+    api.delete(other, "shop")
+    api.wait_event("shop", "DeletionBlocked")
+    assert api.finalizers(other, "shop") == [COMPONENT_REF]

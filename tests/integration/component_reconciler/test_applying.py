@@ -1,7 +1,9 @@
+from datetime import UTC, datetime
+
 import pytest
 
 from tests.support.api import CONFIG_MAP, CRD, DEPLOYMENT, NAMESPACE, SECRET, Kind
-from tests.support.crds import install_kind
+from tests.support.crds import crd_version, install_kind
 from tests.support.deployed import COMPONENT, P, config_map, crd_of, deployment, manifest
 from tests.support.launcher import wait_metric
 from tests.support.waiting import eventually
@@ -243,3 +245,37 @@ def test_an_immutable_field_is_explained_briefly(app, start):
     app.publish(job("2"))
     message = app.wait("Error", "the update policy recreate")["conditions"][0]["message"]
     assert "field is immutable" in message and len(message) < 1000
+
+
+def test_an_object_outlives_the_api_version_that_it_was_applied_in(api, app, start):
+    old, new = (Kind(f"{api.namespace}.example.com/{v}", "widgets", "Widget") for v in ("v1", "v2"))
+    install_kind(api, old, [crd_version("v1", storage=False), crd_version("v2")])
+    start()
+    app.deploy(manifest(old, "w", spec={"a": 1}))
+    app.wait("Ready")
+    uid = api.uid(old, "w")
+    api.patch(CRD, old.crd_name, {"spec": {"versions": [crd_version("v2")]}})
+    app.update(manifest(new, "w", spec={"a": 2}))
+    assert (api.uid(new, "w"), api.get(new, "w")["spec"]) == (uid, {"a": 2})
+
+
+def test_a_later_pass_writes_no_status_for_its_timestamps_alone(api, app, start, proxy):
+    start(via=proxy)
+    app.deploy(config_map("a"))
+    first = app.wait("Ready")
+    written = len(proxy.seen("PUT .*/components/"))
+    for turn in "12":
+        eventually(lambda: f"{datetime.now(UTC):%FT%TZ}" > first["lastObservedAt"], "a new second")
+        reads = len(proxy.seen("GET .*/configmaps/a"))
+        api.patch(CONFIG_MAP, "a", {"metadata": {"labels": {"turn": turn}}})
+        eventually(lambda reads=reads: len(proxy.seen("GET .*/configmaps/a")) > reads, "a pass")
+    assert len(proxy.seen("PUT .*/components/")) == written
+    assert app.pass_once()["conditions"] == first["conditions"]
+
+
+def test_secrets_and_dependents_are_watched_as_metadata(app, start, proxy):
+    start(via=proxy)
+    app.deploy(manifest(SECRET, "s"))
+    eventually(lambda: len(proxy.seen(r"GET .*/secrets\?.*watch=true")) >= 2, "both are watched")
+    listings = proxy.seen(r"GET .*/secrets\?")
+    assert all("as=PartialObjectMetadata" in each.headers["Accept"] for each in listings)

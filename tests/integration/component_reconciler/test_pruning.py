@@ -201,3 +201,15 @@ def test_an_object_moves_to_another_component_once_it_is_pruned(app, start):
     app.wait("Error", "belongs to", name="next")
     app.update(config_map("a"))
     app.wait_value("moving", "2")
+
+
+def test_copied_labels_and_a_broken_api_elsewhere_do_not_change_a_prune(api, app, start, proxy):
+    proxy.inject("GET /apis/(apps|batch)/v1", status=503)
+    start(via=proxy)
+    app.deploy(config_map("old"))
+    app.wait("Ready")
+    metadata = api.get(CONFIG_MAP, "old")["metadata"]
+    api.create(CONFIG_MAP, "copy", metadata={k: metadata[k] for k in ("labels", "annotations")})
+    app.update(config_map("new"))
+    app.remove()
+    assert api.names(CONFIG_MAP) == ["copy"]

@@ -129,3 +129,16 @@ def test_the_lease_can_be_named_and_a_missing_namespace_shows_in_health(api, lau
     eventually(lambda: api.get(LEASE, "mine"))
     lost = launch("component-gc", "--leader-election-namespace=nowhere", elect=True)
     wait_unhealthy(lost, 'namespaces "nowhere" not found')
+
+
+def test_sigterm_in_the_middle_of_a_renewal_still_releases(api, start, proxy, name):
+    leader = start({**SLOW_LEASE, "retryPeriod": "200ms"}, via=proxy)
+    wait_metric(leader, LEADER, 1)
+
+    def stop_before_the_answer():
+        leader.send(signal.SIGTERM)
+        wait_exit(leader)
+
+    proxy.inject("PUT .*/leases/", times=1, after=stop_before_the_answer)
+    assert wait_exit(leader) == 0
+    assert api.get(LEASE, name)["spec"]["holderIdentity"] == ""

@@ -141,3 +141,10 @@ async def test_a_watch_that_fails_slowly_keeps_counting_as_failing(api, proxy, w
     since = informer.failing_since
     await until(lambda: len(proxy.seen("watch=true")) >= 3)
     assert informer.failure and informer.failing_since == since
+
+
+async def test_no_list_names_a_version_that_could_be_too_large(api, proxy, watch):
+    proxy.inject("watch=true", status=410, times=1)
+    await watch(api, proxy)
+    await until(lambda: len(proxy.seen("limit=")) == 2)
+    assert not proxy.seen("^(?!.*watch=true).*resourceVersion")

@@ -31,6 +31,7 @@ from holdfast_common.config.watched import (
     same_resource,
     unknown_requirements,
 )
+from holdfast_common.kube.pacing import Pacer
 
 API_VERSION = "config.holdfast.dev/v1alpha1"
 RETRY_JITTER = 1.2
@@ -82,6 +83,13 @@ class ClientSettings(Section):
     """The longest life of one watch request, and so the longest that a stall goes unnoticed."""
     discovery_period: PositiveDuration = 60.0
     """How often to look at discovery when nothing prompts it."""
+    qps: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+    """The most requests a second, apart from watches and the Lease; 0 for no limit."""
+    burst: Annotated[int, Field(ge=1)] = 30
+    """How many requests may go at once after a pause, under `qps`."""
+
+    def pacer(self) -> Pacer | None:
+        return Pacer(self.qps, self.burst) if self.qps else None
 
 
 class Logging(Section):

@@ -20,6 +20,7 @@ from holdfast_common.kube.errors import (
     error_from_response,
 )
 from holdfast_common.kube.metrics import KubeMetrics
+from holdfast_common.kube.pacing import Pacer
 
 
 class Pool(enum.Enum):
@@ -45,7 +46,14 @@ class Request:
 
 
 class Transport:
-    def __init__(self, credentials: Credentials, user_agent: str, metrics: KubeMetrics) -> None:
+    def __init__(
+        self,
+        credentials: Credentials,
+        user_agent: str,
+        metrics: KubeMetrics,
+        pacer: Pacer | None = None,
+    ) -> None:
+        self._pacer = pacer
         self.metrics = metrics
         self._credentials = credentials
         self._user_agent = user_agent
@@ -67,6 +75,8 @@ class Transport:
 
         `last_check` runs once nothing is left to wait for, and may raise to stop the request.
         """
+        if self._pacer and pool is Pool.REQUESTS:
+            await self._pacer.wait()
         access = await self._credentials.current()
         try:
             async with asyncio.timeout(timeout) as waiting:

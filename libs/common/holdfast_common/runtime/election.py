@@ -45,6 +45,8 @@ class Elector:
         self._seen = lease.Sightings()
         self._held: Json | None = None
         self._deadline = -math.inf
+        #: For making it again: without them, Helm would refuse a Lease that it had installed.
+        self._marks: Json = {}
         self._ever_claimed = False
         self._retry_after = 0.0
 
@@ -167,6 +169,7 @@ class Elector:
         current = await self._client.find(LEASES, self.key)
         if current is not None:
             self._seen.see(current.get("spec") or {}, time.monotonic())
+            self._marks = {k: current["metadata"].get(k) for k in ("labels", "annotations")}
         # Also for a deleted Lease: its holder does not know yet.
         if time.monotonic() < self._seen.free_at(self.identity):
             return None
@@ -179,5 +182,7 @@ class Elector:
         before = None if current is None else current.get("spec") or {}
         spec = lease.claimed(before, self.identity, self._timing.lease_duration, datetime.now(UTC))
         if current is None:
-            return await self._client.create(LEASES, {"metadata": self.key._asdict(), "spec": spec})
+            return await self._client.create(
+                LEASES, {"metadata": self.key._asdict() | self._marks, "spec": spec}
+            )
         return await self._client.replace(LEASES, {**current, "spec": spec})

@@ -106,7 +106,9 @@ class Targets:
                 raise ComponentError(f"the kubeconfig is not usable: {why}") from None
             undo.pop_all()
         # Its metrics are not exported: their `host` label would be the users' to choose.
-        transport = Transport(credentials, "holdfast-component-reconciler", KubeMetrics())
+        transport = Transport(
+            credentials, "holdfast-component-reconciler", KubeMetrics(), self._config.client.pacer()
+        )
         client = dataclasses.replace(self.own.client, transport=transport)
         return _Remote(Target(digest, client, Kinds(client)), folder)
 

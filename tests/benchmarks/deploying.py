@@ -1,0 +1,166 @@
+"""Deployed Components, from the service's start until all are Ready."""
+
+import asyncio
+import contextlib
+import subprocess
+import time
+from pathlib import Path
+
+import yaml
+
+from holdfast_sandbox.programs import find_program
+from tests.benchmarks.bare import for_each
+from tests.benchmarks.stage import Target, cpu_seconds, mebibytes, usage
+from tests.support.api import CONFIG_MAP
+from tests.support.deployed import (
+    BLUEPRINT,
+    BLUEPRINT_VERSION,
+    COMPONENT,
+    P,
+    chart,
+    files_of,
+    manifest,
+)
+
+_MOST_PROGRAMS = 4  # the default of rendering.maxProcesses
+
+
+def objects_of(name, count):
+    data = {f"setting-{each}": f"value of {name}" for each in range(5)}
+    return [manifest(CONFIG_MAP, f"{name}-{each}", data=data) for each in range(count)]
+
+
+def _files_for(program, name):
+    if program == "helm":
+        return chart(files_of(*objects_of("{{ .Release.Name }}", 4)))
+    kustomization = f"resources: [all.yaml]\nnamePrefix: {name}-\n"
+    return {**files_of(*objects_of("a", 4)), "kustomization.yaml": kustomization}
+
+
+async def add_app(bare, name, files):
+    await bare.create(BLUEPRINT, name, {"files": files})
+    await bare.create(COMPONENT, name, {"sourceRef": {"blueprint": {"name": name}}})
+
+
+async def deploy(stage):
+    objects = {f"app{n}": objects_of(f"app{n}", 10) for n in range(stage.sized(200))}
+    stream = yaml.safe_dump_all(each for some in objects.values() for each in some)
+    for run in range(stage.runs):
+        stage.announce(f"deploying plain objects, run {run + 1}")
+        where, began = f"--namespace={(await stage.namespace()).namespace}", time.monotonic()
+        stage.plane.kubectl("apply", "--server-side", where, "-f", "-", stdin=stream)
+        stage.record("deploy", "kubectl", {"wall s": time.monotonic() - began})
+        sources = {name: files_of(*each) for name, each in objects.items()}
+        stage.record("deploy", "holdfast", await _reconcile(stage, sources))
+    ratio = stage.ratio("deploy", "kubectl", "wall s")
+    return [Target("200 plain Components: wall time", ratio, 1, "x kubectl")]
+
+
+async def render(stage):
+    targets = []
+    for program in ("kustomize", "helm"):
+        sources = {f"app{n}": _files_for(program, f"app{n}") for n in range(stage.sized(1000))}
+        stage.announce(f"the floor for {program}")
+        parts = {
+            "requests s": await _replay(stage, sources),
+            "programs s": await _run_bare(stage, program, sources),
+        }
+        stage.record(program, "floor", {"wall s": sum(parts.values()), **parts})
+        stage.announce(f"deploying with {program}")
+        stage.record(program, "holdfast", ours := await _reconcile(stage, sources))
+        title = f"1,000 {program} Components"
+        targets += [
+            Target(f"{title}: wall time", stage.ratio(program, "floor", "wall s"), 1.5, "x floor"),
+            Target(f"{title}: memory", ours["peak MiB"], 200, "MiB"),
+            Target(f"{title}: children", ours["children"], _MOST_PROGRAMS, "at once"),
+        ]
+    return targets
+
+
+async def _populated(stage, sources):
+    bare = await stage.namespace()
+    await for_each(sources.items(), lambda each: add_app(bare, *each))
+    return bare
+
+
+async def _reconcile(stage, sources):
+    bare, peaks = await _populated(stage, sources), {"children": 0, "children MiB": 0.0}
+    async with bare.watching(COMPONENT) as seen:
+        began = time.monotonic()
+        with stage.service("component-reconciler", bare) as process:
+            sampling = asyncio.create_task(_sample_children(process, peaks))
+            await seen.all("ready", len(sources))
+            sampling.cancel()
+            children = {**peaks, "children cpu s": cpu_seconds(process, children=True)}
+            return {"wall s": time.monotonic() - began, **usage(process), **children}
+
+
+async def _sample_children(process, peaks):
+    def look():
+        with contextlib.suppress(OSError):
+            pids = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+            peaks["children"] = max(peaks["children"], len(pids))
+            size = sum(mebibytes(each, "VmRSS") for each in pids)
+            peaks["children MiB"] = max(peaks["children MiB"], size)
+
+    while True:
+        look()
+        await asyncio.sleep(0.1)
+
+
+async def _replay(stage, sources):
+    """What upstream's formats demand: two finalizers, a version, two statuses, the objects."""
+    bare = await _populated(stage, sources)
+
+    async def one(obj):
+        name = obj["metadata"]["name"]
+        await bare.set_finalizers(BLUEPRINT, blueprints[name], [P])
+        obj = await bare.set_finalizers(COMPONENT, obj, [P])
+        spec = {"blueprint": name, "digest": "0" * 64, "revision": "1", "files": sources[name]}
+        await bare.create(BLUEPRINT_VERSION, name, spec)
+        objects = objects_of(name, 4)
+        status = {"observedGeneration": 1, "inventory": list(map(_item, objects))}
+        obj = await bare.send("PUT", COMPONENT, f"{name}/status", obj | {"status": status})
+        for each in objects:
+            await bare.send("APPLY", CONFIG_MAP, each["metadata"]["name"], each)
+        await bare.send(
+            "PUT", COMPONENT, f"{name}/status", obj | {"status": status | {"state": "Ready"}}
+        )
+
+    async with bare.watching(COMPONENT) as seen:
+        began = time.monotonic()
+        blueprints = {each["metadata"]["name"]: each for each in await bare.list(BLUEPRINT)}
+        await for_each(await bare.list(COMPONENT), one)
+        await seen.all("ready", len(sources))
+        return time.monotonic() - began
+
+
+def _item(obj):
+    return {
+        **dict(zip(("group", "version", "kind"), ("", "v1", "ConfigMap"), strict=True)),
+        "name": obj["metadata"]["name"],
+        "adoptionPolicy": "IfUnowned",
+        "reconcilePolicy": "OnObjectChange",
+        "updatePolicy": "SsaOverride",
+        "deletePolicy": "Delete",
+        "applyOrder": 0,
+        "deleteOrder": 0,
+        "digest": "0" * 64,
+    }
+
+
+async def _run_bare(stage, program, sources):
+    root = stage.folder / program
+    for name, files in sources.items():
+        for path, text in files.items():
+            (root / name / path).parent.mkdir(parents=True, exist_ok=True)
+            (root / name / path).write_text(text)
+
+    def run(name):
+        arguments = ["template", name] if program == "helm" else ["build"]
+        command = [find_program(program), *arguments, root / name]
+        subprocess.run(command, capture_output=True, check=True, env={"HOME": str(root)})
+
+    began = time.monotonic()
+    await for_each(sources, lambda name: asyncio.to_thread(run, name), _MOST_PROGRAMS)
+    return time.monotonic() - began

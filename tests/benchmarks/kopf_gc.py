@@ -1,0 +1,127 @@
+"""component-gc on kopf, with the same guards and shared live counts, but no Events or Lease.
+
+Indexes and event handlers are kopf's cheapest tools: they store no progress on the objects.
+"""
+
+import asyncio
+import base64
+import collections
+import os
+import ssl
+from pathlib import Path
+
+import aiohttp
+import kopf
+import yaml
+
+GROUP = "solar.opendefense.cloud"
+FINALIZER = f"{GROUP}/component-ref"
+_locks = collections.defaultdict(asyncio.Lock)
+_workers = asyncio.Semaphore(16)
+_asking = {}
+_tasks = set()
+
+
+@kopf.on.login()
+def log_in(**_):
+    return kopf.login_with_kubeconfig()
+
+
+@kopf.on.startup()
+async def start(settings, memo, **_):
+    settings.posting.enabled = False
+    settings.scanning.disabled = True
+    config = yaml.safe_load(await asyncio.to_thread(Path(os.environ["KUBECONFIG"]).read_text))
+    cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
+    authority = base64.b64decode(cluster["certificate-authority-data"]).decode()
+    memo.session = aiohttp.ClientSession(
+        f"{cluster['server']}/apis/{GROUP}/v1alpha1/namespaces/",
+        connector=aiohttp.TCPConnector(ssl=ssl.create_default_context(cadata=authority)),
+        headers={"Authorization": f"Bearer {user['token']}"},
+    )
+
+
+@kopf.index(GROUP, "componentversions")
+async def versions(namespace, name, spec, meta, **_):
+    return {} if meta.deletion_timestamp else {(namespace, spec["componentRef"]["name"]): name}
+
+
+@kopf.index(GROUP, "components")
+async def components(namespace, name, meta, **_):
+    return {(namespace, name): (meta["resourceVersion"], meta.get("finalizers", []))}
+
+
+@kopf.on.event(GROUP, "componentversions")
+async def on_version(namespace, spec, memo, versions, components, **_):
+    _spawn(
+        _reconcile(memo.session, (namespace, spec["componentRef"]["name"]), versions, components)
+    )
+
+
+@kopf.on.event(GROUP, "components")
+async def on_component(namespace, name, memo, versions, components, **_):
+    _spawn(_reconcile(memo.session, (namespace, name), versions, components))
+
+
+def _spawn(coroutine):
+    """A handler that waited would hold up the index of its own object."""
+    _tasks.add(task := asyncio.create_task(coroutine))
+    task.add_done_callback(_tasks.discard)
+
+
+async def _send(session, method, path, body=None, **query):
+    headers = {"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {}
+    async with (
+        _workers,
+        session.request(method, path, json=body, params=query, headers=headers) as answer,
+    ):
+        return await answer.json() if answer.ok else None
+
+
+async def _reconcile(session, key, versions, components):
+    path = f"{key[0]}/components/{key[1]}"
+    async with _locks[key]:
+        for version, finalizers in list(components.get(key, ())):
+            if key in versions and FINALIZER not in finalizers:
+                await _set_finalizers(session, path, version, [*finalizers, FINALIZER])
+            elif key not in versions and FINALIZER in finalizers:
+                await _collect(session, key, path)
+
+
+async def _collect(session, key, path):
+    if key[1] in await _in_use(session, key[0]) or not (obj := await _send(session, "GET", path)):
+        return
+    guards = {name: obj["metadata"][name] for name in ("uid", "resourceVersion")}
+    if left := await _send(session, "DELETE", path, {"preconditions": guards}):
+        others = [each for each in left["metadata"]["finalizers"] if each != FINALIZER]
+        await _set_finalizers(session, path, left["metadata"]["resourceVersion"], others)
+        if key[1] in await _in_use(session, key[0]):
+            await _send(
+                session, "POST", f"{key[0]}/components", obj | {"metadata": {"name": key[1]}}
+            )
+
+
+async def _set_finalizers(session, path, version, finalizers):
+    await _send(
+        session, "PATCH", path, {"metadata": {"resourceVersion": version, "finalizers": finalizers}}
+    )
+
+
+async def _in_use(session, namespace):
+    """From a list that begins after the question, and that all who ask by then share."""
+
+    async def count():
+        await asyncio.sleep(0.5)
+        del _asking[namespace]
+        found, query = set(), {"limit": "500"}
+        while True:
+            page = await _send(session, "GET", f"{namespace}/componentversions", **query)
+            live = (each for each in page["items"] if "deletionTimestamp" not in each["metadata"])
+            found.update(each["spec"]["componentRef"]["name"] for each in live)
+            if not (cursor := page["metadata"].get("continue")):
+                return found
+            query["continue"] = cursor
+
+    if namespace not in _asking:
+        _asking[namespace] = asyncio.create_task(count())
+    return await _asking[namespace]
