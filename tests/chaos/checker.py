@@ -22,6 +22,8 @@ PROTECTED = {
 _FIELDS = {plural: field for _, fields in PROTECTED.values() for plural, field in fields.items()}
 _OLDEST_READ = 60.0
 _TIME_TO_RESTORE = 30.0
+#: A leader that is stopped or cut off ends this much later at most, and the next one leads.
+_INSTANT = 10.0
 #: From a replica's last check to the proxy's clock, on busy cores.
 _TRANSIT = 1.0
 #: From a pass's reading of a Secret to its first status.
@@ -43,6 +45,13 @@ def is_active(obj):
 
 def parent_of(plural, obj):
     return obj["spec"][_FIELDS[plural]]["name"] if is_active(obj) else None
+
+
+def _is_instant(ended_at, collected, gone):
+    """Whether a process ended around the delete or the going, and not merely in between."""
+    return (
+        ended_at > collected.at and min(abs(ended_at - e.at) for e in (collected, gone)) < _INSTANT
+    )
 
 
 class Checker:
@@ -129,7 +138,7 @@ class Checker:
         ends = (each.ended_at for each in self._replicas if each.service == "component-gc")
         if again or not left:
             self.counts["collections with a late version, made good"] += 1
-        elif any(each and collected.at < each < gone.at + _TIME_TO_RESTORE for each in ends):
+        elif any(each and _is_instant(each, collected, gone) for each in ends):
             self.counts["parents lost with their process"] += 1
         else:
             yield Violation("version orphaned", f"{sorted(left)} at {gone.revision}")

@@ -162,7 +162,8 @@ class Workload:
         app, dice = self._app(), self._random.random()
         if not self.api.get(COMPONENT, app):
             self.app.secret(app, values="{}")
-            timeout = self._random.choice(["5s", "1h"])
+            # Shorter than the time to settle: a pin rightly holds a broken revision until then.
+            timeout = self._random.choice(["5s", "20s"])
             return self.app.create(
                 app, sticky=is_sticky(app), timeout=timeout, valuesFrom=[{"name": app}]
             )

@@ -137,6 +137,18 @@ def test_a_version_made_while_another_finalizer_lingers_restores_it(api, solar, 
     wait_restored(solar, shop)
 
 
+def test_the_next_process_restores_a_component_that_lingered(api, solar, gc, shop, start):
+    api.set_finalizers(solar.component, "shop", [COMPONENT_REF, "example.com/other"])
+    api.delete(solar.version, "shop-1")
+    api.wait_finalizers(solar.component, "shop", ["example.com/other"])
+    gc.kill()
+    solar.add_version("shop-2", "shop")
+    start()
+    solar.catch_up()
+    api.set_finalizers(solar.component, "shop", [])
+    wait_restored(solar, shop)
+
+
 def test_sigterm_in_the_window_still_strips_and_restores(api, solar, proxy, gc, shop):
     def interrupt():
         proxy.freeze_watches("componentversions")

@@ -12,6 +12,8 @@ from holdfast_common.refcount.rules import Referrer, Rule
 from holdfast_common.runtime.resolver import Resolution
 
 _MOST_NAMED = 10
+#: Its value is the object's UID, so that it means nothing on a copy.
+COLLECTED = "holdfast.dev/collected"
 
 
 class Marks(NamedTuple):
@@ -19,6 +21,8 @@ class Marks(NamedTuple):
 
     selected: bool
     exempt: bool
+    #: We have collected it, and it lingers for another owner's finalizer.
+    collected: bool
 
 
 class Grantee(NamedTuple):
@@ -92,7 +96,8 @@ class BoundRule:
         annotations = metadata.get("annotations") or {}
         keep = annotations.get(rule.collection.exempt_annotation) if rule.collection else None
         # Any value but "false" keeps the object: a typo must not cost it.
-        return Marks(selected, exempt=keep is not None and keep.lower() != "false")
+        exempt = keep is not None and keep.lower() != "false"
+        return Marks(selected, exempt, annotations.get(COLLECTED, "") == metadata.get("uid"))
 
     def grantees(self, grant: Json) -> frozenset[Grantee]:
         """Who may refer to protected objects in this ReferenceGrant's namespace."""

@@ -12,6 +12,7 @@ from holdfast_common.kube.client import Client
 from holdfast_common.kube.errors import AlreadyExists, ApiError, KubeError, NotFound
 from holdfast_common.kube.events import Subject
 from holdfast_common.kube.objects import Json, Key, Resource, entry_of, key_of
+from holdfast_common.refcount.binding import COLLECTED
 from holdfast_common.refcount.reporter import Reporter
 
 log = structlog.get_logger()
@@ -109,11 +110,24 @@ class Collector:
         entry = entry_of(obj, None)
         others = [each for each in entry.finalizers if each != self._finalizer]
         try:
-            await remove_finalizer(self._client, self._resource, entry, self._finalizer)
+            if others and self._finalizer in entry.finalizers:
+                # It may linger for long, so the next process has to know of it too.
+                mark = {"finalizers": others, "annotations": {COLLECTED: entry.uid}}
+                patch = {"metadata": {"resourceVersion": entry.resource_version, **mark}}
+                await self._client.merge_patch(self._resource, key, patch, metadata_only=True)
+            else:
+                await remove_finalizer(self._client, self._resource, entry, self._finalizer)
         except NotFound:
             others = []
         record.stage = Stage.LINGERING if others else Stage.GONE
         return record.stage
+
+    async def resume(self, key: Key, uid: str) -> None:
+        """Take over an earlier process's collection of an object that still lingers."""
+        obj = await self._client.find(self._resource, key)
+        if obj is not None and obj["metadata"]["uid"] == uid:
+            version, now = obj["metadata"]["resourceVersion"], asyncio.get_running_loop().time()
+            self._ledger[key] = Collected(uid, version, _copy(obj), now, Stage.LINGERING)
 
     async def conclude(self, key: Key, holders: list[Subject]) -> None:
         """Close the record of an object that is gone, re-creating it if it has `holders`."""
@@ -175,4 +189,6 @@ class Collector:
 def _copy(obj: Json) -> Json:
     kept = ("name", "namespace", "labels", "annotations")
     metadata = {name: value for name, value in obj["metadata"].items() if name in kept}
+    if COLLECTED in (annotations := metadata.get("annotations") or {}):
+        metadata["annotations"] = {k: v for k, v in annotations.items() if k != COLLECTED}
     return {name: value for name, value in obj.items() if name != "status"} | {"metadata": metadata}

@@ -104,6 +104,10 @@ class Reconciler:
         )
 
     async def _reconcile(self, key: Key, entry: Entry[Marks] | None) -> tuple[Result, bool]:
+        lingers = entry and entry.terminating and entry.fields.collected
+        if entry and lingers and self._rule.collection and not self._writer.dry_run:
+            await self.collector.resume(key, entry.uid)
+            return None, True
         verdict = self._verdict(entry) if entry else Verdict.LEAVE
         if entry is None or verdict is Verdict.LEAVE:
             self._settle(key)

@@ -47,6 +47,8 @@ class RunningRule:
             self._count,
             lambda key: None if one_lane else key.namespace,
             lambda key: controller.enqueue(key),
+            # A read and a write, each behind one request of every other worker.
+            2 * manager.config.concurrency / qps if (qps := manager.config.client.qps) else 0.0,
         )
         crd_brake = CrdBrake(self.client, bound, lambda: controller.resync())
         self._reconciler = reconciler = bound.protected and Reconciler(

@@ -45,7 +45,10 @@ class SharedReads(Generic[K, V]):
         read: Callable[[Collection[K]], Awaitable[Mapping[K, V]]],
         lane_of: Callable[[K], Hashable],
         wake: Callable[[K], None],
+        queueing: float = 0.0,
     ) -> None:
+        """`queueing` is how long a rate limit may hold up the write that an answer is for."""
+        self._queueing = queueing
         self._read = read
         self._lane_of = lane_of
         self._wake = wake
@@ -102,7 +105,7 @@ class SharedReads(Generic[K, V]):
             values = await self._read(batch.keys())
             life = _clamp(_LIFE_FACTOR * (loop.time() - began), _SHORTEST_LIFE, _LONGEST_LIFE)
             for key, question in batch.items():
-                question.outcome = Answer(values[key], loop.time() + life)
+                question.outcome = Answer(values[key], loop.time() + life + self._queueing)
         except KubeError as error:
             retry_after = error.retry_after
             for question in batch.values():

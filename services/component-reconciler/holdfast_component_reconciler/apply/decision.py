@@ -49,7 +49,8 @@ def refuse_foreign(item: Item, live: Json, owner: Owner) -> None:
     if label == owner.label or item.adoption_policy == "Always":
         return
     if label:
-        other = f"Component {named.partition('/')[2]}" if "/" in named else "another Component"
+        known = "/" in named and named != owner.id
+        other = f"Component {named.partition('/')[2]}" if known else "another Component"
         raise ComponentError(
             f"{item.id} belongs to {other}; the adoption policy Always would take it"
         )

@@ -101,6 +101,16 @@ def taken_over(live: Json, ignored: list[Path], *, from_kubectl: bool) -> list[J
     return [{**header, "fieldsType": "FieldsV1", "fieldsV1": ours}, *others] if taken else None
 
 
+def moved_from(api_version: str, live: Json) -> list[Json]:
+    """managedFields in which the entries of that version are of the object's present one."""
+    return [
+        {**each, "apiVersion": live["apiVersion"]}
+        if each.get("apiVersion") == api_version
+        else each
+        for each in _entries(live)
+    ]
+
+
 def added_by_kubectl(live: Json, ignored: list[Path]) -> list[str]:
     ours = set(_leaves(_our_fields(live), ""))
     return [

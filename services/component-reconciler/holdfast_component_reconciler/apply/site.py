@@ -1,13 +1,14 @@
 """One Component's reads and guarded writes of single dependents, during one pass."""
 
 import contextlib
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from holdfast_common import Conflict, NotFound, remove_finalizer
 from holdfast_common.kube.client import Client
-from holdfast_common.kube.errors import AlreadyExists, NotServed
+from holdfast_common.kube.errors import AlreadyExists, NotServed, ServerError
 from holdfast_common.kube.events import Subject
 from holdfast_common.kube.objects import NAMESPACES, Json, Resource, entry_of, key_of
 from holdfast_component_reconciler.apply import drift
@@ -22,6 +23,8 @@ from holdfast_component_reconciler.render.documents import annotations_of
 from holdfast_component_reconciler.spec import Component
 
 _TRIES = 5
+# Once a CRD drops a version that managedFields still name, the API server fails every apply.
+_REMOVED_VERSION = re.compile(r"convert CR (?:to|from) an invalid group/version: (\S+)")
 # No stored object has this version, so an apply that demands it can only create.
 _ONLY_IF_ABSENT = "1"
 
@@ -105,7 +108,14 @@ class Site:
         if managers := drift.taken_over(live, ignored, from_kubectl=override):
             live = await self._patch_metadata(resource, live, {"managedFields": managers})
         body = _guarded(applied_body(manifest, live), _version_of(live))
-        return await self.client.apply(resource, body, field_manager=OPERATOR)
+        try:
+            return await self.client.apply(resource, body, field_manager=OPERATOR)
+        except ServerError as error:
+            if not (removed := _REMOVED_VERSION.search(error.message)):
+                raise
+        managers = drift.moved_from(removed[1], live)
+        await self._patch_metadata(resource, live, {"managedFields": managers})
+        raise Conflict(409, "its managedFields have been migrated")
 
     async def replace(self, resource: Resource, manifest: Manifest, live: Json) -> Json:
         return await self.client.replace(
