@@ -11,7 +11,7 @@ from holdfast_common.kube.codec import lines
 from tests.support.api import Api
 
 _AT_ONCE = 16
-_PATIENCE = 1800
+_LONGEST_SILENCE = 90
 _TYPES = {"PATCH": "application/merge-patch+json", "APPLY": "application/apply-patch+yaml"}
 
 
@@ -84,9 +84,8 @@ class Bare:
         cursor = (await self.send("GET", kind, limit="1"))["metadata"]["resourceVersion"]
         task = asyncio.create_task(self._follow(kind, cursor, observer))
         try:
-            async with asyncio.timeout(_PATIENCE):
-                task.add_done_callback(observer.fail)
-                yield observer
+            task.add_done_callback(observer.fail)
+            yield observer
         finally:
             task.cancel()
 
@@ -138,4 +137,4 @@ class Observer:
             if self._ended:
                 self._ended.result()
             self._news.clear()
-            await self._news.wait()
+            await asyncio.wait_for(self._news.wait(), _LONGEST_SILENCE)

@@ -23,8 +23,8 @@ _tasks = set()
 
 
 @kopf.on.login()
-def log_in(**_):
-    return kopf.login_with_kubeconfig()
+def log_in(**given):
+    return kopf.login_with_kubeconfig(**given)
 
 
 @kopf.on.startup()

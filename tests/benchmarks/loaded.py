@@ -24,7 +24,7 @@ def _version_spec(component, number):
             "repository": f"registry.example/catalog/{component}/image-{each}",
             "tag": f"sha256:{hashlib.sha256(f'{number} {each}'.encode()).hexdigest()}",
         }
-        for each in range(7)
+        for each in range(8)
     }
     return {"componentRef": {"name": component}, "tag": f"1.{number}.0", "resources": resources}
 

@@ -279,3 +279,11 @@ def test_secrets_and_dependents_are_watched_as_metadata(app, start, proxy):
     eventually(lambda: len(proxy.seen(r"GET .*/secrets\?.*watch=true")) >= 2, "both are watched")
     listings = proxy.seen(r"GET .*/secrets\?")
     assert all("as=PartialObjectMetadata" in each.headers["Accept"] for each in listings)
+
+
+def test_any_text_reaches_the_cluster_unchanged(app, start):
+    texts = {"plain": "é😀", "odd": "\x7f\x85\u2028\ufffe\x00/"}
+    start()
+    app.deploy(*(config_map(name, text) for name, text in texts.items()))
+    app.wait("Ready")
+    assert {name: app.value(name) for name in texts} == texts

@@ -151,3 +151,11 @@ def test_a_broken_kubeconfig_is_named_without_quoting_it(tmp_path):
     (tmp_path / "k").write_text("users:\n- token: s3cret: [\n")
     with pytest.raises(CredentialsError, match=r"k:2: not valid YAML$"):
         find_credentials(str(tmp_path / "k"))
+
+
+async def test_an_oidc_auth_provider_gives_its_token(api, kubeconfig, connect):
+    api.create(SERVICE_ACCOUNT, "person")
+    provider = {"name": "oidc", "config": {"id-token": api.token_of("person")}}
+    assert await whoami(connect(kubeconfig(**{"auth-provider": provider}))) == "person"
+    with pytest.raises(CredentialsError, match="only oidc and gcp"):
+        await whoami(connect(kubeconfig(**{"auth-provider": {"name": "other"}})))

@@ -1,4 +1,4 @@
-"""Turning response bytes into JSON values."""
+"""Between JSON values and the bytes of requests and responses."""
 
 import re
 from collections.abc import AsyncIterable, AsyncIterator
@@ -10,8 +10,17 @@ from holdfast_common.kube.errors import KubeError, NoReply
 from holdfast_common.kube.objects import Json
 
 MAX_DEPTH = 200
+_NOT_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _DECODER = msgspec.json.Decoder(dict)
 _STRING_OR_BRACKET = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|[\[\]{}]')
+
+
+def encode(value: object) -> bytes:
+    """JSON that Go also reads as YAML: that takes no surrogate escapes, nor all raw characters."""
+    encoded = msgspec.json.encode(value)
+    if encoded.isascii() and b"\x7f" not in encoded:
+        return encoded
+    return _NOT_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", encoded.decode()).encode()
 
 
 def decode(raw: bytes, *, lossy: bool = False, shape: Any = None) -> Json:

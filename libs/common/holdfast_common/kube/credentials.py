@@ -2,22 +2,17 @@
 
 import asyncio
 import base64
-import hashlib
 import os
 import time
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import aiohttp
 import structlog
 import yaml
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.config import ConfigException
-from kubernetes_asyncio.config.incluster_config import InClusterConfigLoader
-from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 
+from holdfast_common.kube.access import Access, read_access
 from holdfast_common.kube.errors import CredentialsError
-from holdfast_common.kube.exec_plugin import TIME_LIMIT, ExecCredential, run_plugin
+from holdfast_common.kube.exec_plugin import ExecCredential, run_plugin
 from holdfast_common.kube.kubeconfig import Context, read_context
 from holdfast_common.kube.objects import Json
 
@@ -26,17 +21,7 @@ log = structlog.get_logger()
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _REREAD_AFTER = 60.0
 _REREAD_AFTER_FAILURE = 1.0
-_LOAD_ERRORS = (ConfigException, OSError, ValueError, KeyError, aiohttp.ClientError, yaml.YAMLError)
-
-
-@dataclass(frozen=True)
-class Access:
-    """One reading of the credentials."""
-
-    configuration: Configuration = field(repr=False)
-    headers: dict[str, str] = field(repr=False)
-    #: Changes when connections have to be made anew.
-    tls_digest: str
+_LOAD_ERRORS = (OSError, ValueError, TypeError, KeyError, aiohttp.ClientError, yaml.YAMLError)
 
 
 class Credentials:
@@ -64,8 +49,7 @@ class Credentials:
 
     async def _reread(self) -> Access:
         try:
-            configuration, headers = await self._load(refused=self._refused)
-            access = _access(configuration, headers)
+            access = await self._load(refused=self._refused)
         except (CredentialsError, *_LOAD_ERRORS) as error:
             if self._access is None or self._refused or self._expired():
                 raise CredentialsError(str(error) or type(error).__name__) from None
@@ -79,19 +63,8 @@ class Credentials:
     def _expired(self) -> bool:
         return False
 
-    async def _load(self, *, refused: bool) -> tuple[Configuration, dict[str, str]]:
+    async def _load(self, *, refused: bool) -> Access:
         raise NotImplementedError
-
-
-def _access(configuration: Configuration, headers: dict[str, str]) -> Access:
-    if authorization := configuration.api_key.get("BearerToken"):
-        headers["Authorization"] = authorization.strip()  # token files often end in a newline
-    digest = hashlib.sha256()
-    for path in (configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file):
-        digest.update(Path(path).read_bytes() if path else b"-")
-    # Python 3.13 refuses older cluster CAs that Go accepts. Verification itself stays on.
-    configuration.disable_strict_ssl_verification = True
-    return Access(configuration, headers, digest.hexdigest())
 
 
 class InClusterCredentials(Credentials):
@@ -100,13 +73,16 @@ class InClusterCredentials(Credentials):
         self._folder = folder
         self.namespace = _pod_namespace(folder) or "default"
 
-    async def _load(self, *, refused: bool) -> tuple[Configuration, dict[str, str]]:
-        configuration = Configuration()
-        InClusterConfigLoader(
-            str(self._folder / "token"), str(self._folder / "ca.crt"), try_refresh_token=False
-        ).load_and_set(configuration)
-        configuration.trust_env = False  # aiohttp would ignore the CIDRs in NO_PROXY
-        return configuration, {}
+    async def _load(self, *, refused: bool) -> Access:
+        host, port = (os.environ.get(f"KUBERNETES_SERVICE_{each}") for each in ("HOST", "PORT"))
+        if not host or not port:
+            raise CredentialsError("KUBERNETES_SERVICE_HOST or KUBERNETES_SERVICE_PORT is not set")
+        cluster = {
+            "server": f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
+            "certificate-authority": self._folder / "ca.crt",
+        }
+        # Not through a proxy: aiohttp would ignore the CIDRs in NO_PROXY.
+        return read_access(cluster, {"tokenFile": self._folder / "token"}, {}, trust_env=False)
 
 
 class KubeconfigCredentials(Credentials):
@@ -121,26 +97,22 @@ class KubeconfigCredentials(Credentials):
     def _expired(self) -> bool:
         return self._issued is not None and self._issued.due
 
-    async def _load(self, *, refused: bool) -> tuple[Configuration, dict[str, str]]:
+    async def _load(self, *, refused: bool) -> Access:
         context = read_context(self._paths, self._first.name)
         if context.cluster["server"] != self._first.cluster["server"]:
             raise CredentialsError(f"context {context.name} now names another server")
         user = await self._user(context, refused=refused)
-        document = {
-            "current-context": "only",
-            "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
-            "clusters": [{"name": "only", "cluster": context.cluster}],
-            "users": [{"name": "only", "user": user}],
-        }
-        configuration = Configuration()
-        async with asyncio.timeout(TIME_LIMIT):  # an OIDC provider is asked over the network
-            await KubeConfigLoader(document).load_and_set(configuration)
-        if context.on_loopback:
-            configuration.trust_env = False  # as in Go, loopback is never proxied
-        return configuration, context.impersonation_headers()
+        proxied = not context.on_loopback  # as in Go
+        return read_access(
+            context.cluster, user, context.impersonation_headers(), trust_env=proxied
+        )
 
     async def _user(self, context: Context, *, refused: bool) -> Json:
         user = dict(context.user)
+        if "auth-provider" in user:
+            from holdfast_common.kube.auth_provider import provided_token
+
+            user["token"] = await provided_token(user["auth-provider"])
         plugin = user.pop("exec", None)
         if not plugin:
             self._issued = None

@@ -3,16 +3,17 @@
 import asyncio
 import contextlib
 import enum
-import logging
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import urlencode
 
 import aiohttp
-from kubernetes_asyncio.client import ApiClient
 
-from holdfast_common.kube.credentials import Access, Credentials
+from holdfast_common.kube import codec
+from holdfast_common.kube.access import Access, Tls
+from holdfast_common.kube.credentials import Credentials
 from holdfast_common.kube.errors import (
     CredentialsError,
     NoReply,
@@ -21,6 +22,8 @@ from holdfast_common.kube.errors import (
 )
 from holdfast_common.kube.metrics import KubeMetrics
 from holdfast_common.kube.pacing import Pacer
+
+_JSON = "application/json"
 
 
 class Pool(enum.Enum):
@@ -58,10 +61,8 @@ class Transport:
         self._credentials = credentials
         self._user_agent = user_agent
         self._slots = {pool: asyncio.Semaphore(pool.value) for pool in Pool}
-        self._clients: dict[tuple[Pool, str], ApiClient] = {}
-        self._in_use: dict[ApiClient, int] = {}
-        # At DEBUG it would print bodies, and with them Secrets.
-        logging.getLogger("kubernetes_asyncio").setLevel(logging.WARNING)
+        self._clients: dict[tuple[Pool, Tls], aiohttp.ClientSession] = {}
+        self._in_use: dict[aiohttp.ClientSession, int] = {}
 
     async def close(self) -> None:
         while self._clients:
@@ -102,21 +103,23 @@ class Transport:
             self._slots[pool].release()
 
     async def _call(
-        self, client: ApiClient, request: Request, access: Access, timeout: float
+        self, client: aiohttp.ClientSession, request: Request, access: Access, timeout: float
     ) -> aiohttp.ClientResponse:
         own = access.headers
         if "Impersonate-User" in request.headers:  # it must not inherit a kubeconfig's groups
             own = {name: each for name, each in own.items() if not name.startswith("Impersonate-")}
-        response: aiohttp.ClientResponse = await client.call_api(
-            request.path,
+        usual = {"Accept": _JSON, "Content-Type": _JSON, "User-Agent": self._user_agent}
+        query = f"?{urlencode(request.query)}" if request.query else ""
+        return await client.request(
             request.method,
-            query_params=list(request.query.items()),
-            header_params={"Accept": "application/json", **own, **request.headers},
-            body=request.body,
-            _preload_content=False,
-            _request_timeout=aiohttp.ClientTimeout(total=timeout, ceil_threshold=float("inf")),
+            f"{access.server}{request.path}{query}",
+            headers={**usual, **own, **request.headers},
+            data=None if request.body is None else codec.encode(request.body),
+            allow_redirects=False,
+            proxy=access.proxy,
+            server_hostname=access.server_name,
+            timeout=aiohttp.ClientTimeout(total=timeout, ceil_threshold=float("inf")),
         )
-        return response
 
     async def _raise_for_status(self, response: aiohttp.ClientResponse, access: Access) -> None:
         if response.status == 401:
@@ -131,19 +134,19 @@ class Transport:
         if isinstance(error, aiohttp.ClientSSLError):
             self._credentials.report_refused(access)  # the CA may have been rotated
         if isinstance(error, aiohttp.ClientConnectorError):
-            return Unreachable(f"cannot reach {access.configuration.host}: {error.os_error}")
+            return Unreachable(f"cannot reach {access.server}: {error.os_error}")
         if isinstance(error, TimeoutError):
             return NoReply(f"{request}: no answer in {timeout:g}s")
         return NoReply(f"{request}: {type(error).__name__}: {error}")
 
     def _count(self, request: Request, access: Access, code: str) -> None:
-        host = str(access.configuration.host).partition("://")[2]
+        host = access.server.partition("://")[2]
         self.metrics.requests.labels(code, request.method, host).inc()
 
     @contextlib.asynccontextmanager
-    async def _client(self, pool: Pool, access: Access) -> AsyncIterator[ApiClient]:
+    async def _client(self, pool: Pool, access: Access) -> AsyncIterator[aiohttp.ClientSession]:
         """The pool's client for this TLS material. Outdated ones close once they are idle."""
-        wanted = pool, access.tls_digest
+        wanted = pool, access.tls
         if wanted not in self._clients:
             self._clients[wanted] = self._connect(pool, access)
         client = self._clients[wanted]
@@ -158,16 +161,18 @@ class Transport:
             if not self._in_use[client]:
                 del self._in_use[client]
 
-    def _connect(self, pool: Pool, access: Access) -> ApiClient:
-        access.configuration.connection_pool_maxsize = pool.value
+    def _connect(self, pool: Pool, access: Access) -> aiohttp.ClientSession:
         try:
-            client: Any = ApiClient(access.configuration)
+            tls = access.tls.context()
         except (ssl.SSLError, OSError) as error:
             self._credentials.report_refused(access)
             raise CredentialsError(f"unusable TLS certificate or key: {error}") from None
-        client.user_agent = self._user_agent
+        client = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=pool.value, ssl=tls),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            trust_env=access.trust_env,
+        )
         # aiohttp silently repeats a DELETE or PUT whose reply was lost. That would pass by
         # `last_check`, and make our own successful write look like someone else's conflict.
-        client.rest_client.pool_manager._retry_connection = False
-        connected: ApiClient = client
-        return connected
+        client._retry_connection = False
+        return client

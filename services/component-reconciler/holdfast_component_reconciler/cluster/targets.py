@@ -1,11 +1,9 @@
 """As whom, and in which cluster, a Component's requests are made."""
 
 import asyncio
-import base64
 import contextlib
 import dataclasses
 import hashlib
-import json
 import re
 import shutil
 from collections.abc import Collection
@@ -20,7 +18,7 @@ from holdfast_common.kube.credentials import KubeconfigCredentials
 from holdfast_common.kube.errors import CredentialsError
 from holdfast_common.kube.kubeconfig import Context, read_context
 from holdfast_common.kube.metrics import KubeMetrics
-from holdfast_common.kube.objects import NAMESPACES, Json
+from holdfast_common.kube.objects import NAMESPACES
 from holdfast_common.kube.transport import Transport
 from holdfast_component_reconciler.cluster.kinds import Kinds
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration, KubeConfigs
@@ -98,7 +96,6 @@ class Targets:
                 context = read_context([file], None)
                 refuse_unsafe(context, self._config.kube_configs)
                 await self._refuse_link_local(context)
-                file.write_text(json.dumps(_with_files_in(folder, context)))
                 credentials = KubeconfigCredentials([file], None)
                 await credentials.current()
             except (CredentialsError, ValueError, TypeError) as error:
@@ -134,22 +131,6 @@ def refuse_unsafe(context: Context, allowed: KubeConfigs) -> None:
         for name in names:
             if not permitted and (name in context.user or name in context.cluster):
                 raise CredentialsError(f"{name} is refused; kubeConfigs.{setting} would permit it")
-
-
-def _with_files_in(folder: Path, context: Context) -> Json:
-    """Left inline, keys would be written to temporary files that outlive the connection."""
-    cluster, user = dict(context.cluster), dict(context.user)
-    for section in (cluster, user):
-        for name in _FILE_FIELDS:
-            if data := section.pop(f"{name}-data", None):
-                (folder / name).write_bytes(base64.b64decode(data))
-                section[name] = name
-    return {
-        "current-context": context.name,
-        "contexts": [{"name": context.name, "context": {"cluster": "only", "user": "only"}}],
-        "clusters": [{"name": "only", "cluster": cluster}],
-        "users": [{"name": "only", "user": user}],
-    }
 
 
 async def _close(remote: _Remote) -> None:

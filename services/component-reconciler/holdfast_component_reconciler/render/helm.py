@@ -1,11 +1,11 @@
 """Rendering a chart with the real `helm template`."""
 
-import json
 import posixpath
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from holdfast_common.kube import codec
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.config import Artifacts
 from holdfast_component_reconciler.errors import ComponentError
@@ -78,7 +78,7 @@ async def render_chart(
         )
 
     chart, words = await in_thread(_prepare, chart, folder, release)
-    values_text = json.dumps(values, ensure_ascii=False)
+    values_text = codec.encode(values).decode()
     await in_thread(files.write_files, {"values.json": values_text.encode()}, runner.folder)
     arguments = [
         f"--namespace={release.namespace}",

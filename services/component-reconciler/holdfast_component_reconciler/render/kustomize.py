@@ -1,10 +1,10 @@
 """Building a kustomization with the real kustomize, which may reach no file but ours."""
 
-import json
 import posixpath
 from collections.abc import Iterator
 from typing import Any
 
+from holdfast_common.kube import codec
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.render import files
 from holdfast_component_reconciler.render.dates import quote_dates
@@ -63,10 +63,10 @@ async def patch(objects: list[Rendered], post_build: PostBuild, runner: Runner) 
         ],
         "images": post_build.images,
     }
-    stream = "\n---\n".join(json.dumps(each.body, ensure_ascii=False) for each in objects)
+    stream = b"\n---\n".join(codec.encode(each.body) for each in objects)
     given: Files = {
-        "spec.postBuild/kustomization.yaml": json.dumps(kustomization, ensure_ascii=False).encode(),
-        "spec.postBuild/objects.yaml": stream.encode(),
+        "spec.postBuild/kustomization.yaml": codec.encode(kustomization),
+        "spec.postBuild/objects.yaml": stream,
     }
     try:
         patched = await build(given, "spec.postBuild", runner)
