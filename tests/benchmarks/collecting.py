@@ -64,7 +64,7 @@ async def _collect(stage, contender, count):
     if by_owner:  # its going shows that the collector is at work
         await bare.create(SOLAR.component, "canary", **_owned_by("none", str(uuid.uuid4())))
     async with bare.watching(SOLAR.component) as seen:
-        began = time.monotonic()
+        began, spent = time.monotonic(), time.process_time()
         with _started(stage, contender, bare) as process:
             protected = await _protect(bare) if contender == "floor" else []
             await (seen.one("gone", "canary") if by_owner else seen.all("protected", count))
@@ -72,7 +72,8 @@ async def _collect(stage, contender, count):
             if protected:
                 await _delete_and_strip(bare, protected)
             await seen.all("gone", count + by_owner)
-            return {"wall s": time.monotonic() - began, **(usage(process) if process else {})}
+            used = usage(process) if process else {"cpu s": time.process_time() - spent}
+            return {"wall s": time.monotonic() - began, **used}
 
 
 def _owned_by(name, uid):

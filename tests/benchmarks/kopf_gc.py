@@ -1,6 +1,7 @@
 """component-gc on kopf, with the same guards and shared live counts, but no Events or Lease.
 
-Indexes and event handlers are kopf's cheapest tools: they store no progress on the objects.
+Event handlers are kopf's cheapest tool: they store no progress on the objects. Plain dicts stand in
+for its indexes, which are slow to start with thousands of objects.
 """
 
 import asyncio
@@ -18,7 +19,8 @@ GROUP = "solar.opendefense.cloud"
 FINALIZER = f"{GROUP}/component-ref"
 _locks = collections.defaultdict(asyncio.Lock)
 _workers = asyncio.Semaphore(16)
-_asking = {}
+_components, _parents, _asking = {}, {}, {}
+_versions = collections.defaultdict(set)
 _tasks = set()
 
 
@@ -41,30 +43,27 @@ async def start(settings, memo, **_):
     )
 
 
-@kopf.index(GROUP, "componentversions")
-async def versions(namespace, name, spec, meta, **_):
-    return {} if meta.deletion_timestamp else {(namespace, spec["componentRef"]["name"]): name}
-
-
-@kopf.index(GROUP, "components")
-async def components(namespace, name, meta, **_):
-    return {(namespace, name): (meta["resourceVersion"], meta.get("finalizers", []))}
-
-
 @kopf.on.event(GROUP, "componentversions")
-async def on_version(namespace, spec, memo, versions, components, **_):
-    _spawn(
-        _reconcile(memo.session, (namespace, spec["componentRef"]["name"]), versions, components)
-    )
+async def on_version(type, namespace, name, spec, meta, memo, **_):
+    before = _parents.pop((namespace, name), None)
+    _versions[before].discard(name)
+    if type != "DELETED" and not meta.deletion_timestamp:
+        _parents[namespace, name] = parent = namespace, spec["componentRef"]["name"]
+        _versions[parent].add(name)
+    for key in {before, _parents.get((namespace, name))} - {None}:
+        _spawn(_reconcile(memo.session, key))
 
 
 @kopf.on.event(GROUP, "components")
-async def on_component(namespace, name, memo, versions, components, **_):
-    _spawn(_reconcile(memo.session, (namespace, name), versions, components))
+async def on_component(type, namespace, name, meta, memo, **_):
+    _components.pop(key := (namespace, name), None)
+    if type != "DELETED":
+        _components[key] = meta["resourceVersion"], meta.get("finalizers", [])
+        _spawn(_reconcile(memo.session, key))
 
 
 def _spawn(coroutine):
-    """A handler that waited would hold up the index of its own object."""
+    """A handler that waited would hold up its object's next events."""
     _tasks.add(task := asyncio.create_task(coroutine))
     task.add_done_callback(_tasks.discard)
 
@@ -78,13 +77,15 @@ async def _send(session, method, path, body=None, **query):
         return await answer.json() if answer.ok else None
 
 
-async def _reconcile(session, key, versions, components):
+async def _reconcile(session, key):
     path = f"{key[0]}/components/{key[1]}"
     async with _locks[key]:
-        for version, finalizers in list(components.get(key, ())):
-            if key in versions and FINALIZER not in finalizers:
+        version, finalizers = _components.get(key, (None, ()))
+        if version and bool(_versions[key]) != (FINALIZER in finalizers):
+            if _versions[key]:
+                del _components[key]  # outdated by this write, until the next event
                 await _set_finalizers(session, path, version, [*finalizers, FINALIZER])
-            elif key not in versions and FINALIZER in finalizers:
+            else:
                 await _collect(session, key, path)
 
 

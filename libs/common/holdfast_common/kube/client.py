@@ -203,14 +203,24 @@ class Client:
                 and not (error.maybe_applied and request.method == "POST")
             )
 
-        if self.attempts == 1:
+        try:  # tenacity costs a tenth of a request, so it is set up only after a failure
             return await attempt()
+        except KubeError as error:
+            if not worth_retrying(error):
+                raise
+            failures = [error]
+
+        async def failure_then_attempts() -> Json:
+            if failures:
+                raise failures.pop()
+            return await attempt()
+
         return await tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception(worth_retrying),
             stop=tenacity.stop_after_attempt(self.attempts),
             wait=_wait,
             reraise=True,
-        )(attempt)
+        )(failure_then_attempts)
 
     def _as_user(self, request: Request) -> Request:
         if not self.impersonated:

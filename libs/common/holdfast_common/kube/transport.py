@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import enum
+import functools
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
@@ -58,6 +59,7 @@ class Transport:
     ) -> None:
         self._pacer = pacer
         self.metrics = metrics
+        self._counter = functools.cache(metrics.requests.labels)
         self._credentials = credentials
         self._user_agent = user_agent
         self._slots = {pool: asyncio.Semaphore(pool.value) for pool in Pool}
@@ -79,12 +81,7 @@ class Transport:
         if self._pacer and pool is Pool.REQUESTS:
             await self._pacer.wait()
         access = await self._credentials.current()
-        try:
-            async with asyncio.timeout(timeout) as waiting:
-                await self._slots[pool].acquire()
-        except TimeoutError:
-            raise Unreachable(f"{request}: no free connection in {timeout:g}s") from None
-        left = max((waiting.when() or 0) - asyncio.get_running_loop().time(), 0.001)
+        left = await self._take_slot(pool, request, timeout)
         code = "<error>"
         try:
             async with self._client(pool, access) as client:
@@ -101,6 +98,19 @@ class Transport:
                     raise self._translate(error, request, access, timeout) from error
         finally:
             self._slots[pool].release()
+
+    async def _take_slot(self, pool: Pool, request: Request, timeout: float) -> float:
+        """Returns what is left of the timeout."""
+        slots = self._slots[pool]
+        if not slots.locked():  # the usual case needs no timer
+            await slots.acquire()
+            return timeout
+        try:
+            async with asyncio.timeout(timeout) as waiting:
+                await slots.acquire()
+        except TimeoutError:
+            raise Unreachable(f"{request}: no free connection in {timeout:g}s") from None
+        return max((waiting.when() or 0) - asyncio.get_running_loop().time(), 0.001)
 
     async def _call(
         self, client: aiohttp.ClientSession, request: Request, access: Access, timeout: float
@@ -141,7 +151,7 @@ class Transport:
 
     def _count(self, request: Request, access: Access, code: str) -> None:
         host = access.server.partition("://")[2]
-        self.metrics.requests.labels(code, request.method, host).inc()
+        self._counter(code, request.method, host).inc()
 
     @contextlib.asynccontextmanager
     async def _client(self, pool: Pool, access: Access) -> AsyncIterator[aiohttp.ClientSession]:
@@ -170,6 +180,7 @@ class Transport:
         client = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=pool.value, ssl=tls),
             cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"Accept-Encoding": "identity"},  # the API server's CPU is the scarcer
             trust_env=access.trust_env,
         )
         # aiohttp silently repeats a DELETE or PUT whose reply was lost. That would pass by

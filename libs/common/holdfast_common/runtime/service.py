@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -72,4 +73,7 @@ class Service(Generic[Config]):
             loop.add_signal_handler(number, on_first_signal)
         log.info("starting", service=self.name, version=version("holdfast"))
         self.install(manager)
+        # Or the collector would keep walking the modules, and objects that are about to go anyway.
+        gc.freeze()
+        gc.set_threshold(10_000)
         await manager.run()

@@ -55,7 +55,10 @@ class Rollout:
         async def check(manifest: Manifest) -> str:
             item, site = manifest.item, self._site
             try:
-                if resource := await self._served(item):
+                resource = await self._served(item)
+                if resource and self._may_skip_reading(item):
+                    self._read_ahead[item.id] = None
+                elif resource:
                     live = self._read_ahead[item.id] = await site.read(resource, item)
                     if live and "deletionTimestamp" not in live["metadata"]:
                         refuse_foreign(item, live, site.owner)
@@ -105,6 +108,15 @@ class Rollout:
             [e for e in self._inventory if e.digest and e.phase not in (*PURGING, COMPLETED)], look
         )
         return not self._progress.waiting
+
+    def _may_skip_reading(self, item: Item) -> bool:
+        """If it exists after all, the create fails, and it is read then.
+
+        A tenant always reads: what it may not read, it could never remove from its inventory.
+        """
+        site = self._site
+        usual = item.adoption_policy != "Never" and not site.client.impersonated
+        return usual and site.tracker.shows_no_owner(item.id)
 
     async def _served(self, item: Item) -> Resource | None:
         try:

@@ -40,6 +40,10 @@ class _Watch:
     task: asyncio.Task[None]
     trackers: set["Tracker"] = field(default_factory=set)
 
+    @property
+    def healthy(self) -> bool:
+        return self.informer.synced.is_set() and not self.informer.failure
+
 
 class Seen(NamedTuple):
     #: None if the object was not there.
@@ -66,8 +70,12 @@ class Tracker:
         seen, watch = self.seen.get(id_), self.watches.get(id_)
         if not seen or not seen.settled or seen.settled[0] != digest or not watch:
             return None
-        healthy = watch.informer.synced.is_set() and not watch.informer.failure
-        return seen.settled[1] if healthy and not self._outdated(id_) else None
+        return seen.settled[1] if watch.healthy and not self._outdated(id_) else None
+
+    def shows_no_owner(self, id_: Id) -> bool:
+        """Whether a healthy watch has seen no object of that name with any owner label."""
+        watch = self.watches.get(id_)
+        return bool(watch and watch.healthy and not watch.informer.cache.get(id_.key))
 
     def begin_pass(self) -> None:
         self._touched = set()
