@@ -41,7 +41,7 @@ componentGc:
     limits: {memory: 512Mi}
   serviceAccount:
     create: true
-  # Empty: the Deployment's name.
+    # Empty: the Deployment's name.
     name: ""
     annotations: {}
   # Added to its ClusterRole.

@@ -3,6 +3,7 @@
 import contextlib
 import time
 import uuid
+from pathlib import Path
 
 from holdfast_sandbox.control_plane import clean_environment
 from holdfast_sandbox.processes import Process
@@ -90,7 +91,7 @@ def _started(stage, contender, bare):
         elif contender == "kopf":
             flags = "--standalone", "--quiet", f"--namespace={bare.namespace}"
             process = Process(
-                [installed("kopf"), "run", *flags, __file__.replace("collecting", "kopf_gc")],
+                [installed("kopf"), "run", *flags, Path(__file__).with_name("kopf_gc.py")],
                 stage.folder / "kopf.log",
                 {**clean_environment(), "KUBECONFIG": str(stage.plane.kubeconfig)},
             )

@@ -72,6 +72,7 @@ async def _measure(stage, prober, empty, count):
             stage.announce(f"latency and failover, run {run + 1}")
             events, patches = await prober.sample(stage.sized(300) + 2)
             stage.record("loaded", "floor", {"p99 ms": _p99(patches)})
+            await prober.collect_one()
             peak = mebibytes(leader.pid)
             figures = {"peak MiB": peak, "KiB each": (peak - empty) * 1024 / count}
             figures["p99 ms"] = _p99(events)
@@ -101,6 +102,12 @@ class _Prober:
         began = time.monotonic()
         await self.bare.create(SOLAR.version, name, {"componentRef": {"name": name}})
         return await self._seen.one("protected", name) - began
+
+    async def collect_one(self):
+        """So that the peak includes a live count of all versions."""
+        await self.time_to_protect(name := await self.add_component())
+        await self.bare.send("DELETE", SOLAR.version, name)
+        await self._seen.one("gone", name)
 
     async def sample(self, count):
         events, patches = [], []

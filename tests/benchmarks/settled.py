@@ -29,7 +29,9 @@ async def settled(stage):
             sizes.append([mebibytes(process.pid, "VmRSS") for _, process in running])
         stage.announce("at rest")
         writes = None
-        while writes != (writes := _writes(spaces[0])):  # noqa: ASYNC110 - Events come late
+        for _ in range(20):  # Events come late
+            if writes == (writes := _writes(spaces[0])):
+                break
             await asyncio.sleep(3)
         before = [cpu_seconds(process) for _, process in running]
         await asyncio.sleep(rest)

@@ -3,6 +3,7 @@
 import bisect
 import collections
 import re
+from datetime import datetime
 from typing import NamedTuple
 
 from tests.chaos.fleet import RENEW_DEADLINE
@@ -20,12 +21,12 @@ PROTECTED = {
     ),
 }
 _FIELDS = {plural: field for _, fields in PROTECTED.values() for plural, field in fields.items()}
-_OLDEST_READ = 60.0
+_OLDEST_READ = 30.0
 _TIME_TO_RESTORE = 30.0
 #: A leader that is stopped or cut off ends this much later at most, and the next one leads.
 _INSTANT = 10.0
 #: From a replica's last check to the proxy's clock, on busy cores.
-_TRANSIT = 1.0
+_TRANSIT = 0.5
 #: From a pass's reading of a Secret to its first status.
 _LONGEST_PASS = 10.0
 
@@ -52,6 +53,20 @@ def _is_instant(ended_at, collected, gone):
     return (
         ended_at > collected.at and min(abs(ended_at - e.at) for e in (collected, gone)) < _INSTANT
     )
+
+
+def _is_justified(reason, component, deployment):
+    """Whether a Ready or a Timeout, which end a pin, is true."""
+    if reason == "Ready":
+        seen = deployment and deployment["status"].get("observedGeneration")
+        return bool(seen) and seen == deployment["metadata"]["generation"]
+    if reason == "Timeout":
+        status, timeout = component["status"], float(component["spec"]["timeout"].rstrip("s"))
+        now, since = (
+            datetime.fromisoformat(status[e]) for e in ("lastObservedAt", "processingSince")
+        )
+        return (now - since).total_seconds() + 1 >= timeout  # lastObservedAt has whole seconds
+    return True
 
 
 class Checker:
@@ -98,6 +113,8 @@ class Checker:
                 protected_at[uid] = change.revision
             if collects and (change.resource != CATALOG or not had):
                 yield Violation("released in use", f"{change.name} was not ours to delete")
+            elif had and not has and change.resource == CATALOG and is_active(change.after):
+                yield Violation("released in use", f"{change.name} was stripped, not collected")
             elif collects or (had and not has and uid not in collected):
                 self.counts["collections" if collects else "releases"] += 1
                 for plural in referrers:
@@ -108,14 +125,16 @@ class Checker:
                 yield from self._orphans(collected[uid], change)
 
     def _confirmed(self, change, plural, protected_at):
-        """A live referrer is excused only by a recent list in which there was none."""
+        """A live referrer is excused only by a recent list of the writer's that showed none."""
         if not (live := self._live(plural, change.name, change.revision)):
             return
+        guard = f"'resourceVersion': '{change.previous}'"
+        writers = {e.headers["Authorization"] for e in self._requests if guard in str(e.body)}
         lists = (
             int(each.answer_version)
             for each in self._requests
             if each.answer_version and f"/{plural}?" in each.url and each.method == "GET"
-            if change.at - _OLDEST_READ < each.at
+            if change.at - _OLDEST_READ < each.at and each.headers["Authorization"] in writers
         )
         between = (each for each in lists if protected_at <= each < change.revision)
         if any(not self._live(plural, change.name, each) for each in between):
@@ -130,14 +149,13 @@ class Checker:
         due = min(gone.at + _TIME_TO_RESTORE, self._ended_at)
         for revision, at, live in self._referrers["componentversions", gone.name]:
             left = left & live if revision > gone.revision and at < due else left
-        again = any(
-            (each.resource, each.name) == (CATALOG, gone.name) and each.at < due
-            for each in self._changes
-            if each.revision > gone.revision
-        )
-        ends = (each.ended_at for each in self._replicas if each.service == "component-gc")
-        if again or not left:
-            self.counts["collections with a late version, made good"] += 1
+        later = (each for each in self._changes if each.revision > gone.revision and each.at < due)
+        again = next((e for e in later if (e.resource, e.name) == (CATALOG, gone.name)), None)
+        ends = (e.ended_at for e in self._replicas if e.service == "component-gc" and e.has_led)
+        if again and COMPONENT_REF in finalizers(again.after):
+            self.counts["parents restored"] += 1
+        elif again or not left:
+            self.counts["late versions that the workload dealt with first"] += 1
         elif any(each and _is_instant(each, collected, gone) for each in ends):
             self.counts["parents lost with their process"] += 1
         else:
@@ -188,10 +206,12 @@ class Checker:
                     yield Violation("late write", detail)
 
     def _pins(self):
-        secret_changed, pins = {}, {}
+        secret_changed, pins, deployments = collections.defaultdict(float), {}, {}
         for change in self._changes:
-            if change.resource == "secrets":
+            if change.resource == "secrets" and change.before:
                 secret_changed[change.name] = change.at
+            if change.resource == "deployments":
+                deployments[change.name] = change.after
             if change.resource != DEPLOYED or not is_sticky(change.name):
                 continue
             old, new = ((each or {}).get("status", {}) for each in (change.before, change.after))
@@ -206,6 +226,9 @@ class Checker:
             ):
                 yield Violation("pin left", f"{change.name} at {change.revision}")
             reason = new.get("conditions", [{}])[0].get("reason")
+            begins = reason != old.get("conditions", [{}])[0].get("reason")
+            if begins and not _is_justified(reason, change.after, deployments.get(change.name)):
+                yield Violation("pin left", f"{change.name}: false {reason} at {change.revision}")
             if moved or edited or reason in ("Ready", "Timeout"):
                 pins.pop(change.name, None)
             if reason == "Processing" and change.name not in pins:

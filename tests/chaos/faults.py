@@ -42,9 +42,13 @@ class Faults:
         if self._begin(name):
             self.done[name] += 1
 
-    def lift(self, everything=False):
+    @property
+    def lasting(self):
+        return bool(self._undo) or any(each.resume_due for each in self._fleet.running)
+
+    def lift(self):
         for due, undo in list(self._undo):
-            if everything or time.monotonic() >= due:
+            if time.monotonic() >= due:
                 self._undo.remove((due, undo))
                 undo()
 
@@ -61,7 +65,8 @@ class Faults:
         elif name == "API server restart":
             self._plane.restart_api_server()
         elif name == "compaction":
-            self._history.compact()
+            if not self._history.compact():
+                return False
             proxy.cut_watches()
         elif name == "stalled watch":
             proxy.freeze_watches(watched := watched or "watch=")
@@ -78,5 +83,10 @@ class Faults:
             fault = proxy.inject(
                 _WRITES if writes_only else pattern, times=int(10 * seconds), **how
             )
-            self._undo.append((time.monotonic() + seconds, fault.lift))
+
+            def lift():
+                fault.lift()
+                self.done[name] -= not fault.hits  # another takes the place of one that hit nothing
+
+            self._undo.append((time.monotonic() + seconds, lift))
         return True

@@ -29,6 +29,10 @@ class Replica:
     resumed_at: list = field(default_factory=list)
     resume_due: float | None = None
 
+    @property
+    def has_led(self):
+        return bool(self.process.logged("became the leader"))
+
 
 class Fleet:
     def __init__(self, api, proxy, folder, mutant):
@@ -55,6 +59,10 @@ class Fleet:
             if sum(each.service == service for each in self.running) < 2:
                 self._start(service)
 
+    def tend_until_led(self):
+        self.tend()
+        return all(map(self.leader, SERVICES))
+
     def stock_tokens(self, count):
         """Beforehand, since replicas also start while the API server is down."""
         self._tokens += [self._api.token_of("replica") for _ in range(count)]
@@ -62,7 +70,7 @@ class Fleet:
     def leader(self, service):
         """A replica that has once led exits when it no longer does."""
         mine = (each for each in self.running if each.service == service and not each.resume_due)
-        return next((each for each in mine if each.process.logged("became the leader")), None)
+        return next((each for each in mine if each.has_led), None)
 
     def close(self):
         for replica in self.replicas:

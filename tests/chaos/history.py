@@ -22,6 +22,8 @@ class Change:
     name: str
     before: dict | None
     after: dict | None
+    #: The resourceVersion of `before`.
+    previous: int
 
 
 def _encoded(text):
@@ -43,7 +45,8 @@ class History:
 
     def compact(self):
         body = {"revision": self.revision, "physical": True}
-        urllib3.request("POST", f"http://127.0.0.1:{self._port}/v3/kv/compaction", json=body)
+        url = f"http://127.0.0.1:{self._port}/v3/kv/compaction"
+        return urllib3.request("POST", url, json=body).status == 200
 
     def close(self):
         assert self._failure is None, f"the history is not whole: {self._failure!r}"
@@ -67,7 +70,7 @@ class History:
         if found and resource not in ("events", "leases"):
             gone = event.get("type") == "DELETE"
             after = None if gone else json.loads(base64.b64decode(event["kv"]["value"]))
-            before, self._latest[key] = self._latest.get(key), after
-            self.changes.append(
-                Change(self.revision, time.monotonic(), resource, name, before, after)
-            )
+            before, previous = self._latest.get(key, (None, 0))
+            self._latest[key] = after, self.revision
+            change = self.revision, time.monotonic(), resource, name, before, after, previous
+            self.changes.append(Change(*change))

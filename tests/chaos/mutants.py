@@ -6,6 +6,7 @@ import sys
 from holdfast_cli.catalog import SERVICES
 from holdfast_common import finalizers
 from holdfast_common.refcount.census import Count
+from holdfast_common.refcount.collector import Collector
 from holdfast_common.refcount.reconciler import Reconciler
 from holdfast_common.refcount.shared_reads import Answer
 from holdfast_component_reconciler import lifecycle
@@ -22,6 +23,13 @@ def _without_guard():
     finalizers._write = write
 
 
+def _without_restore():
+    async def restore(*_):
+        pass
+
+    Collector._restore = restore
+
+
 def _without_pin():
     lifecycle.pin = lambda *_, **__: None
 
@@ -30,6 +38,7 @@ def _without_pin():
 MUTANTS = {
     "no-live-count": (_without_live_count, "released in use"),
     "no-guard": (_without_guard, "foreign finalizer"),
+    "no-restore": (_without_restore, "version orphaned"),
     "no-pin": (_without_pin, "pin left"),
 }
 

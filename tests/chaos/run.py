@@ -17,8 +17,10 @@ from tests.chaos.history import NAMESPACE, History
 from tests.chaos.workload import Workload, crds
 from tests.support import api as kube
 from tests.support.proxy import Proxy
+from tests.support.waiting import eventually
 
 TIME_TO_SETTLE = 30.0
+_STAYS_RIGHT = 3.0
 _BETWEEN_FAULTS = 2.5
 
 
@@ -43,10 +45,7 @@ def run(seed, operations, faults, folder, mutant=None, on_progress=lambda done, 
         fleet = Fleet(api, proxy, folder, mutant)
         stack.callback(fleet.close)
         fleet.stock_tokens(50 + 4 * faults)
-        fleet.tend()
-        fleet.tend()
-        for replica in fleet.running:
-            replica.process.wait_until_ready()
+        eventually(fleet.tend_until_led, "each service has a leader", timeout=120)
         workload = Workload(api, Random(f"workload {seed}"))
         injector = Faults(Random(f"faults {seed}"), plane, proxy, fleet, history)
         _work(workload, injector, fleet, operations, faults, on_progress)
@@ -86,7 +85,7 @@ def _work(workload, injector, fleet, operations, faults, on_progress):
     with ThreadPoolExecutor(1) as thread:
         working = thread.submit(operate)
         try:
-            while workload.done < operations or injector.done.total() < faults:
+            while workload.done < operations or injector.done.total() < faults or injector.lasting:
                 assert not working.done(), working.exception()
                 assert time.monotonic() < deadline, "the workload makes no headway"
                 fleet.tend()
@@ -97,19 +96,16 @@ def _work(workload, injector, fleet, operations, faults, on_progress):
                 time.sleep(0.05)
         finally:
             stop.set()
-    while any(each.resume_due for each in fleet.running):
-        fleet.tend()
-        time.sleep(0.05)
-    injector.lift(everything=True)
 
 
 def _settle(workload, fleet):
     workload.let_go()
-    began = time.monotonic()
+    began, last_wrong = time.monotonic(), 0.0
     while True:
         fleet.tend()
         workload.report_all_ready()
         left, took = unconverged(workload, fleet), time.monotonic() - began
-        if not left or took > TIME_TO_SETTLE:
-            return took, left
+        last_wrong = took if left else last_wrong
+        if last_wrong > TIME_TO_SETTLE or took > last_wrong + _STAYS_RIGHT:
+            return last_wrong, left
         time.sleep(0.25)

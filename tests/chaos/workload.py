@@ -44,6 +44,7 @@ class Workload:
         self.solar.version = Kind(own, "componentversions", "ComponentVersion")
         self.solar.target = Kind(own, "targets", "Target")
         self._random, self._serial = random, itertools.count(1)
+        self._parents = set()
         self._weights = {
             self._change_catalog: 50,
             self._change_registries: 50,
@@ -109,6 +110,12 @@ class Workload:
         parent, other, dice = self._name(), self._name(), self._random.random()
         name = f"{parent}-{self._random.randrange(2)}"
         if not self.api.get(parent_kind, parent):
+            # Making a collected parent again would hide that the service has not restored it.
+            if kind is self.solar.version and parent in self._parents:
+                if any(each["spec"][field]["name"] == parent for each in self.api.list(kind)):
+                    return None
+            elif kind is self.solar.version:
+                self._parents.add(parent)
             return add_parent(parent)
         if dice < 0.03:
             return self._delete(parent_kind, parent)

@@ -16,10 +16,11 @@ from holdfast_cli.demo.stage import Stage
 from holdfast_cli.local import Cluster
 from holdfast_sandbox.control_plane import clean_environment
 from holdfast_sandbox.errors import SandboxError
-from tests.support.api import API_WATCH, CONFIG_MAP, CRD, DEPLOYMENT, LEASE, SECRET, Kind
+from tests.support.api import API_WATCH, CONFIG_MAP, CRD, DEPLOYMENT, LEASE, SECRET, Kind, Refused
 from tests.support.chart import CHART, KEYS, ROOT, HelmFailed, run_deployment
 from tests.support.deployed import BLUEPRINT, COMPONENT, Deployer, config_map, deployment, manifest
 from tests.support.launcher import wait_unhealthy
+from tests.support.solar import Solar
 from tests.support.waiting import eventually
 
 POD = Kind("v1", "pods", "Pod")
@@ -46,7 +47,8 @@ def test_install_upgrade_and_uninstall(plane, api, helm, run_pods, holdfast, tmp
     def generations():
         return {e["metadata"]["name"]: e["metadata"]["generation"] for e in api.list(DEPLOYMENT)}
 
-    options = {"webhook": {"enabled": True}, "networkPolicy": {"enabled": True}}
+    closed = {"enabled": True, "failurePolicy": "Fail"}  # and no Pod answers it
+    options = {"webhook": closed, "networkPolicy": {"enabled": True}}
     values = SOLAR | options | {"crdwatch": {"replicaCount": 2}}
     assert "crds.solar is on" in helm.with_values("install", values)
     plane.start_controller_manager(["deployment", "replicaset", "garbagecollector"])
@@ -77,6 +79,9 @@ def test_install_upgrade_and_uninstall(plane, api, helm, run_pods, holdfast, tmp
     assert api.get(LEASE, "holdfast-component-gc")["spec"]["holderIdentity"] == holder
 
     crds = api.names(CRD)
+    (solar := Solar(api)).add_protected("shop")
+    with pytest.raises(Refused, match="failed calling webhook"):
+        api.delete(solar.component, "shop")
     helm("uninstall", "holdfast")
     for process in running.values():
         process.stop()
@@ -89,6 +94,8 @@ def test_install_upgrade_and_uninstall(plane, api, helm, run_pods, holdfast, tmp
             assert holdfast("release", service, "--yes", limited=False)[0] == 0
     assert api.finalizers(COMPONENT, "app") == api.finalizers(BLUEPRINT, "app") == []
     assert app.value("kept") == "1"
+    api.delete(solar.component, "shop")
+    assert api.get(solar.component, "shop") is None
     helm.with_values("install", values)  # over the CRDs that it kept
 
 

@@ -288,3 +288,16 @@ def test_a_refused_restore_is_reported_and_gives_way_to_a_successor(api, solar, 
     api.set_finalizers(solar.component, "shop", [])
     solar.catch_up()
     assert api.get(solar.component, "shop") is None
+
+
+def test_a_version_made_again_for_another_parent_while_disconnected(api, solar, proxy, shop):
+    solar.add_component("other")
+    outage = proxy.inject("componentversions.*watch=true", status=500)
+    proxy.cut_watches("componentversions")
+    eventually(lambda: outage.hits)
+    api.delete(solar.version, "shop-1")
+    solar.add_version("shop-1", "other")
+    proxy.inject("componentversions.*watch=true", status=410, times=1)
+    outage.lift()
+    solar.wait_protected("other")
+    api.wait_gone(solar.component, "shop")

@@ -1,7 +1,4 @@
-"""Running a kubeconfig's credential plugin.
-
-kubernetes_asyncio's own runner has no time limit and leaves the process behind when cancelled.
-"""
+"""Running a kubeconfig's credential plugin, within a time limit and leaving no process behind."""
 
 import asyncio
 import contextlib

@@ -31,7 +31,7 @@ class Context:
 
     def impersonation_headers(self) -> dict[str, str]:
         groups = self.user.get("as-groups") or []
-        # The transport sends each header once. Acting as someone else than asked is no option.
+        # A request holds each header once. Acting as someone else than asked is no option.
         if len(groups) > 1 or self.user.get("as-user-extra"):
             raise CredentialsError(
                 f"context {self.name}: as-user-extra and several as-groups are not supported"
