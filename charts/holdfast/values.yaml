@@ -37,7 +37,7 @@ componentGc:
   # The service's configuration file, without apiVersion and kind.
   config: {}
   resources:
-    requests: {cpu: 50m, memory: 128Mi}
+    requests: {cpu: 25m, memory: 112Mi}
     limits: {memory: 512Mi}
   serviceAccount:
     create: true
@@ -79,7 +79,7 @@ registryProtection:
   replicaCount: 1
   config: {}
   resources:
-    requests: {cpu: 50m, memory: 128Mi}
+    requests: {cpu: 25m, memory: 112Mi}
     limits: {memory: 512Mi}
   serviceAccount:
     create: true
@@ -116,7 +116,7 @@ crdwatch:
   replicaCount: 1
   config: {}
   resources:
-    requests: {cpu: 50m, memory: 128Mi}
+    requests: {cpu: 25m, memory: 80Mi}
     limits: {memory: 256Mi}
   serviceAccount:
     create: true
@@ -161,7 +161,7 @@ componentReconciler:
   replicaCount: 1
   config: {}
   resources:
-    requests: {cpu: 50m, memory: 256Mi}
+    requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 1536Mi}
   serviceAccount:
     create: true
