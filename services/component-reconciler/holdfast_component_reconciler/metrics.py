@@ -1,17 +1,17 @@
 """component-reconciler's metrics."""
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+import functools
+
+from prometheus_client import CollectorRegistry, Gauge, Histogram
+
+from holdfast_common.kube.metrics import zeroed_counter
 
 _BUCKETS = (1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
 
 
 class Metrics:
     def __init__(self, registry: CollectorRegistry) -> None:
-        def counter(name: str, about: str, label: str, *values: str) -> Counter:
-            made = Counter(f"holdfast_{name}_total", about, [label], registry=registry)
-            for value in values:
-                made.labels(value)
-            return made
+        counter = functools.partial(zeroed_counter, registry, "holdfast")
 
         self.components = Gauge(
             "holdfast_components", "Deployed Components.", ["state"], registry=registry

@@ -1,15 +1,15 @@
 """crdwatch's metrics."""
 
-from prometheus_client import CollectorRegistry, Counter, Gauge
+import functools
+
+from prometheus_client import CollectorRegistry, Gauge
+
+from holdfast_common.kube.metrics import zeroed_counter
 
 
 class Metrics:
     def __init__(self, registry: CollectorRegistry) -> None:
-        def counter(name: str, about: str, label: str, *values: str) -> Counter:
-            made = Counter(f"holdfast_crdwatch_{name}_total", about, [label], registry=registry)
-            for value in values:
-                made.labels(value)
-            return made
+        counter = functools.partial(zeroed_counter, registry, "holdfast_crdwatch")
 
         self.triggers = counter(
             "triggers",

@@ -33,7 +33,7 @@ def test_every_function_gives_upstreams_result(render, api):
         "gt (len apiResources) 10": "true",
         'readFile "data/a.txt" | toString': "A {b}\n",
         'print "data/" "b.txt" | readFile | b64enc': "Qg==",
-        'readFile "../shared/c.txt"': "C",
+        'readFile "../common/c.txt"': "C",
         'list (existsFile "data/a.txt") (existsFile "no")': "[true false]",
         'listFiles "data/*.txt" | join ","': "data/a.txt,data/b.txt",
         'include "greet" "you"': "hello you",
@@ -58,7 +58,7 @@ def test_every_function_gives_upstreams_result(render, api):
     lines = (f"  k{at}: {{{{ {text} | toString | quote }}}}\n" for at, text in enumerate(wanted))
     config = {
         "values": {"nested": {"fromConfig": "default", "given": "default"}},
-        "includedFiles": ["../shared"],
+        "includedFiles": ["../common"],
     }
     files = {
         "app/out.yaml": HEAD + "".join(lines) + '  missing: "{{ .nothing }}"',
@@ -68,7 +68,7 @@ def test_every_function_gives_upstreams_result(render, api):
         "app/data/a.txt": "A {b}\n",
         "app/data/b.txt": "B",
         "app/data/ignored.yaml": "{{ fail `ignored` }}",
-        "shared/c.txt": "C",
+        "common/c.txt": "C",
     }
     values = {"text": "hi", "number": 10_000_000, "nested": {"given": "spec"}}
     values["kubeconfig"] = api.plane.kubeconfig.read_text()

@@ -25,14 +25,19 @@ from holdfast_component_reconciler.apply.inventory import (
     owner_label,
 )
 from holdfast_component_reconciler.apply.manifests import Manifest, prepare
-from holdfast_component_reconciler.apply.removal import contains, is_orphaned, is_permanent
+from holdfast_component_reconciler.apply.removal import (
+    asks_for_deletion,
+    contains,
+    is_orphaned,
+    is_permanent,
+)
 from holdfast_component_reconciler.apply.site import replacement
 from holdfast_component_reconciler.cluster.targets import Target
 from holdfast_component_reconciler.concurrency import each_of
 from holdfast_component_reconciler.errors import ComponentError, some_of
 from holdfast_component_reconciler.names import DIGEST, LAST_APPLIED, OPERATOR
 from holdfast_component_reconciler.redaction import HIDDEN, Redactor
-from holdfast_component_reconciler.render.documents import annotations_of, as_yaml
+from holdfast_component_reconciler.render.documents import as_yaml
 from holdfast_component_reconciler.spec import Component
 
 _NOISE = "managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"
@@ -143,9 +148,7 @@ async def _pruned(
     residents = usage.Residents()
     if item.id.type == NAMESPACE:
         residents = await usage.residents(target, item.name, owner, inventory.items)
-    detached = component.spec.delete_policy == "Orphan" and (
-        annotations_of(live).get(f"{OPERATOR}/delete-policy", "").lower() != "delete"
-    )
+    detached = component.spec.delete_policy == "Orphan" and not asks_for_deletion(live)
     spared = detached or residents.own or is_permanent(item, component, target)
     if spared or is_orphaned(item, deleting=False):
         return Change("orphan", item, live, live, "it stays, but leaves the inventory")

@@ -3,6 +3,16 @@
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 
+def zeroed_counter(
+    registry: CollectorRegistry, prefix: str, name: str, about: str, label: str, *values: str
+) -> Counter:
+    """A counter whose series exist from the start, so that `rate` sees their first increase."""
+    made = Counter(f"{prefix}_{name}_total", about, [label], registry=registry)
+    for value in values:
+        made.labels(value)
+    return made
+
+
 class KubeMetrics:
     def __init__(self, registry: CollectorRegistry | None = None) -> None:
         self.requests = Counter(

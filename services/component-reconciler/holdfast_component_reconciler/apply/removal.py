@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from holdfast_common import ApiError, Key
 from holdfast_common.kube.errors import Forbidden, NotServed
-from holdfast_common.kube.objects import NAMESPACES
+from holdfast_common.kube.objects import NAMESPACES, Json
 from holdfast_component_reconciler.apply import order, usage
 from holdfast_component_reconciler.apply.decision import is_paused
 from holdfast_component_reconciler.apply.inventory import (
@@ -32,6 +32,11 @@ _SYSTEM_NAMESPACES = "default", "kube-system", "kube-public", "kube-node-lease"
 
 def is_orphaned(item: Item, *, deleting: bool) -> bool:
     return item.delete_policy in ("Orphan", "OrphanOnDelete" if deleting else "OrphanOnApply")
+
+
+def asks_for_deletion(live: Json) -> bool:
+    """Whether its own annotation overrides a Component's deletePolicy of Orphan."""
+    return bool(annotations_of(live).get(f"{OPERATOR}/delete-policy", "").lower() == "delete")
 
 
 def is_permanent(item: Item, component: Component, target: Target) -> bool:
@@ -89,8 +94,7 @@ class Removal:
             with contextlib.suppress(ApiError, ComponentError):
                 if resource := await site.follow(item, any_version=True):
                     live = await site.read(resource, item, metadata_only=True)
-            asked = annotations_of(live).get(f"{OPERATOR}/delete-policy", "") if live else ""
-            if asked.lower() != "delete":
+            if not (live and asks_for_deletion(live)):
                 item.delete_policy = "Orphan"
 
         if site.component.spec.delete_policy == "Orphan":
