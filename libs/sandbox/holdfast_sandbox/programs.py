@@ -6,7 +6,8 @@ import os
 import platform
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from rich.console import Console
@@ -83,11 +84,23 @@ def _install(name: str, prefix: Path) -> None:
     scratch = prefix.parent / ".installing"
     shutil.rmtree(scratch, ignore_errors=True)
     try:
-        asyncio.run(_download(name, scratch))
+        _run_apart(_download(name, scratch))
         shutil.rmtree(prefix, ignore_errors=True)
         (scratch / "prefix").rename(prefix)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _run_apart(work: Coroutine[None, None, None]) -> None:
+    """In a thread if this one already runs an event loop, as it does for a preview."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, work).result()
+    return asyncio.run(work)
 
 
 async def _download(name: str, scratch: Path) -> None:
