@@ -16,7 +16,8 @@ from holdfast_component_reconciler.apply.watches import Tracker
 from holdfast_component_reconciler.cluster.targets import cluster_uid
 from holdfast_component_reconciler.lifecycle import Ending, Outcome
 from holdfast_component_reconciler.names import REQUESTED_AT
-from holdfast_component_reconciler.passes import Pass
+from holdfast_component_reconciler.pass_state import PassState
+from holdfast_component_reconciler.passes import run_pass
 from holdfast_component_reconciler.shared import Shared
 
 _LONGEST_PASS = 900.0
@@ -74,7 +75,8 @@ class Reconciler:
             self._memories[key] = _Memory(uid, shared.watches.tracker(key, owner.label))
         memory = self._memories[key]
         request = (obj["metadata"].get("annotations") or {}).get(REQUESTED_AT)
-        current = Pass(shared, obj, owner, memory.tracker)
+        current = PassState(shared, obj, owner, memory.tracker)
+        current.hurried = self._controller.waiting > 0
         # Remembered here, since upstream's CRD drops the status field.
         if request and request != memory.request:
             memory.tracker.seen.clear()
@@ -82,7 +84,7 @@ class Reconciler:
             current.handled_request = request
         memory.tracker.begin_pass()
         try:
-            outcome = await current.run()
+            outcome = await run_pass(current)
             memory.request = request
         finally:
             memory.tracker.end_pass()
@@ -90,7 +92,7 @@ class Reconciler:
                 self._controller.enqueue_after(key, left)
         return self._next(current, outcome, memory) if outcome else None
 
-    def _next(self, current: Pass, outcome: Outcome, memory: _Memory) -> Result:
+    def _next(self, current: PassState, outcome: Outcome, memory: _Memory) -> Result:
         timing, progress, ending = current.timing, current.progress, outcome.ending
         memory.polls = 0 if current.advanced or ending is Ending.READY else memory.polls + 1
         if current.pin_ended:

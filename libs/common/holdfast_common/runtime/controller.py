@@ -58,10 +58,14 @@ class Controller(Generic[K]):
         metrics.workers.set(workers)
         metrics.active_workers.set_function(lambda: self._queue.active)
 
-    def enqueue(self, key: K) -> None:
+    @property
+    def waiting(self) -> int:
+        return len(self._queue)
+
+    def enqueue(self, key: K, *, backlog: bool = False) -> None:
         # A standby queues nothing, or it would gather every key that ever existed.
         if self._running:
-            self._queue.add(key)
+            self._queue.add(key, backlog=backlog)
 
     def enqueue_after(self, key: K, delay: float) -> None:
         """Reconcile the key by then at the latest. Its next reconcile cancels this."""
