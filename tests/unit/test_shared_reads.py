@@ -38,7 +38,8 @@ async def test_a_key_that_asks_during_a_read_waits_for_the_next():
         assert reads.ask("a", 1) is reads.ask("b", 1) is None
         await asyncio.sleep(0.5)
         assert reads.ask("late", 1) is None
-        assert [await woken.get() for _ in range(3)] == ["a", "b", "late"]
+        for key in ("a", "b", "late"):
+            assert await woken.get() == key and reads.ask(key, 1)
         assert batches == [{"a", "b"}, {"late"}]
 
 
@@ -105,3 +106,56 @@ async def test_reading_stays_linear_in_a_mass_deletion():
             return len(batches) * count
 
     assert await objects_read(20_000) <= 12 * await objects_read(2000)
+
+
+async def work_off(reads, woken, count):
+    """Returns how often the keys had to ask."""
+    left, asked = set(range(count)), count
+    for key in left:
+        reads.ask(key, 1)
+    while left:
+        asked += 1
+        if answer := reads.ask(key := await woken.get(), 1):
+            assert now() - answer.value < 2.1
+            left.remove(key)
+            await asyncio.sleep(0.005)
+    return asked
+
+
+async def test_a_long_row_of_answers_stays_fresh_without_asking_again():
+    async with shared(lambda keys: 0.01) as (reads, woken, _):
+        assert await work_off(reads, woken, 5000) == 2 * 5000
+
+
+async def test_reading_ends_when_nobody_fetches_the_answers():
+    async with shared(lambda keys: 0.01) as (reads, woken, batches):
+        for key in range(10):
+            reads.ask(key, 1)
+        assert reads.ask(await woken.get(), 1)
+        await asyncio.sleep(60)
+        assert batches == [set(range(10)), set(range(1, 10))]
+
+
+async def test_an_answer_fetched_during_its_renewal_can_still_be_voided():
+    async with shared(lambda keys: 0.5) as (reads, woken, batches):
+        reads.ask("a", 1), reads.ask("b", 1)
+        assert reads.ask(await woken.get(), 1)
+        await asyncio.sleep(1.75)
+        held = reads.ask("b", 1)
+        assert held and batches[1:] == [{"b"}]
+        await asyncio.sleep(0.4)
+        reads.forget("b")
+        assert held.expires < 0
+
+
+@pytest.mark.parametrize(("count", "answered_at"), [(3, 15.0), (2000, 6.1)])
+async def test_only_a_flood_of_questions_cuts_the_pause_short(count, answered_at):
+    async with shared(lambda keys: 3) as (reads, woken, _):
+        began = now()
+        reads.ask("first", 1)
+        await asyncio.sleep(1)
+        for key in range(count):
+            reads.ask(key, 1)
+        assert reads.ask(await woken.get(), 1)
+        await woken.get()
+        assert now() - began == pytest.approx(answered_at, abs=0.1)

@@ -27,6 +27,8 @@ from holdfast_component_reconciler.triggers import Cached, Triggers
 
 #: For users that our cache cannot see, in namespaces beyond ours.
 _LOOK_AGAIN = Requeue(60.0)
+#: A new version's first user, in this process or another, is about to name it.
+_TIME_TO_BE_NAMED = 10.0
 
 
 def _stem(version: Key) -> Key:
@@ -52,6 +54,7 @@ class BlueprintKeeper:
         self._census = census
         self._upstream = upstream
         self._unused_since: dict[Key, float] = {}
+        self._new_until: dict[Key, float] = {}
         self._listing = asyncio.Lock()
         #: The namespace last listed, when that began, and the stems of its versions.
         self._listed: tuple[str, float, set[Key]] = "", 0.0, set()
@@ -71,13 +74,17 @@ class BlueprintKeeper:
     def _component_changed(self, old: Cached | None, new: Cached | None) -> None:
         if old and (left := old.fields.version) and left != (new and new.fields.version):
             self._unused_since[left.key] = time.monotonic()
+            self._new_until.pop(left.key, None)
             self._versions.enqueue(left.key)
             if self._triggers.versions.cache.get(left.key) is None:
                 del self._unused_since[left.key]
 
     def _version_changed(self, old: Entry[None] | None, new: Entry[None] | None) -> None:
-        if old and not new:
+        if new and not old:
+            self._new_until[new.key] = time.monotonic() + _TIME_TO_BE_NAMED
+        elif old and not new:
             self._unused_since.pop(old.key, None)
+            self._new_until.pop(old.key, None)
             stem = _stem(old.key)
             cache = self._triggers.blueprints.cache
             # Only a very long name is cut short in its versions' names.
@@ -89,6 +96,8 @@ class BlueprintKeeper:
         entry, users = self._triggers.versions.cache.get(key), self._triggers.by_version
         if entry is None or entry.terminating or users.find(key) or self._upstream.why_wait():
             return None
+        if (young_for := self._new_until.get(key, 0) - time.monotonic()) > 0:
+            return Requeue(young_for)
         asked = self._unused_since.pop(key, None) or time.monotonic()
         if key in (await self._census.since(asked)).versions:
             return _LOOK_AGAIN

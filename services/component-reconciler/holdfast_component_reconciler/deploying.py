@@ -66,15 +66,19 @@ async def _take_up(
         inventory.supersede()
     if state.status["processingDigest"] != state.writer.stored.get("processingDigest"):
         state.advanced = True
+        # With nothing to download, FirstSeen would last a moment and keep others waiting.
+        if state.hurried and inputs.offer.files is not None and "state" not in before:
+            return
         await state.checkpoint()
     await _preserve(state, inputs.offer)
 
 
 async def _preserve(state: PassState, offer: Offer) -> None:
-    """Only after the status names it, so that the clean-up never sees it unused."""
+    """The status has to name it already or at once: the clean-up takes what stays unused."""
     version, versions = blueprint.version_of(offer.artifact), state.shared.triggers.versions
-    if not version or offer.files is None or versions.cache.get(version.key):
+    if not version or offer.files is None or state.preserved or versions.cache.get(version.key):
         return
+    state.preserved = True
     body = blueprint.version_object(version, offer.artifact.revision, offer.files)
     with contextlib.suppress(AlreadyExists):
         await state.shared.client.create(versions.resource, body)
@@ -107,6 +111,7 @@ async def _roll_out(state: PassState, site: Site, inputs: Inputs, inventory: Inv
     )
     brakes.refuse_empty(component, len(manifests), inventory)
     await rollout.check_adoption(manifests)
+    await _preserve(state, inputs.offer)  # before a pin can depend on it
     if inventory.take([each.item for each in manifests]):
         # Stored before the first write, and with it the countdown and so the pin.
         state.advanced = True

@@ -48,6 +48,8 @@ class PassState:
         #: It has changed the inventory or a dependent.
         self.advanced = False
         self.pinned = False
+        #: It has seen to the BlueprintVersion.
+        self.preserved = False
         #: The other clusters that it has used.
         self.remotes: set[str] = set()
         cached = shared.triggers.components.cache.get(self.key)

@@ -21,6 +21,7 @@ _MOST_WAITING = {"Warning": 10_000, "Normal": 1_000, "Minor": 200}
 _MOST_REMEMBERED = 4096
 _LONGEST_MESSAGE = 1024
 _PAUSE = 0.02  # at most 50 a second, so that Events never crowd out real work
+_PAUSE_FACTOR, _LONGEST_PAUSE = 4, 0.5  # a slow write shows a busy server, so the next waits longer
 _PAUSE_AFTER_FAILURE = 1.0
 _TRIES = 10
 
@@ -84,12 +85,14 @@ class EventRecorder:
                 self._idle.set()
                 continue
             _, event = self._waiting[severity].popitem(last=False)
+            began = time.monotonic()
             try:
                 await self._write(severity, event)
                 self._results.labels("written").inc()
             except KubeError as error:
                 await self._handle_failure(severity, event, error)
-            await asyncio.sleep(_PAUSE)
+            took = 0.0 if self._waiting["Warning"] else time.monotonic() - began
+            await asyncio.sleep(max(_PAUSE, min(_PAUSE_FACTOR * took, _LONGEST_PAUSE)))
 
     def _record(self, severity: str, event: _Waiting) -> None:
         if not self._enabled:

@@ -1,5 +1,7 @@
 """How resources and objects are named, and the little that a cache keeps of an object."""
 
+import functools
+import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,6 +14,8 @@ import msgspec
 Json = dict[str, Any]
 Fields_co = TypeVar("Fields_co", covariant=True)
 Fields = TypeVar("Fields")
+
+_USUAL_NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")
 
 
 class Key(NamedTuple):
@@ -39,6 +43,7 @@ def split_api_version(api_version: str) -> tuple[str, str]:
     return group, version
 
 
+@functools.lru_cache(256)
 def api_path(api_version: str) -> str:
     return f"/{'apis' if '/' in api_version else 'api'}/{quote(api_version)}"
 
@@ -77,6 +82,8 @@ class Resource:
 
 
 def _segment(text: str) -> str:
+    if _USUAL_NAME.fullmatch(text):
+        return text
     if not is_path_segment(text):
         raise ValueError(f"{text!r} cannot be the name of an object")
     return quote(text, safe="")

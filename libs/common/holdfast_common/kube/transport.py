@@ -8,9 +8,9 @@ import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlencode
 
 import aiohttp
+from yarl import URL
 
 from holdfast_common.kube import codec
 from holdfast_common.kube.access import Access, Tls
@@ -35,9 +35,10 @@ class Pool(enum.Enum):
     LEASE = 4
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Request:
     method: str
+    #: Already quoted.
     path: str
     query: Mapping[str, str] = field(default_factory=dict)
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -119,16 +120,15 @@ class Transport:
         if "Impersonate-User" in request.headers:  # it must not inherit a kubeconfig's groups
             own = {name: each for name, each in own.items() if not name.startswith("Impersonate-")}
         usual = {"Accept": _JSON, "Content-Type": _JSON, "User-Agent": self._user_agent}
-        query = f"?{urlencode(request.query)}" if request.query else ""
         return await client.request(
             request.method,
-            f"{access.server}{request.path}{query}",
+            _url(access.server, request),
             headers={**usual, **own, **request.headers},
             data=None if request.body is None else codec.encode(request.body),
             allow_redirects=False,
             proxy=access.proxy,
             server_hostname=access.server_name,
-            timeout=aiohttp.ClientTimeout(total=timeout, ceil_threshold=float("inf")),
+            timeout=_exact_timeout(timeout),
         )
 
     async def _raise_for_status(self, response: aiohttp.ClientResponse, access: Access) -> None:
@@ -187,3 +187,22 @@ class Transport:
         # `last_check`, and make our own successful write look like someone else's conflict.
         client._retry_connection = False
         return client
+
+
+def _url(server: str, request: Request) -> URL:
+    base = _parsed(server)
+    url = base.with_path(base.raw_path.rstrip("/") + request.path, encoded=True)
+    return url.with_query(request.query) if request.query else url
+
+
+@functools.lru_cache(64)
+def _parsed(server: str) -> URL:
+    try:
+        return URL(server)
+    except ValueError as error:
+        raise aiohttp.InvalidURL(server) from error
+
+
+@functools.lru_cache(64)
+def _exact_timeout(seconds: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(total=seconds, ceil_threshold=float("inf"))

@@ -1,9 +1,10 @@
 """Letting one live read answer many keys, without making any worker wait for it."""
 
 import asyncio
+import itertools
 import math
 from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from holdfast_common.kube.errors import KubeError
@@ -16,9 +17,13 @@ _MOST_AT_ONCE = 8
 # therefore takes a bounded share of the time, and a mass deletion stays linear.
 _PAUSE_FACTOR, _SHORTEST_PAUSE, _LONGEST_PAUSE = 3, 0.05, 10.0
 _LIFE_FACTOR, _SHORTEST_LIFE, _LONGEST_LIFE = 4, 2.0, 60.0
+#: How long a flood of questions, or of answers not yet fetched, draws a short pause out.
+_FLOOD_PAUSE = 0.75
+#: Roughly how long it takes to act on an answer: usually, and at the least.
+_USUAL_WORK, _LEAST_WORK = 0.005, 0.001
 
 
-@dataclass
+@dataclass(slots=True)
 class Answer(Generic[V]):
     value: V
     expires: float
@@ -28,16 +33,31 @@ class Answer(Generic[V]):
         return asyncio.get_running_loop().time() < self.expires
 
 
-@dataclass
+@dataclass(slots=True)
 class _Question(Generic[V]):
     about: Hashable
     outcome: Answer[V] | KubeError | None = None
 
 
+@dataclass
+class _Lane(Generic[K, V]):
+    waiting: dict[K, _Question[V]] = field(default_factory=dict)
+    #: Answered and woken, in that order, but still without a worker.
+    unfetched: dict[K, _Question[V]] = field(default_factory=dict)
+    fetched_since_read: bool = False
+    life: float = _SHORTEST_LIFE
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.waiting or (self.unfetched and self.fetched_since_read))
+
+
 class SharedReads(Generic[K, V]):
     """An answer comes from a read that began after the key asked, and expires soon.
 
-    Keys of one lane share reads. Lanes do not wait for each other.
+    Keys of one lane share reads. Lanes do not wait for each other. While workers are getting
+    through a long row of answers, those next in turn are renewed: else all would expire and ask
+    again, over and over.
     """
 
     def __init__(
@@ -53,7 +73,7 @@ class SharedReads(Generic[K, V]):
         self._lane_of = lane_of
         self._wake = wake
         self._questions: dict[K, _Question[V]] = {}
-        self._waiting: dict[Hashable, dict[K, _Question[V]]] = {}
+        self._lanes: dict[Hashable, _Lane[K, V]] = {}
         self._new_lanes: asyncio.Queue[Hashable] = asyncio.Queue()
         self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
 
@@ -62,24 +82,27 @@ class SharedReads(Generic[K, V]):
 
         An answer is void once the key asks with another `about`.
         """
-        question = self._questions.get(key)
+        question, lane = self._questions.get(key), self._lanes.get(name := self._lane_of(key))
+        if lane and lane.unfetched.pop(key, None):
+            lane.fetched_since_read = True
         if question is not None and question.about == about:
             if isinstance(question.outcome, KubeError):
                 del self._questions[key]
                 raise question.outcome.with_traceback(None)
             if question.outcome is None or question.outcome.recent:
                 return question.outcome
-        lane = self._lane_of(key)
-        if lane not in self._waiting:
-            self._waiting[lane] = {}
-            self._new_lanes.put_nowait(lane)
-        self._waiting[lane][key] = self._questions[key] = _Question(about)
+        if lane is None:
+            lane = self._lanes[name] = _Lane()
+            self._new_lanes.put_nowait(name)
+        lane.waiting[key] = self._questions[key] = _Question(about)
         return None
 
     def forget(self, key: K) -> None:
         """Void the key's question, and its answer even in the hands of a worker."""
         if question := self._questions.pop(key, None):
-            self._waiting.get(self._lane_of(key), {}).pop(key, None)
+            if lane := self._lanes.get(self._lane_of(key)):
+                lane.waiting.pop(key, None)
+                lane.unfetched.pop(key, None)
             if isinstance(question.outcome, Answer):
                 question.outcome.expires = -math.inf
 
@@ -88,32 +111,54 @@ class SharedReads(Generic[K, V]):
             while True:
                 lanes.create_task(self._serve(await self._new_lanes.get()))
 
-    async def _serve(self, lane: Hashable) -> None:
-        while self._waiting[lane]:
+    async def _serve(self, name: Hashable) -> None:
+        lane, loop = self._lanes[name], asyncio.get_running_loop()
+        while lane.busy:
             async with self._slots:
-                batch, self._waiting[lane] = self._waiting[lane], {}
-                pause = await self._answer(batch) if batch else 0.0
-            await asyncio.sleep(pause)
-        del self._waiting[lane]
+                began = loop.time()
+                retry_after = await self._answer(lane) if lane.busy else 0.0
+                took = loop.time() - began
+            await asyncio.sleep(retry_after)
+            await self._pause(lane, took)
+        del self._lanes[name]
 
-    async def _answer(self, batch: dict[K, _Question[V]]) -> float:
-        """Returns how long to pause."""
+    async def _answer(self, lane: _Lane[K, V]) -> float:
+        """Returns how long the server asks to be left alone."""
         loop = asyncio.get_running_loop()
         began = loop.time()
+        batch, lane.waiting, lane.fetched_since_read = lane.waiting, {}, False
+        next_up = dict(itertools.islice(lane.unfetched.items(), int(lane.life / _LEAST_WORK)))
         retry_after = 0.0
         try:
-            values = await self._read(batch.keys())
-            life = _clamp(_LIFE_FACTOR * (loop.time() - began), _SHORTEST_LIFE, _LONGEST_LIFE)
+            values = await self._read([*next_up, *batch])
+            lane.life = _clamp(_LIFE_FACTOR * (loop.time() - began), _SHORTEST_LIFE, _LONGEST_LIFE)
+            expires = loop.time() + lane.life + self._queueing
+            for key, question in next_up.items():
+                if lane.unfetched.get(key) is question:  # `forget` must reach a fetched answer
+                    question.outcome = Answer(values[key], expires)
             for key, question in batch.items():
-                question.outcome = Answer(values[key], loop.time() + life + self._queueing)
+                question.outcome = Answer(values[key], expires)
+                if self._questions.get(key) is question:
+                    lane.unfetched[key] = question
         except KubeError as error:
             retry_after = error.retry_after
             for question in batch.values():
                 question.outcome = error
         for key in batch:
             self._wake(key)
-        pause = _clamp(_PAUSE_FACTOR * (loop.time() - began), _SHORTEST_PAUSE, _LONGEST_PAUSE)
-        return max(pause, retry_after)
+        return retry_after
+
+    async def _pause(self, lane: _Lane[K, V], took: float) -> None:
+        """Cut short once a flood of questions has ebbed, if acting on them outweighs a read."""
+        loop = asyncio.get_running_loop()
+        began, usual = loop.time(), _clamp(_PAUSE_FACTOR * took, _SHORTEST_PAUSE, _LONGEST_PAUSE)
+        while True:
+            asked = len(lane.waiting)
+            await asyncio.sleep(_SHORTEST_PAUSE)
+            ebbed = len(lane.waiting) <= asked and not lane.unfetched
+            worth_it = ebbed and asked * _USUAL_WORK > took
+            if worth_it or loop.time() - began >= (usual if ebbed else max(usual, _FLOOD_PAUSE)):
+                return
 
 
 def _clamp(value: float, lowest: float, highest: float) -> float:

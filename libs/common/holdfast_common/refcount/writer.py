@@ -4,16 +4,23 @@ from typing import Any
 
 from holdfast_common.finalizers import add_finalizer, remove_finalizer
 from holdfast_common.kube.client import Client
+from holdfast_common.kube.errors import Conflict
 from holdfast_common.kube.events import Subject
 from holdfast_common.kube.objects import Entry, Resource
 from holdfast_common.refcount.reporter import Reporter
 
 
 class Writer:
+    """Remembers a removal until the cache shows it, so that it is not counted and sent again."""
+
     dry_run = False
 
+    def __init__(self) -> None:
+        #: By UID, the resourceVersion that a finalizer was taken from, and the finalizer.
+        self._removed: dict[str, tuple[str, str]] = {}
+
     def has(self, entry: Entry[object], finalizer: str) -> bool:
-        return finalizer in entry.finalizers
+        return finalizer in entry.finalizers and not self._was_removed(entry, finalizer)
 
     async def set(
         self,
@@ -25,10 +32,24 @@ class Writer:
         present: bool,
         action: str,
     ) -> None:
-        await (add_finalizer if present else remove_finalizer)(client, resource, entry, finalizer)
+        if present:
+            if self._was_removed(entry, finalizer):
+                raise Conflict(409, "the cache does not show our own write yet")
+            return await add_finalizer(client, resource, entry, finalizer)
+        # Noted first, since the event that ends the note may come before the answer.
+        self._removed[entry.uid] = entry.resource_version, finalizer
+        try:
+            await remove_finalizer(client, resource, entry, finalizer)
+        except BaseException:
+            self._removed.pop(entry.uid, None)
+            raise
 
     def on_change(self, old: Entry[Any] | None, new: Entry[Any] | None) -> None:
-        pass
+        if old is not None:
+            self._removed.pop(old.uid, None)
+
+    def _was_removed(self, entry: Entry[object], finalizer: str) -> bool:
+        return self._removed.get(entry.uid) == (entry.resource_version, finalizer)
 
 
 class DryRunWriter(Writer):
@@ -37,6 +58,7 @@ class DryRunWriter(Writer):
     dry_run = True
 
     def __init__(self, reporter: Reporter) -> None:
+        super().__init__()
         self._reporter = reporter
         self._imagined: dict[str, dict[str, bool]] = {}
 

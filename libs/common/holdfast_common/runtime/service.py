@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Generic
 
+import aiofastnet
 import structlog
 
 from holdfast_common.config.errors import ConfigError
@@ -47,7 +48,9 @@ class Service(Generic[Config]):
             configure_logging(loaded.config.logging)
             for notice in loaded.notices:
                 log.warning(notice)
-            asyncio.run(self._run(loaded.config))
+            # Its TLS takes less CPU than asyncio's, and no buffer of 256 KiB for each connection.
+            with asyncio.Runner(loop_factory=aiofastnet.loop_factory()) as runner:
+                runner.run(self._run(loaded.config))
         except ConfigError as error:
             for line in str(error).splitlines():
                 print(f"{self.program}: {line}", file=sys.stderr)

@@ -10,6 +10,7 @@ import json
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
 from holdfast_common import KubeError
@@ -54,9 +55,8 @@ class Engine:
 
     async def run(self, chart: Files, folder: str, arguments: Sequence[str]) -> str:
         root = self._runner.folder / folder
-        await in_thread(files.write_files, chart, root)
-        for _ in range(MOST_RUNS):
-            await in_thread(lambda: files.write_files(self._helpers(), root))
+        for run in range(MOST_RUNS):
+            await in_thread(self._write, {} if run else chart, root)
             try:
                 output = await self._runner.run("helm", ["template", *arguments, str(root)])
                 return output.decode(errors="replace")
@@ -94,6 +94,9 @@ class Engine:
                 if sum(map(len, self._answers.values())) < self._runner.limits.max_output // 8:
                     await self.foresee([["readFile", name]])
         return None
+
+    def _write(self, chart: Files, root: Path) -> None:
+        files.write_files(chart | self._helpers(), root)
 
     def _helpers(self) -> Files:
         def define(name: str, body: str) -> bytes:

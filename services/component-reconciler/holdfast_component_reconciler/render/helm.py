@@ -26,8 +26,7 @@ _TEMPLATE = re.compile(rf"{_SUBCHARTS}templates/.+")
 _SETTINGS = re.compile(rf"{_SUBCHARTS}((Chart|values)\.yaml|crds/.+\.(ya?ml|json))")
 _HELM_TAKES = re.compile(r"[a-z0-9]([-a-z0-9]{0,51}[a-z0-9])?")
 _DEEPEST_PACKING = 8
-# helm runs the most deeply nested template first, and all share one .Release.
-_FIRST_TEMPLATE = "templates/" + "z/" * 40 + "holdfast.yaml"
+_FIRST_TEMPLATE = "z/holdfast-first.yaml"
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ async def render_chart(
         path = name.partition("/")[2]
         return (
             None
-            if "/_holdfast" in name or path == _FIRST_TEMPLATE
+            if "/_holdfast" in name or path.endswith(_FIRST_TEMPLATE)
             else posixpath.join(folder, path)
         )
 
@@ -87,7 +86,7 @@ async def render_chart(
         "--skip-schema-validation",  # as upstream; a schema's $ref could also name any file or URL
         *(["--is-upgrade"] if release.revision > 1 else []),
         *await _capabilities(f"{words} {values_text}", answer),
-        release.name if _HELM_TAKES.fullmatch(release.name) else "release",  # see _FIRST_TEMPLATE
+        release.name if _HELM_TAKES.fullmatch(release.name) else "release",  # see _prepare
     ]
     engine = Engine(runner, Dialect(chart=True), answer, file_of)
     await engine.foresee(foreseen)
@@ -126,7 +125,9 @@ def _prepare(chart: Files, folder: str, release: Release) -> tuple[Files, str]:
         "Revision": release.revision,
     }
     setters = (f'{{{{ $_ := set .Release "{name}" {value} }}}}' for name, value in facts.items())
-    prepared[_FIRST_TEMPLATE] = "".join(setters).encode()
+    # helm runs the most deeply nested template first, and all share one .Release.
+    depth = max((path.count("/") for path in chart if _TEMPLATE.fullmatch(path)), default=1)
+    prepared[f"templates/{'z/' * (depth - 1)}{_FIRST_TEMPLATE}"] = "".join(setters).encode()
     return prepared, " ".join(words)
 
 

@@ -39,10 +39,13 @@ def kustomization_in(given: Files, folder: str) -> str | None:
 
 
 async def build(given: Files, folder: str, runner: Runner) -> list[Rendered]:
-    reach = _Reach(given)
-    await in_thread(reach.follow_folder, folder, folder)
-    root = runner.folder / "kustomize"
-    await in_thread(files.write_files, reach.needed, root)
+    reach, root = _Reach(given), runner.folder / "kustomize"
+
+    def lay_out() -> None:
+        reach.follow_folder(folder, folder)
+        files.write_files(reach.needed, root)
+
+    await in_thread(lay_out)
     try:
         output = await runner.run("kustomize", ["build", str(root / folder)])
     except ProgramFailed as error:

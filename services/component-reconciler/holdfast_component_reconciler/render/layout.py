@@ -72,11 +72,12 @@ class Layout:
         including: tuple[str, ...] = (),
     ) -> Files:
         """The files that kustomize would get for this folder, with every template run."""
-        listed = await in_thread(files.list_files, self._root, path)
-        hidden = await in_thread(_ignored, listed, path)
         if decrypt:
+            listed, hidden = await in_thread(self._list, path)
             listed |= await decrypt({name: listed[name] for name in listed if name not in hidden})
-        folder = await in_thread(self._read_folder, path, listed, hidden)
+            folder = await in_thread(self._read_folder, path, listed, hidden)
+        else:
+            folder = await in_thread(lambda: self._read_folder(path, *self._list(path)))
         merged = values.merge(folder.config.values, given)
         result = dict(folder.plain)
         if folder.templates:
@@ -103,6 +104,10 @@ class Layout:
                 ).encode()
             result = included | result
         return result
+
+    def _list(self, path: str) -> tuple[Files, set[str]]:
+        listed = files.list_files(self._root, path)
+        return listed, _ignored(listed, path)
 
     def _read_folder(self, path: str, listed: Files, hidden: set[str]) -> _Folder:
         folder = _Folder(path, _read_config(listed, path), dict(listed), {}, {})
