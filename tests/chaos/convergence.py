@@ -33,9 +33,15 @@ def _protection(workload):
 def _deployments(workload):
     api, wanted, versions = workload.api, set(), set()
     blueprints, config_maps = _by_name(api, BLUEPRINT), _by_name(api, CONFIG_MAP)
-    for name, obj in _by_name(api, COMPONENT).items():
+    components = _by_name(api, COMPONENT)
+    for name in blueprints.keys() - components.keys():
+        if not is_active(blueprints[name]):
+            yield f"Blueprint {name} is unused, but has not gone"
+    for name, obj in components.items():
         status, blueprint = obj["status"], blueprints.get(name)
-        latest = blueprint and f"generation:{blueprint['metadata']['generation']}"
+        # Its deletion counts a generation, but is no revision.
+        number = blueprint and blueprint["metadata"]["generation"] - (not is_active(blueprint))
+        latest = blueprint and f"generation:{number}"
         seen = status.get("state"), status.get("lastAppliedRevision"), status["observedGeneration"]
         due = "Ready" if blueprint else "Pending", latest, obj["metadata"]["generation"]
         if not is_active(obj) or seen != due:

@@ -1,5 +1,6 @@
 """A service with one safeguard taken out, to show that the checker notices."""
 
+import asyncio
 import math
 import sys
 
@@ -9,6 +10,7 @@ from holdfast_common.refcount.census import Count
 from holdfast_common.refcount.collector import Collector
 from holdfast_common.refcount.reconciler import Reconciler
 from holdfast_common.refcount.shared_reads import Answer
+from holdfast_common.runtime.election import Elector
 from holdfast_component_reconciler import lifecycle
 
 
@@ -34,12 +36,23 @@ def _without_pin():
     lifecycle.pin = lambda *_, **__: None
 
 
+def _without_deadline():
+    async def keep_renewing(self):
+        while True:
+            await asyncio.sleep(self._timing.retry_period)
+            await self._attempt()
+
+    Elector._keep_renewing = keep_renewing
+    Elector.leading = property(lambda self: self._deadline > -math.inf)
+
+
 #: Each with the kind of violation that it must cause.
 MUTANTS = {
     "no-live-count": (_without_live_count, "released in use"),
     "no-guard": (_without_guard, "foreign finalizer"),
     "no-restore": (_without_restore, "version orphaned"),
     "no-pin": (_without_pin, "pin left"),
+    "no-deadline": (_without_deadline, "late write"),
 }
 
 if __name__ == "__main__":

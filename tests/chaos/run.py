@@ -103,6 +103,7 @@ def _settle(workload, fleet):
     began, last_wrong = time.monotonic(), 0.0
     while True:
         fleet.tend()
+        workload.replace_lost_blueprints()
         workload.report_all_ready()
         left, took = unconverged(workload, fleet), time.monotonic() - began
         last_wrong = took if left else last_wrong

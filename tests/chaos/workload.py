@@ -10,7 +10,7 @@ import yaml
 from holdfast_cli.catalog import crd_manifests
 from tests.chaos.fleet import MOVING, VERSIONS
 from tests.support.api import CONFIG_MAP, CRD, DEPLOYMENT, Kind, Refused
-from tests.support.deployed import COMPONENT, Deployer, P, config_map, deployment
+from tests.support.deployed import BLUEPRINT, COMPONENT, Deployer, P, config_map, deployment
 from tests.support.solar import GROUP, Solar
 
 FOREIGN = "example.com/"
@@ -81,6 +81,13 @@ class Workload:
         for name in self.api.names(DEPLOYMENT):
             with contextlib.suppress(Refused):
                 self._report_ready(name)
+
+    def replace_lost_blueprints(self):
+        """One may rightly go in the instant in which a new Component takes it up."""
+        for each in self.api.list(COMPONENT):
+            name, began = each["metadata"]["name"], "lastAttemptedRevision" in each["status"]
+            if began and not self.api.get(BLUEPRINT, name):
+                self._publish(name)
 
     def _name(self):
         """Names fall out of use, so that a wrong state is left for the checker to find."""
@@ -153,8 +160,8 @@ class Workload:
         metadata = {"resourceVersion": obj["metadata"]["resourceVersion"], "finalizers": wanted}
         return self.api.patch(kind, name, {"metadata": metadata})
 
-    def _publish(self):
-        app, serial = self._app(), next(self._serial)
+    def _publish(self, app=None):
+        app, serial = app or self._app(), next(self._serial)
         extra = [config_map(f"{app}-r{serial}")] if self._random.random() < 0.7 else []
         return self.app.publish(
             deployment(app, f"r{serial}"), config_map(app, f"r{serial}"), *extra, name=app
@@ -174,8 +181,10 @@ class Workload:
             return self.app.create(
                 app, sticky=is_sticky(app), timeout=timeout, valuesFrom=[{"name": app}]
             )
+        if dice < 0.2:
+            self._delete(BLUEPRINT, app)
         if dice < 0.3:
-            return self._delete(COMPONENT, app)
+            return dice < 0.05 or self._delete(COMPONENT, app)
         if dice < 0.6:
             return self.app.secret(app, values=f"a: {next(self._serial)}")
         return self.app.edit(app, values={"a": next(self._serial)})
