@@ -7,6 +7,7 @@ import dataclasses
 import json
 import os
 import platform
+import re
 import sys
 from importlib.metadata import version
 from pathlib import Path
@@ -18,6 +19,7 @@ from holdfast_cli.catalog import crd_manifests
 from holdfast_sandbox.control_plane import ControlPlane
 from tests.benchmarks import bare, collecting, deploying, loaded, settled
 from tests.benchmarks.stage import Stage
+from tests.support.api import Api
 
 # Those that leave much behind come last, since kube-controller-manager watches everything.
 BENCHMARKS = {
@@ -29,6 +31,10 @@ BENCHMARKS = {
     "collect-many": collecting.collect_many,
     "loaded": loaded.loaded,
 }
+_CAVEATS = [
+    "kube-controller-manager protects nothing, so it makes fewer writes.",
+    "Collect and release times include the harness's own deletions, for every contender.",
+]
 
 
 async def _measure(plane, options):
@@ -45,16 +51,31 @@ async def _measure(plane, options):
             )
             for name in (each for each in BENCHMARKS if each in options.only):
                 targets += await BENCHMARKS[name](stage)
-                _save(options, stage.results, targets)
+                _save(options, _setting(plane), stage.results, targets)
                 progress.advance(task)
     return targets
 
 
-def _save(options, results, targets):
+def _setting(plane):
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return {
+        "machine": {
+            "cores": os.cpu_count(),
+            "processor": model[1] if model else platform.machine(),
+        },
+        "versions": {
+            "python": platform.python_version(),
+            "kubernetes": Api(plane).request("GET", "/version").json()["gitVersion"],
+            "kopf": version("kopf"),
+        },
+        "caveats": _CAVEATS,
+    }
+
+
+def _save(options, setting, results, targets):
     options.output.mkdir(parents=True, exist_ok=True)
     document = {
-        "machine": {"cores": os.cpu_count(), "architecture": platform.machine()},
-        "versions": {"python": platform.python_version(), "kopf": version("kopf")},
+        **setting,
         "scale": options.scale,
         "targets": [{**dataclasses.asdict(each), "met": each.met} for each in targets],
         "runs": results,
@@ -90,7 +111,7 @@ def main():
     for each in targets:
         verdict = "met" if each.met else "MISSED"
         print(f"{verdict:6} {each.what}: {each.measured:.3g} {each.unit}, at most {each.limit:.3g}")
-    print(f"The figures and the plot are in {options.output}")
+    print(*_CAVEATS, f"The figures and the plot are in {options.output}", sep="\n")
     return 0 if all(each.met for each in targets) else 1
 
 

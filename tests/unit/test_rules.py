@@ -91,4 +91,6 @@ def test_selectors_match_as_kubernetes_does(operator, values, expected):
     selector = LabelSelector(
         matchExpressions=[{"key": "a", "operator": operator, "values": values}]
     )
-    assert [selector.matches(labels) for labels in ({"a": "x"}, {"a": "y"}, {})] == expected
+    assert [
+        selector.compiled().matches(labels) for labels in ({"a": "x"}, {"a": "y"}, {})
+    ] == expected

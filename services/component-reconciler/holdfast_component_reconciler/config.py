@@ -13,8 +13,8 @@ from holdfast_common.config.fields import (
     PositiveDuration,
     matching,
 )
+from holdfast_common.kube.labels import Selector
 from holdfast_component_reconciler.names import API_VERSION
-from holdfast_component_reconciler.selector import Selector
 from holdfast_component_reconciler.sizes import Size
 
 FLUX_PLURALS = ("gitrepositories", "ocirepositories", "buckets", "helmcharts")

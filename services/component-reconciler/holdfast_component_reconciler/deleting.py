@@ -13,10 +13,7 @@ from holdfast_component_reconciler.lifecycle import Ending, Outcome
 from holdfast_component_reconciler.names import OPERATOR
 from holdfast_component_reconciler.pass_state import PassState
 from holdfast_component_reconciler.references import SecretReader
-from holdfast_component_reconciler.spec import (
-    Component,
-    timing_of,
-)
+from holdfast_component_reconciler.spec import Component, timing_of
 
 
 async def delete(state: PassState, component: Component, inventory: Inventory) -> Outcome | None:

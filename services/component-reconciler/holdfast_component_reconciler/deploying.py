@@ -22,10 +22,7 @@ from holdfast_component_reconciler.pass_state import PassState
 from holdfast_component_reconciler.render.questions import Clusters, Questions
 from holdfast_component_reconciler.sources import blueprint
 from holdfast_component_reconciler.sources.sources import Offer, Unfetchable
-from holdfast_component_reconciler.spec import (
-    Component,
-    SourceObject,
-)
+from holdfast_component_reconciler.spec import Component, SourceObject
 
 
 async def deploy(state: PassState, component: Component, inventory: Inventory) -> Outcome:

@@ -18,10 +18,7 @@ from holdfast_component_reconciler.lifecycle import Ending, Outcome
 from holdfast_component_reconciler.names import DISABLE_EVENTS
 from holdfast_component_reconciler.redaction import Redactor
 from holdfast_component_reconciler.shared import Shared
-from holdfast_component_reconciler.spec import (
-    Component,
-    Timing,
-)
+from holdfast_component_reconciler.spec import Component, Timing
 from holdfast_component_reconciler.status import StatusWriter
 
 log = structlog.get_logger()

@@ -12,10 +12,7 @@ from holdfast_component_reconciler.errors import ComponentError, Retriable, some
 from holdfast_component_reconciler.lifecycle import Ending, Outcome
 from holdfast_component_reconciler.names import OPERATOR
 from holdfast_component_reconciler.pass_state import PassState, Superseded
-from holdfast_component_reconciler.spec import (
-    read_component,
-    timing_of,
-)
+from holdfast_component_reconciler.spec import read_component, timing_of
 
 
 async def run_pass(state: PassState) -> Outcome | None:

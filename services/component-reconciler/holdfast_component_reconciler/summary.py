@@ -5,10 +5,10 @@ import sys
 import msgspec
 
 from holdfast_common import Key
+from holdfast_common.kube.labels import Selector
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler import lifecycle
 from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.selector import Selector
 from holdfast_component_reconciler.sources.artifact import Artifact
 from holdfast_component_reconciler.sources.blueprint import Version, version_of
 from holdfast_component_reconciler.spec import Source, read_component

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 
 from holdfast_common import Iteration, Key
 from holdfast_common.kube.informer import Informer
+from holdfast_common.kube.labels import Selector
 from holdfast_common.kube.objects import SECRETS, Entry, Json
 from holdfast_component_reconciler.config import FLUX_PLURALS, ComponentReconcilerConfiguration
-from holdfast_component_reconciler.selector import Selector
 from holdfast_component_reconciler.sources import flux
 from holdfast_component_reconciler.sources.artifact import Artifact
 from holdfast_component_reconciler.spec import SourceObject

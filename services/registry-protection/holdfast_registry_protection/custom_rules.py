@@ -109,6 +109,6 @@ class RuleSettings(Section):
                 Referrer(name, [each.reference() for each in referrer.references])
                 for name, referrer in zip(names, self.referrers, strict=True)
             ],
-            selects=self.selector.matches if self.selector else None,
+            selects=self.selector.compiled().matches if self.selector else None,
             may_dangle=True,
         )

@@ -1,16 +1,16 @@
-"""A Kubernetes label selector.
+"""A label selector as the configuration file spells it.
 
 It is evaluated here and not by the watch: an object whose labels change must still be seen, or
 its finalizer would stay for ever.
 """
 
-from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from holdfast_common import Section
 from holdfast_common.config.fields import DNS_NAME, matching
+from holdfast_common.kube.labels import Selector
 
 QUALIFIED_PART = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
 _Label = Annotated[str, matching(rf"({DNS_NAME}/)?{QUALIFIED_PART}", "a label's name")]
@@ -28,16 +28,15 @@ class Requirement(Section):
             raise ValueError(f"{self.operator} {'takes no' if self.values else 'needs'} values")
         return self
 
-    def matches(self, labels: Mapping[str, str]) -> bool:
-        found = labels.get(self.key) in self.values if self.values else self.key in labels
-        return found == (self.operator in ("In", "Exists"))
-
 
 class LabelSelector(Section):
     match_labels: dict[_Label, _Value] = Field({})
     match_expressions: list[Requirement] = Field([])
 
-    def matches(self, labels: Mapping[str, str]) -> bool:
-        return self.match_labels.items() <= labels.items() and all(
-            each.matches(labels) for each in self.match_expressions
+    def compiled(self) -> Selector:
+        equal = ((key, (value,), True) for key, value in self.match_labels.items())
+        others = (
+            (each.key, tuple(each.values), each.operator in ("In", "Exists"))
+            for each in self.match_expressions
         )
+        return Selector((*equal, *others))

@@ -21,6 +21,12 @@ def hook(name, hooks, **more):
     return yaml.safe_dump(config_map(name, options=options))
 
 
+@pytest.mark.parametrize("path", ["zz.yaml", "z/zz.yaml", "zz/" * 45 + "a.yaml"])
+def test_a_template_at_any_depth_sees_our_release(render, path):
+    shown = render(chart({path: showing("main", service=".Release.Service")}))
+    assert shown["main"]["data"] == {"service": P}
+
+
 def test_a_chart_sees_the_release_the_cluster_and_its_subcharts(render, api):
     def subchart(name):
         own = {"Chart.yaml": f"{{apiVersion: v2, name: {name}, version: 1.0.0}}"}

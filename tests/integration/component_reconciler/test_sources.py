@@ -48,6 +48,31 @@ def test_blueprint_versions_last_as_long_as_a_component_names_them(api, app, sta
     assert api.names(BLUEPRINT_VERSION) == []
 
 
+def test_a_crowd_of_new_components_has_its_versions_before_anything_is_pinned(
+    api, app, start, proxy
+):
+    names = [f"app{each}" for each in range(4)]
+    for name in names:
+        app.deploy(config_map(name), name=name, sticky=True)
+    start(via=proxy, config={"concurrency": 1})
+    versions = [f"{e}--{app.wait('Ready', name=e)['lastAppliedDigest']}" for e in names]
+    assert api.names(BLUEPRINT_VERSION) == versions
+    steps = {name: [] for name in names}
+    for each in proxy.seen("PUT .*/components/|POST .*/blueprintversions"):
+        status = each.body.get("status")
+        step = status["conditions"][0]["reason"] if status else "version"
+        steps[each.body["metadata"]["name"][:4]].append(step)
+    assert steps["app0"] == ["version", "Processing", "Ready"]
+    assert steps["app3"] == ["FirstSeen", "version", "Processing", "Ready"]
+
+
+def test_a_version_that_nobody_ever_names_is_cleaned_up(api, app, start):
+    start()
+    spec = {"blueprint": "app", "digest": "0", "revision": "1", "files": {}}
+    api.create(BLUEPRINT_VERSION, "app--0", spec)
+    api.wait_gone(BLUEPRINT_VERSION, "app--0")
+
+
 def test_path_digest_and_revision(app, start):
     files = {"one/a.yaml": files_of(config_map("a"))["all.yaml"], "two/b.yaml": "not: [yaml"}
     start()

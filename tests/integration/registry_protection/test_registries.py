@@ -1,5 +1,7 @@
 """The built-in rule."""
 
+import threading
+
 import pytest
 
 from tests.support.api import NAMESPACE
@@ -105,6 +107,23 @@ def test_a_target_that_the_cache_has_not_seen_keeps_the_registry(api, solar, out
     api.wait_gone(solar.binding, "main-1")
     api.wait_event("main", "DeletionBlocked", f"Target {outside.api.namespace}/edge")
     assert solar.registry_protected("main")
+
+
+def test_a_stale_cache_repeats_no_write_and_a_new_user_is_protected_again(api, solar, start, proxy):
+    service = start(via=proxy)
+    solar.add_bound("main")
+    held = threading.Event()
+    stripping = proxy.inject("PATCH .*/registries/main", times=1, before=lambda: held.wait(30))
+    api.delete(solar.binding, "main-1")
+    eventually(lambda: stripping.hits, "the release is on its way")
+    proxy.freeze_watches("/registries")
+    proxy.freeze_watches("/registrybindings")
+    held.set()
+    api.wait_gone(solar.binding, "main-1")
+    solar.add_target("edge", "main")
+    api.wait_finalizers(solar.registry, "main", [REGISTRY_REF])
+    assert [each.status for each in proxy.seen("PATCH .*/registrybindings/")].count(404) == 0
+    assert service.metric("holdfast_released_total") == 1
 
 
 def test_a_binding_to_a_terminating_registry_causes_no_retries(api, solar, start, proxy):

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from holdfast_common.kube.labels import Selector
 from holdfast_component_reconciler import dependencies
 from holdfast_component_reconciler.apply.fields import parse_paths, with_live_values
 from holdfast_component_reconciler.apply.fights import Fight
 from holdfast_component_reconciler.apply.readiness import judge
 from holdfast_component_reconciler.redaction import Redactor
-from holdfast_component_reconciler.selector import Selector
 
 
 def conditions(**states):

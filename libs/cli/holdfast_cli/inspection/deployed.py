@@ -13,6 +13,7 @@ from holdfast_common import Key, KubeError
 from holdfast_common.config.durations import format_duration
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.discovery import State
+from holdfast_common.kube.labels import Selector
 from holdfast_common.kube.objects import API_SERVICES, CRDS, Entry, Json, Resource, entry_of
 from holdfast_common.runtime.resolver import Resolution, resolve
 from holdfast_component_reconciler import lifecycle
@@ -23,7 +24,6 @@ from holdfast_component_reconciler.config import ComponentReconcilerConfiguratio
 from holdfast_component_reconciler.errors import ComponentError, Retriable
 from holdfast_component_reconciler.names import GROUP, OPERATOR, OWNER_ID
 from holdfast_component_reconciler.render.documents import annotations_of
-from holdfast_component_reconciler.selector import Selector
 from holdfast_component_reconciler.shared import read_from
 from holdfast_component_reconciler.sources.sources import Sources
 from holdfast_component_reconciler.spec import Component, read_component, timing_of

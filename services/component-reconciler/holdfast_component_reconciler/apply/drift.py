@@ -4,6 +4,7 @@ Whoever changes or removes a field takes it out of our set. Defaults, rounding a
 webhooks do not, so unlike a comparison of values this raises no false alarms.
 """
 
+import functools
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -34,7 +35,7 @@ def without_placeholders(manifest: Json, live: Json) -> Json:
     return dict(_unfilled(manifest, live, _our_fields(live)))
 
 
-def _unfilled(wanted: Any, live: Any, owned: Json) -> Any:
+def _unfilled(wanted: Any, live: Any, owned: Json | None) -> Any:
     if isinstance(wanted, dict) and isinstance(live, dict) and owned:
         return {
             name: _unfilled(value, live.get(name), owned.get(f"f:{name}", {}))
@@ -46,12 +47,17 @@ def _unfilled(wanted: Any, live: Any, owned: Json) -> Any:
     return wanted
 
 
-def _twin(item: object, live: list[Any], owned: Json) -> tuple[Any, Json]:
-    """The live item with the same key, and our fields in it; no fields if we own no such key."""
+def _twin(item: object, live: list[Any], owned: Json) -> tuple[Any, Json | None]:
+    """The live item with the same key, and our fields in it: None if we own no such key."""
     for name, inner in owned.items():
-        if name.startswith("k:") and _has_key(item, key := json.loads(name[2:])):
+        if name.startswith("k:") and _has_key(item, key := _list_key(name)):
             return next((each for each in live if _has_key(each, key)), None), inner
-    return None, {}
+    return None, None
+
+
+@functools.lru_cache(4096)
+def _list_key(name: str) -> Any:
+    return json.loads(name.removeprefix("k:"))
 
 
 def we_set_annotation(live: Json, name: str) -> bool:
@@ -145,13 +151,9 @@ def _edits(wanted: Any, live: Any, owned: Json | None, path: str) -> Iterator[st
             inner = owned.get(f"f:{name}") if owned else None
             yield from _edits(value, live.get(name), inner, f"{path}.{name}")
     elif isinstance(wanted, list) and isinstance(live, list) and owned:
-        keys = [
-            (json.loads(name[2:]), each) for name, each in owned.items() if name.startswith("k:")
-        ]
         for at, item in enumerate(wanted):
-            key, inner = next(((k, each) for k, each in keys if _has_key(item, k)), (None, None))
-            if key is not None:
-                twin = next((each for each in live if _has_key(each, key)), None)
+            twin, inner = _twin(item, live, owned)
+            if inner is not None:
                 yield from _edits(item, twin, inner, f"{path}[{at}]")
             elif not any(covers(item, each) for each in live):
                 yield f"{path}[{at}]"

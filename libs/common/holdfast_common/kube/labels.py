@@ -1,4 +1,4 @@
-"""Label selectors in their text form, such as `shard in (a, b), !canary`."""
+"""Label selectors, and their text form, such as `shard in (a, b), !canary`."""
 
 import re
 from collections.abc import Mapping
