@@ -137,4 +137,5 @@ class Observer:
             if self._ended:
                 self._ended.result()
             self._news.clear()
-            await asyncio.wait_for(self._news.wait(), _LONGEST_SILENCE)
+            async with asyncio.timeout(_LONGEST_SILENCE):
+                await self._news.wait()

@@ -6,6 +6,7 @@ import sys
 
 from holdfast_cli.catalog import SERVICES
 from holdfast_common import finalizers
+from holdfast_common.kube.objects import entry_of
 from holdfast_common.refcount.census import Count
 from holdfast_common.refcount.collector import Collector
 from holdfast_common.refcount.reconciler import Reconciler
@@ -20,7 +21,8 @@ def _without_live_count():
 
 def _without_guard():
     async def write(client, resource, entry, names):
-        await client.merge_patch(resource, entry.key, {"metadata": {"finalizers": names}})
+        patch = {"metadata": {"finalizers": names}}
+        return entry_of(await client.merge_patch(resource, entry.key, patch), None)
 
     finalizers._write = write
 

@@ -108,7 +108,7 @@ async def test_reading_stays_linear_in_a_mass_deletion():
     assert await objects_read(20_000) <= 12 * await objects_read(2000)
 
 
-async def work_off(reads, woken, count):
+async def work_off(reads, woken, count, oldest):
     """Returns how often the keys had to ask."""
     left, asked = set(range(count)), count
     for key in left:
@@ -116,15 +116,16 @@ async def work_off(reads, woken, count):
     while left:
         asked += 1
         if answer := reads.ask(key := await woken.get(), 1):
-            assert now() - answer.value < 2.1
+            assert now() - answer.value < oldest
             left.remove(key)
             await asyncio.sleep(0.005)
     return asked
 
 
-async def test_a_long_row_of_answers_stays_fresh_without_asking_again():
-    async with shared(lambda keys: 0.01) as (reads, woken, _):
-        assert await work_off(reads, woken, 5000) == 2 * 5000
+@pytest.mark.parametrize(("duration", "oldest"), [(0.01, 2.01), (1, 5)])
+async def test_a_long_row_of_answers_stays_fresh_without_asking_again(duration, oldest):
+    async with shared(lambda keys: duration) as (reads, woken, _):
+        assert await work_off(reads, woken, 3000, oldest) == 2 * 3000
 
 
 async def test_reading_ends_when_nobody_fetches_the_answers():
@@ -140,7 +141,7 @@ async def test_an_answer_fetched_during_its_renewal_can_still_be_voided():
     async with shared(lambda keys: 0.5) as (reads, woken, batches):
         reads.ask("a", 1), reads.ask("b", 1)
         assert reads.ask(await woken.get(), 1)
-        await asyncio.sleep(1.75)
+        await asyncio.sleep(1)
         held = reads.ask("b", 1)
         assert held and batches[1:] == [{"b"}]
         await asyncio.sleep(0.4)

@@ -1,29 +1,32 @@
 """Adding and removing one finalizer without disturbing anyone else's."""
 
 from holdfast_common.kube.client import Client
-from holdfast_common.kube.objects import Entry, Resource
+from holdfast_common.kube.objects import Entry, Resource, entry_of
 
 
 async def add_finalizer(
     client: Client, resource: Resource, entry: Entry[object], finalizer: str
-) -> None:
-    """Raises Conflict if the object is no longer what `entry` says."""
-    if finalizer not in entry.finalizers:
-        await _write(client, resource, entry, [*entry.finalizers, finalizer])
+) -> Entry[object]:
+    """Returns the object as it is now. Raises Conflict if it is no longer what `entry` says."""
+    if finalizer in entry.finalizers:
+        return entry
+    return await _write(client, resource, entry, [*entry.finalizers, finalizer])
 
 
 async def remove_finalizer(
     client: Client, resource: Resource, entry: Entry[object], finalizer: str
-) -> None:
-    """Raises Conflict if the object is no longer what `entry` says."""
-    if finalizer in entry.finalizers:
-        others = [each for each in entry.finalizers if each != finalizer]
-        await _write(client, resource, entry, others)
+) -> Entry[object]:
+    """Returns the object as it is now. Raises Conflict if it is no longer what `entry` says."""
+    if finalizer not in entry.finalizers:
+        return entry
+    others = [each for each in entry.finalizers if each != finalizer]
+    return await _write(client, resource, entry, others)
 
 
 async def _write(
     client: Client, resource: Resource, entry: Entry[object], finalizers: list[str]
-) -> None:
+) -> Entry[object]:
     # A merge patch replaces the whole list, so it is safe only with the resourceVersion.
-    metadata = {"resourceVersion": entry.resource_version, "finalizers": finalizers}
-    await client.merge_patch(resource, entry.key, {"metadata": metadata}, metadata_only=True)
+    patch = {"metadata": {"resourceVersion": entry.resource_version, "finalizers": finalizers}}
+    written = await client.merge_patch(resource, entry.key, patch, metadata_only=True)
+    return entry_of(written, entry.fields)

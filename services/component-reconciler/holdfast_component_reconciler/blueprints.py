@@ -27,7 +27,7 @@ from holdfast_component_reconciler.triggers import Cached, Triggers
 
 #: For users that our cache cannot see, in namespaces beyond ours.
 _LOOK_AGAIN = Requeue(60.0)
-#: A new version's first user, in this process or another, is about to name it.
+#: The cache may show a new version before its user. Waiting saves a list of all Components.
 _TIME_TO_BE_NAMED = 10.0
 
 

@@ -63,8 +63,9 @@ async def _take_up(
         inventory.supersede()
     if state.status["processingDigest"] != state.writer.stored.get("processingDigest"):
         state.advanced = True
-        # With nothing to download, FirstSeen would last a moment and keep others waiting.
-        if state.hurried and inputs.offer.files is not None and "state" not in before:
+        # With nothing to fetch or wait for, FirstSeen is a write that keeps others waiting.
+        simple = inputs.offer.files is not None and not component.dependencies
+        if state.hurried and simple and not component.spec.sticky and "state" not in before:
             return
         await state.checkpoint()
     await _preserve(state, inputs.offer)
@@ -108,7 +109,6 @@ async def _roll_out(state: PassState, site: Site, inputs: Inputs, inventory: Inv
     )
     brakes.refuse_empty(component, len(manifests), inventory)
     await rollout.check_adoption(manifests)
-    await _preserve(state, inputs.offer)  # before a pin can depend on it
     if inventory.take([each.item for each in manifests]):
         # Stored before the first write, and with it the countdown and so the pin.
         state.advanced = True
@@ -116,6 +116,7 @@ async def _roll_out(state: PassState, site: Site, inputs: Inputs, inventory: Inv
         state.status = lifecycle.conclude(state.status, applying, state.timing, datetime.now(UTC))
         await state.checkpoint()
         state.stop_at_deadline()
+    await _preserve(state, inputs.offer)  # if FirstSeen was skipped
     return await rollout.apply(manifests)
 
 

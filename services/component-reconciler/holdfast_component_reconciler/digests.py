@@ -6,6 +6,8 @@ import msgspec
 
 ONCE = "__once__"
 _MARK = "401dfa57"
+#: What Go's JSON encoder escapes, and Python's does not.
+GO_ESCAPES = {ord(each): f"\\u{ord(each):04x}" for each in "<>&\u2028\u2029"}
 
 
 def digest_of(value: object) -> str:

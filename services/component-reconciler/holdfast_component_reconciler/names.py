@@ -19,5 +19,3 @@ REQUESTED_AT = "reconcile.fluxcd.io/requestedAt"
 # On a dependent.
 PAUSED = "holdfast.dev/paused"
 IGNORE_FIELDS = "holdfast.dev/ignore-fields"
-
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

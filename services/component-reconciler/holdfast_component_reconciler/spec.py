@@ -8,9 +8,8 @@ import msgspec
 
 from holdfast_common import Key
 from holdfast_common.config.durations import parse_duration
-from holdfast_common.kube.objects import Json
+from holdfast_common.kube.objects import LAST_APPLIED, Json
 from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.names import LAST_APPLIED
 
 _DEFAULT_REQUEUE = 600.0
 _DEFAULT_REAPPLY = 3600.0

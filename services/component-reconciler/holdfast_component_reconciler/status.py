@@ -4,8 +4,9 @@ from datetime import UTC, datetime
 
 import structlog
 
+from holdfast_common import add_finalizer, remove_finalizer
 from holdfast_common.kube.events import Subject
-from holdfast_common.kube.objects import Json, entry_of
+from holdfast_common.kube.objects import Entry, Json, entry_of
 from holdfast_component_reconciler import lifecycle
 from holdfast_component_reconciler.names import OPERATOR
 from holdfast_component_reconciler.shared import Shared
@@ -16,7 +17,7 @@ log = structlog.get_logger()
 
 class StatusWriter:
     def __init__(self, shared: Shared, obj: Json) -> None:
-        self.entry = entry_of(obj, None)
+        self.entry: Entry[object] = entry_of(obj, None)
         self.stored: Json = obj.get("status") or {}
         self.subject = Subject(shared.triggers.components.resource, self.entry.key, self.entry.uid)
         self._shared = shared
@@ -40,17 +41,8 @@ class StatusWriter:
             self.entry, self.stored = entry, obj.get("status") or {}
 
     async def set_finalizer(self, *, present: bool) -> None:
-        finalizers = [each for each in self.entry.finalizers if each != OPERATOR]
-        if present == (OPERATOR in self.entry.finalizers):
-            return
-        patch = {
-            "resourceVersion": self.entry.resource_version,
-            "finalizers": [*finalizers, *[OPERATOR] * present],
-        }
-        written = await self._shared.client.merge_patch(
-            self.subject.resource, self.entry.key, {"metadata": patch}, metadata_only=True
-        )
-        self.entry = entry_of(written, None)
+        change = add_finalizer if present else remove_finalizer
+        self.entry = await change(self._shared.client, self.subject.resource, self.entry, OPERATOR)
 
     def _announce(self, before: Json, status: Json) -> None:
         old, new = map(lifecycle.ready_condition, (before, status))

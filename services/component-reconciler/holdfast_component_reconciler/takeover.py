@@ -10,7 +10,7 @@ import structlog
 from holdfast_common import Iteration, Key
 from holdfast_common.kube.errors import Forbidden, WriteRefused
 from holdfast_common.kube.objects import LEASES, Json
-from holdfast_common.runtime.lease import Sightings
+from holdfast_common.runtime.lease import Sightings, overdue
 from holdfast_component_reconciler.config import UpstreamLease
 from holdfast_component_reconciler.names import OPERATOR
 
@@ -90,7 +90,4 @@ def held_by(holder: str, lease: Key) -> str:
 
 
 def _long_over(spec: Json) -> bool:
-    renewed = datetime.fromisoformat(spec.get("renewTime") or "1970-01-01T00:00:00Z")
-    return bool(
-        (datetime.now(UTC) - renewed).total_seconds() > spec.get("leaseDurationSeconds", 0) + _SKEW
-    )
+    return overdue(spec, datetime.now(UTC)) > _SKEW

@@ -1,6 +1,7 @@
 """The Event recorder."""
 
 import asyncio
+import time
 
 import pytest
 
@@ -46,3 +47,12 @@ async def test_a_warning_overtakes_a_flood_and_survives_an_outage(api, recorder,
         recorder.normal(subject(api, f"n{number}"), "Routine", "as usual")
     await asyncio.to_thread(api.wait_event, "x" * 253, "Important")
     assert [each.body["reason"] for each in proxy.writes()[:2]] == ["Important"] * 2
+
+
+async def test_a_slow_server_gets_normal_events_slowly(api, recorder, proxy):
+    proxy.inject("events", times=1, before=lambda: time.sleep(0.2))
+    for name in ("first", "second"):
+        recorder.normal(subject(api, name), "Routine", "as usual")
+    await asyncio.to_thread(api.wait_event, "second", "Routine")
+    first, second = proxy.writes()
+    assert second.at - first.at > 0.6

@@ -11,11 +11,10 @@ from holdfast_cli.inspection.session import Session, add_cluster_flags, notice
 from holdfast_cli.preview.comparison import compare
 from holdfast_cli.preview.rendering import Preview, Result, add_file_flags
 from holdfast_common import Key, KubeError
-from holdfast_common.kube.objects import Json, Resource, key_of
+from holdfast_common.kube.objects import LAST_APPLIED, Json, Resource, key_of
 from holdfast_component_reconciler.apply.inventory import Owner
 from holdfast_component_reconciler.cluster.targets import cluster_uid
 from holdfast_component_reconciler.errors import ComponentError, Retriable
-from holdfast_component_reconciler.names import LAST_APPLIED
 from holdfast_component_reconciler.redaction import Redactor
 from holdfast_sandbox.errors import SandboxError
 

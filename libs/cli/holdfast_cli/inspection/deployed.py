@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import cast
 
 from holdfast_cli.catalog import RECONCILER
+from holdfast_cli.inspection.findings import unseen
 from holdfast_cli.inspection.leases import upstream_holds
 from holdfast_cli.inspection.removal import Removal, from_search
 from holdfast_cli.inspection.session import Session, notice
@@ -14,7 +15,15 @@ from holdfast_common.config.durations import format_duration
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.discovery import State
 from holdfast_common.kube.labels import Selector
-from holdfast_common.kube.objects import API_SERVICES, CRDS, Entry, Json, Resource, entry_of
+from holdfast_common.kube.objects import (
+    API_SERVICES,
+    CRDS,
+    Entry,
+    Json,
+    Resource,
+    annotations_of,
+    entry_of,
+)
 from holdfast_common.runtime.resolver import Resolution, resolve
 from holdfast_component_reconciler import lifecycle
 from holdfast_component_reconciler.apply.inventory import COMPLETED, LEAVING, Inventory, Item
@@ -23,7 +32,6 @@ from holdfast_component_reconciler.cluster.kinds import Kinds
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
 from holdfast_component_reconciler.errors import ComponentError, Retriable
 from holdfast_component_reconciler.names import GROUP, OPERATOR, OWNER_ID
-from holdfast_component_reconciler.render.documents import annotations_of
 from holdfast_component_reconciler.shared import read_from
 from holdfast_component_reconciler.sources.sources import Sources
 from holdfast_component_reconciler.spec import Component, read_component, timing_of
@@ -119,7 +127,7 @@ async def _describe(
     status = component.raw.get("status") or {}
     lines = [why] if (why := await upstream_holds(session)) else []
     if not (ready := lifecycle.ready_condition(status)):
-        return lines or ["not seen yet; is component-reconciler running?"]
+        return lines or [unseen(component.raw)]
     lines.append(f"{status.get('state')} ({ready.get('reason')}): {ready.get('message')}")
     if status.get("observedGeneration") != component.generation:
         lines.append("its latest change has not been seen yet")

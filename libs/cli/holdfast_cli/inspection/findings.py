@@ -10,6 +10,7 @@ from holdfast_common.kube.discovery import State
 from holdfast_common.kube.objects import Entry, Json, Key, Resource, key_of
 from holdfast_common.refcount.binding import Marks, name_holders
 from holdfast_common.runtime.resolver import Resolution
+from holdfast_component_reconciler.names import OPERATOR
 
 OK, NOTE, FAULT = "ok", "note", "fault"
 
@@ -66,11 +67,19 @@ def about_api_watch(obj: Json) -> Iterator[Finding]:
             yield Finding(FAULT, "apiwatch", subject, restarts["message"])
 
 
+def unseen(obj: Json) -> str:
+    """About a deployed Component whose status says nothing of its latest change."""
+    begun = OPERATOR in obj["metadata"].get("finalizers", ()) and not obj.get("status", {}).get(
+        "state"
+    )
+    return "its first pass has begun" if begun else "not seen yet; is component-reconciler running?"
+
+
 def about_deployed(obj: Json) -> Iterator[Finding]:
     subject, status = f"Component {key_of(obj)}", obj.get("status") or {}
     ready = find_condition(status, "Ready")
     if not ready or status.get("observedGeneration") != obj["metadata"]["generation"]:
-        yield Finding(NOTE, "component", subject, "not seen yet; is component-reconciler running?")
+        yield Finding(NOTE, "component", subject, unseen(obj))
     elif status.get("state") != "Ready":
         reason = ready.get("reason")
         stuck = reason in ("Error", "Timeout", "DeletionBlocked", "DeletionRetrying", "PruneHeld")

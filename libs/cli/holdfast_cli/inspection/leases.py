@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import cast
 
 from holdfast_cli.catalog import RECONCILER
@@ -12,6 +12,7 @@ from holdfast_cli.inspection.session import Session
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.errors import Forbidden
 from holdfast_common.kube.objects import LEASES, Json, Key, key_of
+from holdfast_common.runtime.lease import overdue
 from holdfast_common.runtime.manager import lease_name
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
 from holdfast_component_reconciler.names import OPERATOR
@@ -67,8 +68,7 @@ async def upstream_holds(session: Session) -> str:
 async def _judge(session: Session, service: str, lease: Json) -> Lease:
     key, spec = key_of(lease), lease.get("spec") or {}
     holder = spec.get("holderIdentity") or ""
-    renewed = datetime.fromisoformat(spec.get("renewTime") or "1970-01-01T00:00:00Z")
-    expired = renewed + timedelta(seconds=spec.get("leaseDurationSeconds", 0)) < datetime.now(UTC)
+    expired = overdue(spec, datetime.now(UTC)) > 0
     if holder and expired:
         # Our clock may differ from the holder's, so see whether it still renews.
         await asyncio.sleep(min(session.configs[service].leader_election.retry_period * 1.5, 10))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from holdfast_cli.preview.rendering import Result
 from holdfast_common import ApiError, NotFound
-from holdfast_common.kube.objects import Json, Resource
+from holdfast_common.kube.objects import LAST_APPLIED, Json, Resource
 from holdfast_component_reconciler.apply import brakes, drift, usage
 from holdfast_component_reconciler.apply.decision import (
     Action,
@@ -35,7 +35,7 @@ from holdfast_component_reconciler.apply.site import replacement
 from holdfast_component_reconciler.cluster.targets import Target
 from holdfast_component_reconciler.concurrency import each_of
 from holdfast_component_reconciler.errors import ComponentError, some_of
-from holdfast_component_reconciler.names import DIGEST, LAST_APPLIED, OPERATOR
+from holdfast_component_reconciler.names import DIGEST, OPERATOR
 from holdfast_component_reconciler.redaction import HIDDEN, Redactor
 from holdfast_component_reconciler.render.documents import as_yaml
 from holdfast_component_reconciler.spec import Component

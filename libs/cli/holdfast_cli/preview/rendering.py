@@ -7,7 +7,6 @@ import importlib.util
 import shutil
 import sys
 from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -200,5 +199,4 @@ def _find(program: str) -> str | None:
     found = shutil.which(program)
     if found or program not in PACKAGES or not importlib.util.find_spec("rattler"):
         return found
-    with ThreadPoolExecutor(1) as thread:  # the installer runs an event loop of its own
-        return str(thread.submit(find_program, program).result())
+    return str(find_program(program))

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import structlog
 
 from holdfast_common.kube.client import Client
+from holdfast_common.kube.conditions import timestamp
 from holdfast_common.kube.errors import KubeError, NotFound
 from holdfast_common.kube.objects import EVENTS, Json, Key, Resource
 
@@ -57,6 +58,8 @@ class EventRecorder:
         }
         self._written: OrderedDict[tuple[str, str], tuple[Key, int]] = OrderedDict()
         self._work = asyncio.Event()
+        #: A warning or a flush is waiting.
+        self._urgent = asyncio.Event()
         self._idle = asyncio.Event()
         self._idle.set()
         for result in ("written", "refused", "dropped"):
@@ -73,8 +76,10 @@ class EventRecorder:
         self._record("Minor", _Waiting(subject, reason, message, 1))
 
     async def flush(self, timeout: float) -> None:
+        self._urgent.set()
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._idle.wait(), timeout)
+            async with asyncio.timeout(timeout):
+                await self._idle.wait()
 
     async def run(self) -> None:
         while True:
@@ -82,6 +87,7 @@ class EventRecorder:
             severity = next((each for each, waiting in self._waiting.items() if waiting), None)
             if severity is None:
                 self._work.clear()
+                self._urgent.clear()
                 self._idle.set()
                 continue
             _, event = self._waiting[severity].popitem(last=False)
@@ -91,8 +97,13 @@ class EventRecorder:
                 self._results.labels("written").inc()
             except KubeError as error:
                 await self._handle_failure(severity, event, error)
-            took = 0.0 if self._waiting["Warning"] else time.monotonic() - began
-            await asyncio.sleep(max(_PAUSE, min(_PAUSE_FACTOR * took, _LONGEST_PAUSE)))
+            await self._pause(time.monotonic() - began)
+
+    async def _pause(self, took: float) -> None:
+        await asyncio.sleep(_PAUSE)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(min(_PAUSE_FACTOR * took, _LONGEST_PAUSE) - _PAUSE):
+                await self._urgent.wait()
 
     def _record(self, severity: str, event: _Waiting) -> None:
         if not self._enabled:
@@ -109,6 +120,8 @@ class EventRecorder:
         waiting[series] = event
         self._idle.clear()
         self._work.set()
+        if severity == "Warning":
+            self._urgent.set()
 
     async def _handle_failure(self, severity: str, event: _Waiting, error: KubeError) -> None:
         event.tries += 1
@@ -127,7 +140,7 @@ class EventRecorder:
 
     async def _write(self, severity: str, event: _Waiting) -> None:
         series = event.subject.uid, event.reason
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        now = timestamp(datetime.now(UTC))
         latest = {"message": event.message[:_LONGEST_MESSAGE], "lastTimestamp": now}
         key, count = self._written.get(series, (None, 0))
         count += event.count

@@ -47,7 +47,8 @@ async def run_plugin(
         hint = plugin.get("installHint") or ""
         raise CredentialsError(f"exec plugin {command}: {error.strerror}. {hint}".strip()) from None
     try:
-        output, complaint = await asyncio.wait_for(process.communicate(), timeout)
+        async with asyncio.timeout(timeout):
+            output, complaint = await process.communicate()
     except (TimeoutError, asyncio.CancelledError) as error:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)

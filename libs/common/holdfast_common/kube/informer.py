@@ -12,7 +12,17 @@ import structlog
 from holdfast_common.kube.cache import Cache
 from holdfast_common.kube.client import EVERYTHING, OPENED, Client, Selection
 from holdfast_common.kube.errors import Expired, Forbidden, KubeError, NoReply, NotServed
-from holdfast_common.kube.objects import Entry, Fields, Json, Key, Resource, entry_of, key_of
+from holdfast_common.kube.objects import (
+    LAST_APPLIED,
+    Entry,
+    Fields,
+    Json,
+    Key,
+    Resource,
+    annotations_of,
+    entry_of,
+    key_of,
+)
 
 log = structlog.get_logger()
 
@@ -67,6 +77,8 @@ class Informer(Generic[Fields]):
 
     async def run(self) -> None:
         self._note_contact()
+        for reason in ("expired", "stalled", "error"):  # so that `rate` sees the first of each
+            self._metrics.watch_failures.labels(self.resource.qualified_name, reason)
         try:
             while True:
                 retry_after = 0.0
@@ -144,9 +156,7 @@ class Informer(Generic[Fields]):
         metadata = obj["metadata"]
         metadata.pop("managedFields", None)
         # It repeats the whole object, even a Secret's values in a metadata-only answer.
-        (metadata.get("annotations") or {}).pop(
-            "kubectl.kubernetes.io/last-applied-configuration", None
-        )
+        annotations_of(obj).pop(LAST_APPLIED, None)
         return entry_of(obj, self._fields_of(obj))
 
     def _announce(self, old: Entry[Fields] | None, new: Entry[Fields] | None) -> None:

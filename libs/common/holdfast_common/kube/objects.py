@@ -15,6 +15,7 @@ Json = dict[str, Any]
 Fields_co = TypeVar("Fields_co", covariant=True)
 Fields = TypeVar("Fields")
 
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _USUAL_NAME = re.compile(r"[a-z0-9][-a-z0-9.]*")
 
 
@@ -31,6 +32,10 @@ class Key(NamedTuple):
 def key_of(obj: Json) -> Key:
     metadata = obj["metadata"]
     return Key(sys.intern(metadata.get("namespace", "")), metadata["name"])
+
+
+def annotations_of(obj: Json) -> Json:
+    return obj["metadata"].get("annotations") or {}
 
 
 def is_path_segment(text: str) -> bool:

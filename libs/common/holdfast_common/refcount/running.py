@@ -47,7 +47,9 @@ class RunningRule:
             self._count,
             lambda key: None if one_lane else key.namespace,
             # A mass release must hold up neither a new protection nor a restore.
-            lambda key: controller.enqueue(key, backlog=key not in ledger),
+            lambda key: controller.enqueue(
+                key, backlog=counts.is_crowded(key) and key not in ledger
+            ),
             # A read and a write, each behind one request of every other worker.
             2 * manager.config.concurrency / qps if (qps := manager.config.client.qps) else 0.0,
         )

@@ -13,6 +13,7 @@ from holdfast_common.runtime.queue import K
 V = TypeVar("V")
 
 _MOST_AT_ONCE = 8
+_LONG_ROW = 50
 # Both the pause between reads and an answer's life grow with the length of a read. Reading
 # therefore takes a bounded share of the time, and a mass deletion stays linear.
 _PAUSE_FACTOR, _SHORTEST_PAUSE, _LONGEST_PAUSE = 3, 0.05, 10.0
@@ -106,6 +107,11 @@ class SharedReads(Generic[K, V]):
             if isinstance(question.outcome, Answer):
                 question.outcome.expires = -math.inf
 
+    def is_crowded(self, key: K) -> bool:
+        """Whether the key's answer is one in a long row."""
+        lane = self._lanes.get(self._lane_of(key))
+        return lane is not None and len(lane.unfetched) > _LONG_ROW
+
     async def run(self) -> None:
         async with asyncio.TaskGroup() as lanes:
             while True:
@@ -118,8 +124,7 @@ class SharedReads(Generic[K, V]):
                 began = loop.time()
                 retry_after = await self._answer(lane) if lane.busy else 0.0
                 took = loop.time() - began
-            await asyncio.sleep(retry_after)
-            await self._pause(lane, took)
+            await asyncio.gather(asyncio.sleep(retry_after), self._pause(lane, took))
         del self._lanes[name]
 
     async def _answer(self, lane: _Lane[K, V]) -> float:
@@ -157,7 +162,8 @@ class SharedReads(Generic[K, V]):
             await asyncio.sleep(_SHORTEST_PAUSE)
             ebbed = len(lane.waiting) <= asked and not lane.unfetched
             worth_it = ebbed and asked * _USUAL_WORK > took
-            if worth_it or loop.time() - began >= (usual if ebbed else max(usual, _FLOOD_PAUSE)):
+            due = usual / 2 if lane.unfetched else usual  # a renewal has to end in time
+            if worth_it or loop.time() - began >= (due if ebbed else max(due, _FLOOD_PAUSE)):
                 return
 
 

@@ -35,14 +35,17 @@ class Writer:
         if present:
             if self._was_removed(entry, finalizer):
                 raise Conflict(409, "the cache does not show our own write yet")
-            return await add_finalizer(client, resource, entry, finalizer)
+            await add_finalizer(client, resource, entry, finalizer)
+            return
         # Noted first, since the event that ends the note may come before the answer.
         self._removed[entry.uid] = entry.resource_version, finalizer
+        left = entry
         try:
-            await remove_finalizer(client, resource, entry, finalizer)
-        except BaseException:
-            self._removed.pop(entry.uid, None)
-            raise
+            left = await remove_finalizer(client, resource, entry, finalizer)
+        finally:
+            # It failed, or a webhook has put the finalizer back: no event will come.
+            if left is entry or finalizer in left.finalizers:
+                self._removed.pop(entry.uid, None)
 
     def on_change(self, old: Entry[Any] | None, new: Entry[Any] | None) -> None:
         if old is not None:

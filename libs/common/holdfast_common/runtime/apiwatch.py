@@ -107,7 +107,8 @@ class ApiWatchLink:
                     log.warning("cannot register the APIWatch", error=complaint)
                 wait, pause = max(pause, error.retry_after), min(pause * 2, 30.0)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), wait)
+                async with asyncio.timeout(wait):
+                    await self._changed.wait()
 
     async def _apply(self) -> Json:
         metadata: Json = self._key._asdict()

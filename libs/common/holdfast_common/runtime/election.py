@@ -114,7 +114,8 @@ class Elector:
             while True:
                 await asyncio.sleep(self._retry_after)
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(vacated.wait(), self._standby_pause())
+                    async with asyncio.timeout(self._standby_pause()):
+                        await vacated.wait()
                 vacated.clear()
                 if await self._attempt():
                     break

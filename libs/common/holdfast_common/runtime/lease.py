@@ -54,3 +54,9 @@ def released(spec: Json, now: datetime) -> Json:
 
 def _micro_time(now: datetime) -> str:
     return now.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def overdue(spec: Json, now: datetime) -> float:
+    """Seconds since it ran out, by the holder's clock. For reports: an election trusts no clock."""
+    renewed = datetime.fromisoformat(spec.get("renewTime") or "1970-01-01T00:00:00Z")
+    return float((now - renewed).total_seconds() - spec.get("leaseDurationSeconds", 0))

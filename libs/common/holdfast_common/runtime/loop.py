@@ -107,7 +107,8 @@ class IterationLoop:
                 if self._stopping:
                     await asyncio.Future()
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(iteration.drain(for_good=False), _LONGEST_RELOAD_DRAIN)
+                    async with asyncio.timeout(_LONGEST_RELOAD_DRAIN):
+                        await iteration.drain(for_good=False)
                 running.cancel()
             return changed
         finally:

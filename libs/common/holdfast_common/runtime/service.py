@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import asyncio.sslproto
 import gc
 import signal
 import sys
@@ -10,7 +11,6 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Generic
 
-import aiofastnet
 import structlog
 
 from holdfast_common.config.errors import ConfigError
@@ -48,9 +48,7 @@ class Service(Generic[Config]):
             configure_logging(loaded.config.logging)
             for notice in loaded.notices:
                 log.warning(notice)
-            # Its TLS takes less CPU than asyncio's, and no buffer of 256 KiB for each connection.
-            with asyncio.Runner(loop_factory=aiofastnet.loop_factory()) as runner:
-                runner.run(self._run(loaded.config))
+            asyncio.run(self._run(loaded.config))
         except ConfigError as error:
             for line in str(error).splitlines():
                 print(f"{self.program}: {line}", file=sys.stderr)
@@ -79,4 +77,6 @@ class Service(Generic[Config]):
         # Or the collector would keep walking the modules, and objects that are about to go anyway.
         gc.freeze()
         gc.set_threshold(10_000)
+        # Every TLS connection holds a read buffer of this size, by default 256 KiB.
+        asyncio.sslproto.SSLProtocol.max_size = 32 << 10
         await manager.run()

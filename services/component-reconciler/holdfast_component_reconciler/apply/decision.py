@@ -4,7 +4,7 @@ import enum
 from dataclasses import dataclass
 from datetime import datetime
 
-from holdfast_common.kube.objects import Json
+from holdfast_common.kube.objects import Json, annotations_of
 from holdfast_component_reconciler.apply import drift
 from holdfast_component_reconciler.apply.fields import Path, parse_paths, with_live_values
 from holdfast_component_reconciler.apply.inventory import (
@@ -20,7 +20,6 @@ from holdfast_component_reconciler.apply.manifests import Manifest
 from holdfast_component_reconciler.digests import ONCE, is_upstreams
 from holdfast_component_reconciler.errors import ComponentError, some_of
 from holdfast_component_reconciler.names import DIGEST, IGNORE_FIELDS, OWNER_ID, PAUSED
-from holdfast_component_reconciler.render.documents import annotations_of
 
 
 class Action(enum.Enum):

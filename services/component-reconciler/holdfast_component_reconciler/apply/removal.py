@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from holdfast_common import ApiError, Key
 from holdfast_common.kube.errors import Forbidden, NotServed
-from holdfast_common.kube.objects import NAMESPACES, Json
+from holdfast_common.kube.objects import NAMESPACES, Json, annotations_of
 from holdfast_component_reconciler.apply import order, usage
 from holdfast_component_reconciler.apply.decision import is_paused
 from holdfast_component_reconciler.apply.inventory import (
@@ -24,7 +24,6 @@ from holdfast_component_reconciler.cluster.targets import Target
 from holdfast_component_reconciler.concurrency import each_of
 from holdfast_component_reconciler.errors import ComponentError, some_of
 from holdfast_component_reconciler.names import OPERATOR, PAUSED
-from holdfast_component_reconciler.render.documents import annotations_of
 from holdfast_component_reconciler.spec import Component
 
 _SYSTEM_NAMESPACES = "default", "kube-system", "kube-public", "kube-node-lease"

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from holdfast_common import ApiError
 from holdfast_common.kube.conditions import timestamp
 from holdfast_common.kube.errors import NotServed
-from holdfast_common.kube.objects import Json, Resource
+from holdfast_common.kube.objects import Json, Resource, annotations_of
 from holdfast_component_reconciler.apply import order
 from holdfast_component_reconciler.apply.decision import (
     Action,
@@ -33,7 +33,6 @@ from holdfast_component_reconciler.concurrency import each_of
 from holdfast_component_reconciler.digests import is_upstreams
 from holdfast_component_reconciler.errors import ComponentError, some_of
 from holdfast_component_reconciler.names import DIGEST, PAUSED
-from holdfast_component_reconciler.render.documents import annotations_of
 
 _MISSING = Verdict("NotFound", "it does not exist")
 _ASK_AGAIN = 5.0

@@ -10,7 +10,14 @@ from holdfast_common import Conflict, NotFound, remove_finalizer
 from holdfast_common.kube.client import Client
 from holdfast_common.kube.errors import AlreadyExists, NotServed, ServerError
 from holdfast_common.kube.events import Subject
-from holdfast_common.kube.objects import NAMESPACES, Json, Resource, entry_of, key_of
+from holdfast_common.kube.objects import (
+    NAMESPACES,
+    Json,
+    Resource,
+    annotations_of,
+    entry_of,
+    key_of,
+)
 from holdfast_component_reconciler.apply import drift
 from holdfast_component_reconciler.apply.decision import applied_body, ignored_paths
 from holdfast_component_reconciler.apply.fields import with_live_values
@@ -19,7 +26,6 @@ from holdfast_component_reconciler.apply.manifests import Manifest
 from holdfast_component_reconciler.apply.watches import Seen, Tracker, Watches
 from holdfast_component_reconciler.cluster.targets import Target
 from holdfast_component_reconciler.names import DIGEST, IGNORE_FIELDS, OPERATOR, OWNER_ID
-from holdfast_component_reconciler.render.documents import annotations_of
 from holdfast_component_reconciler.spec import Component
 
 _TRIES = 5

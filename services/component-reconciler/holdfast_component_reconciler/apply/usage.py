@@ -7,14 +7,13 @@ from typing import NamedTuple
 from holdfast_common import KubeError
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.errors import Forbidden, NotServed
-from holdfast_common.kube.objects import Json, Resource, key_of
+from holdfast_common.kube.objects import Json, Resource, annotations_of, key_of
 from holdfast_component_reconciler.apply.inventory import CRD, Id, Item, Owner, owner_label
 from holdfast_component_reconciler.apply.site import Site
 from holdfast_component_reconciler.cluster.kinds import is_established
 from holdfast_component_reconciler.cluster.targets import Target
 from holdfast_component_reconciler.errors import ComponentError, some_of
 from holdfast_component_reconciler.names import GROUP, OWNER_ID
-from holdfast_component_reconciler.render.documents import annotations_of
 from holdfast_component_reconciler.spec import TypePattern
 
 _ENOUGH = 100

@@ -147,10 +147,6 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
-def annotations_of(obj: Json) -> Json:
-    return obj["metadata"].get("annotations") or {}
-
-
 def _json_stream(text: str) -> list[tuple[Any, int]] | None:
     """None if it is not JSON that we can send on, so that the YAML reader may try and explain."""
     decoder = json.JSONDecoder(parse_float=plain_scalar, parse_constant=int)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from holdfast_common import KubeError
+from holdfast_component_reconciler.digests import GO_ESCAPES
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.render import files
 from holdfast_component_reconciler.render.files import Files
@@ -30,7 +31,6 @@ MOST_RUNS = 100
 _FUNCTIONS = resources.files(__package__).joinpath("functions.tpl").read_bytes()
 _QUESTION = re.compile(r'no template "holdfast\.answer:([\w+/=]+)"')
 _PLACE = re.compile(r"([^\s(\"]*templates/[^\s:\"]+):(\d+)(?::\d+)?")
-_GO_ESCAPES = {ord(each): f"\\u{ord(each):04x}" for each in "<>&\u2028\u2029"}
 
 
 class Engine:
@@ -48,7 +48,7 @@ class Engine:
         """Save a run for each call. One that fails may never be made, so that is no error yet."""
         for call in calls:
             text = json.dumps(call, separators=(",", ":"), ensure_ascii=False)
-            question = base64.b64encode(text.translate(_GO_ESCAPES).encode()).decode()
+            question = base64.b64encode(text.translate(GO_ESCAPES).encode()).decode()
             if question not in self._answers:
                 with contextlib.suppress(ComponentError, KubeError):
                     await self._learn(question, call)

@@ -11,17 +11,13 @@ from pathlib import Path
 import msgspec
 
 from holdfast_common import KubeError
+from holdfast_common.kube.objects import annotations_of
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
 from holdfast_component_reconciler.digests import digest_of
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.references import References
 from holdfast_component_reconciler.render import files, helm, kustomize
-from holdfast_component_reconciler.render.documents import (
-    Rendered,
-    annotations_of,
-    read_objects,
-    text_of,
-)
+from holdfast_component_reconciler.render.documents import Rendered, read_objects, text_of
 from holdfast_component_reconciler.render.engine import Call
 from holdfast_component_reconciler.render.files import Files
 from holdfast_component_reconciler.render.layout import Layout, manifests_in

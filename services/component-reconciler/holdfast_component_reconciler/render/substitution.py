@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
+from holdfast_common.kube.objects import annotations_of
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.names import DISABLE_SUBSTITUTION
 from holdfast_component_reconciler.render.documents import (
     Rendered,
-    annotations_of,
     objects_in,
     plain_scalar,
     read_documents,

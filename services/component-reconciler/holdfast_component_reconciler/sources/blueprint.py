@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from holdfast_common import Key
 from holdfast_common.kube.objects import Json, key_of
+from holdfast_component_reconciler.digests import GO_ESCAPES
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.names import API_VERSION
 from holdfast_component_reconciler.sources.artifact import Artifact
 
 _SCHEME = "blueprint://"
 _LONGEST_STEM = 253 - len("--") - 64
-_GO_ESCAPES = {ord(each): f"\\u{ord(each):04x}" for each in "<>&\u2028\u2029"}
 
 
 class Version(NamedTuple):
@@ -38,7 +38,7 @@ def digest_of_files(files: Mapping[str, str]) -> str:
     """Upstream's digest, to the byte: BlueprintVersions are named by it."""
     spec = {"files": files} if files else {}
     text = json.dumps([spec], sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-    return hashlib.sha256(text.translate(_GO_ESCAPES).encode()).hexdigest()
+    return hashlib.sha256(text.translate(GO_ESCAPES).encode()).hexdigest()
 
 
 def artifact_of(blueprint: Json) -> Artifact:
