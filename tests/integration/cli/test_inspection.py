@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.api import CONFIG_MAP, CRD, LEASE, NAMESPACE, Kind
 from tests.support.crds import install_kind
+from tests.support.deployed import COMPONENT, P
 from tests.support.launcher import wait_logged
 from tests.support.solar import BINDING_FINALIZER, COMPONENT_REF, REGISTRY_REF, Solar
 from tests.support.waiting import eventually
@@ -77,6 +78,16 @@ def test_why_says_when_component_is_ambiguous(api, solar, holdfast):
     assert "nearest valid name is registry" in holdfast("why", "regsitry/x")[2]
     assert holdfast("why", "reg/none")[0] == 1
     assert holdfast("why", "reg")[0] == 2
+
+
+def test_doctor_tells_an_unseen_component_from_one_in_its_first_pass(api, holdfast):
+    spec = {"sourceRef": {"blueprint": {"name": "shop"}}}
+    api.create(COMPONENT, "new", spec=spec)
+    api.create(COMPONENT, "begun", spec=spec, metadata={"finalizers": [P]})
+    rows = json.loads(holdfast("doctor", "-o", "json")[1])["findings"]
+    said = {row["subject"].rpartition("/")[2]: str(row) for row in rows}
+    assert "not seen yet" in said["new"]
+    assert "first pass has begun" in said["begun"]
 
 
 def test_why_ends_on_a_cycle(api, holdfast):

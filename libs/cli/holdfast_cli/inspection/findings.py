@@ -69,10 +69,10 @@ def about_api_watch(obj: Json) -> Iterator[Finding]:
 
 def unseen(obj: Json) -> str:
     """About a deployed Component whose status says nothing of its latest change."""
-    begun = OPERATOR in obj["metadata"].get("finalizers", ()) and not obj.get("status", {}).get(
-        "state"
-    )
-    return "its first pass has begun" if begun else "not seen yet; is component-reconciler running?"
+    state = (obj.get("status") or {}).get("state")
+    if not state and OPERATOR in obj["metadata"].get("finalizers", ()):
+        return "its first pass has begun, but not ended; is component-reconciler running?"
+    return "not seen yet; is component-reconciler running?"
 
 
 def about_deployed(obj: Json) -> Iterator[Finding]:

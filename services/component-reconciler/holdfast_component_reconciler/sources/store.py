@@ -9,6 +9,9 @@ from pathlib import Path
 
 from holdfast_component_reconciler.workspace import Workspace, remove_folder
 
+#: Each takes some memory too, however small it is on the disk.
+MOST_ARTIFACTS = 2048
+
 
 @dataclass
 class _Slot:
@@ -45,8 +48,12 @@ class Store:
             yield slot.folder
         finally:
             slot.users -= 1
-            if self.size > self._capacity:
+            if self._overfull:
                 await asyncio.shield(self._evict())
+
+    @property
+    def _overfull(self) -> bool:
+        return self.size > self._capacity or len(self._slots) > MOST_ARTIFACTS
 
     async def _fill(
         self, key: Hashable, folder: Path, fill: Callable[[Path], Awaitable[int]]
@@ -64,7 +71,7 @@ class Store:
     async def _evict(self) -> None:
         evicted = []
         for key, slot in list(self._slots.items()):
-            if self.size > self._capacity and slot.filled.done() and not slot.users:
+            if self._overfull and slot.filled.done() and not slot.users:
                 evicted.append(self._slots.pop(key).folder)
                 self.size -= slot.size
         for folder in evicted:
