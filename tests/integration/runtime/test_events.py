@@ -50,9 +50,10 @@ async def test_a_warning_overtakes_a_flood_and_survives_an_outage(api, recorder,
 
 
 async def test_a_slow_server_gets_normal_events_slowly(api, recorder, proxy):
-    proxy.inject("events", times=1, before=lambda: time.sleep(0.2))
+    proxy.inject("events", times=2, before=lambda: time.sleep(0.2))
+    recorder.warning(subject(api, "urgent"), "Trouble", "it hurries only itself")
     for name in ("first", "second"):
         recorder.normal(subject(api, name), "Routine", "as usual")
     await asyncio.to_thread(api.wait_event, "second", "Routine")
-    first, second = proxy.writes()
+    _, first, second = proxy.writes()
     assert second.at - first.at > 0.6

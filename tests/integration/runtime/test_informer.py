@@ -122,6 +122,7 @@ async def test_an_expired_cursor_brings_a_relist_with_all_that_was_missed(watch,
 
         await until(lambda: len(changes) >= 5)
         proxy.close()
+    assert [each.status for each in proxy.requests if each.expired] == [200]
     assert changes == [
         ("deleted", "red", None),
         ("changed", "red", "blue"),

@@ -58,6 +58,7 @@ class EventRecorder:
         }
         self._written: OrderedDict[tuple[str, str], tuple[Key, int]] = OrderedDict()
         self._work = asyncio.Event()
+        self._flushing = False
         #: A warning or a flush is waiting.
         self._urgent = asyncio.Event()
         self._idle = asyncio.Event()
@@ -76,10 +77,12 @@ class EventRecorder:
         self._record("Minor", _Waiting(subject, reason, message, 1))
 
     async def flush(self, timeout: float) -> None:
+        self._flushing = True
         self._urgent.set()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 await self._idle.wait()
+        self._flushing = False
 
     async def run(self) -> None:
         while True:
@@ -87,7 +90,6 @@ class EventRecorder:
             severity = next((each for each, waiting in self._waiting.items() if waiting), None)
             if severity is None:
                 self._work.clear()
-                self._urgent.clear()
                 self._idle.set()
                 continue
             _, event = self._waiting[severity].popitem(last=False)
@@ -100,6 +102,8 @@ class EventRecorder:
             await self._pause(time.monotonic() - began)
 
     async def _pause(self, took: float) -> None:
+        if not self._flushing and not self._waiting["Warning"]:
+            self._urgent.clear()
         await asyncio.sleep(_PAUSE)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(min(_PAUSE_FACTOR * took, _LONGEST_PAUSE) - _PAUSE):

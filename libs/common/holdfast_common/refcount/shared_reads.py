@@ -18,6 +18,8 @@ _LONG_ROW = 50
 # therefore takes a bounded share of the time, and a mass deletion stays linear.
 _PAUSE_FACTOR, _SHORTEST_PAUSE, _LONGEST_PAUSE = 3, 0.05, 10.0
 _LIFE_FACTOR, _SHORTEST_LIFE, _LONGEST_LIFE = 4, 2.0, 60.0
+#: Of the life of the answers that wait, so that their renewal ends in time.
+_RENEWAL_SHARE = 3 / 8
 #: How long a flood of questions, or of answers not yet fetched, draws a short pause out.
 _FLOOD_PAUSE = 0.75
 #: Roughly how long it takes to act on an answer: usually, and at the least.
@@ -162,7 +164,7 @@ class SharedReads(Generic[K, V]):
             await asyncio.sleep(_SHORTEST_PAUSE)
             ebbed = len(lane.waiting) <= asked and not lane.unfetched
             worth_it = ebbed and asked * _USUAL_WORK > took
-            due = usual / 2 if lane.unfetched else usual  # a renewal has to end in time
+            due = _RENEWAL_SHARE * lane.life if lane.unfetched else usual
             if worth_it or loop.time() - began >= (due if ebbed else max(due, _FLOOD_PAUSE)):
                 return
 
