@@ -20,6 +20,7 @@ from holdfast_sandbox.control_plane import ControlPlane
 from tests.benchmarks import bare, collecting, deploying, loaded, settled
 from tests.benchmarks.stage import Stage
 from tests.support.api import Api
+from tests.support.arguments import positive
 
 # Those that leave much behind come last, since kube-controller-manager watches everything.
 BENCHMARKS = {
@@ -34,6 +35,7 @@ BENCHMARKS = {
 _CAVEATS = [
     "kube-controller-manager protects nothing, so it makes fewer writes.",
     "Collect and release times include the harness's own deletions, for every contender.",
+    "Events that still wait when a run ends, or were dropped, are not paid for.",
 ]
 
 
@@ -98,8 +100,10 @@ def _save(options, setting, results, targets):
 def main():
     parser = argparse.ArgumentParser("make bench ARGS=", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--scale", type=float, default=1.0, help="shrinks sizes, for a trial")
+    parser.add_argument("--runs", type=positive(int), default=3)
+    parser.add_argument(
+        "--scale", type=positive(float), default=1.0, help="shrinks sizes, for a trial"
+    )
     parser.add_argument("--output", type=Path, default=Path("dist/bench"), metavar="DIR")
     parser.add_argument("--profile", type=Path, metavar="DIR", help="record services with py-spy")
     options = parser.parse_args()
@@ -111,6 +115,8 @@ def main():
     for each in targets:
         verdict = "met" if each.met else "MISSED"
         print(f"{verdict:6} {each.what}: {each.measured:.3g} {each.unit}, at most {each.limit:.3g}")
+    if options.scale != 1:
+        print(f"A trial: the sizes were {options.scale:g} times those named.")
     print(*_CAVEATS, f"The figures and the plot are in {options.output}", sep="\n")
     return 0 if all(each.met for each in targets) else 1
 

@@ -74,7 +74,10 @@ async def _collect(stage, contender, count):
                 await _delete_and_strip(bare, protected)
             await seen.all("gone", count + by_owner)
             used = usage(process) if process else {"cpu s": time.process_time() - spent}
-            return {"wall s": time.monotonic() - began, **used}
+            figures = {"wall s": time.monotonic() - began, **used}
+            for result in ("written", "dropped") if contender == "holdfast" else ():
+                figures[f"Events {result}"] = process.metric("holdfast_events_total", result=result)
+            return figures
 
 
 def _owned_by(name, uid):

@@ -51,7 +51,7 @@ async def deploy(stage):
         stage.plane.kubectl("apply", "--server-side", where, "-f", "-", stdin=stream)
         stage.record("deploy", "kubectl", {"wall s": time.monotonic() - began})
         sources = {name: files_of(*each) for name, each in objects.items()}
-        stage.record("deploy", "holdfast", await _reconcile(stage, sources))
+        stage.record("deploy", "holdfast", await _reconcile(stage, sources, 10))
     ratio = stage.ratio("deploy", "kubectl", "wall s")
     return [Target("200 plain Components: wall time", ratio, 1, "x kubectl")]
 
@@ -67,7 +67,7 @@ async def render(stage):
         }
         stage.record(program, "floor", {"wall s": sum(parts.values()), **parts})
         stage.announce(f"deploying with {program}")
-        stage.record(program, "holdfast", ours := await _reconcile(stage, sources))
+        stage.record(program, "holdfast", ours := await _reconcile(stage, sources, 4))
         title = f"1,000 {program} Components"
         targets += [
             Target(f"{title}: wall time", stage.ratio(program, "floor", "wall s"), 1.5, "x floor"),
@@ -83,7 +83,7 @@ async def _populated(stage, sources):
     return bare
 
 
-async def _reconcile(stage, sources):
+async def _reconcile(stage, sources, objects_each):
     bare, peaks = await _populated(stage, sources), {"children": 0, "children MiB": 0.0}
     async with bare.watching(COMPONENT) as seen:
         began = time.monotonic()
@@ -92,7 +92,9 @@ async def _reconcile(stage, sources):
             await seen.all("ready", len(sources))
             sampling.cancel()
             children = {**peaks, "children cpu s": cpu_seconds(process, children=True)}
-            return {"wall s": time.monotonic() - began, **usage(process), **children}
+            figures = {"wall s": time.monotonic() - began, **usage(process), **children}
+    assert len(await bare.list(CONFIG_MAP)) == objects_each * len(sources)
+    return figures
 
 
 async def _sample_children(process, peaks):

@@ -40,7 +40,7 @@ async def settled(stage):
             halfway, last = sizes[_ROUNDS // 2 - 1][at], sizes[_ROUNDS - 1][at]
             share = 100 * (cpu_seconds(process) - before[at]) / rest
             figures = {"% of a core": share, "MiB": last, "% growth": 100 * (last / halfway - 1)}
-            stage.record("settled", name, figures)
+            stage.record("settled", name, {**figures, "MiB after round 1": sizes[0][at]})
 
     def worst(figure):
         return max(stage.median("settled", name, figure) for name in SERVICES)

@@ -1,58 +1,20 @@
 """Judges a run from etcd's history and the proxy's log. It shares no code with the services."""
 
-import bisect
 import collections
 import re
 from datetime import datetime
-from typing import NamedTuple
+
+import yaml
 
 from tests.chaos.fleet import RENEW_DEADLINE
-from tests.chaos.workload import FOREIGN, is_sticky
-from tests.support.deployed import P
-from tests.support.solar import COMPONENT_REF, GROUP, REGISTRY_REF
+from tests.chaos.history import Violation, finalizers, is_active
+from tests.chaos.releases import BLUEPRINT_VERSIONS, DEPLOYED, Releases, parent_of
+from tests.chaos.workload import FOREIGN, is_foreign, is_sticky
 
-CATALOG, DEPLOYED = f"{GROUP}/components", "core.cs.sap.com/components"
-#: For each protected resource: its finalizer, and its referrers with their fields.
-PROTECTED = {
-    CATALOG: (COMPONENT_REF, {"componentversions": "componentRef"}),
-    f"{GROUP}/registries": (
-        REGISTRY_REF,
-        {"registrybindings": "registryRef", "targets": "renderRegistryRef"},
-    ),
-}
-_FIELDS = {plural: field for _, fields in PROTECTED.values() for plural, field in fields.items()}
-_OLDEST_READ = 30.0
-_TIME_TO_RESTORE = 30.0
-#: A leader that is stopped or cut off ends this much later at most, and the next one leads.
-_INSTANT = 10.0
 #: From a replica's last check to the proxy's clock, on busy cores.
 _TRANSIT = 0.5
 #: From a pass's reading of a Secret to its first status.
 _LONGEST_PASS = 10.0
-
-
-class Violation(NamedTuple):
-    kind: str
-    detail: str
-
-
-def finalizers(obj):
-    return obj["metadata"].get("finalizers", []) if obj else []
-
-
-def is_active(obj):
-    return obj is not None and "deletionTimestamp" not in obj["metadata"]
-
-
-def parent_of(plural, obj):
-    return obj["spec"][_FIELDS[plural]]["name"] if is_active(obj) else None
-
-
-def _is_instant(ended_at, collected, gone):
-    """Whether a process ended around the delete or the going, and not merely in between."""
-    return (
-        ended_at > collected.at and min(abs(ended_at - e.at) for e in (collected, gone)) < _INSTANT
-    )
 
 
 def _is_justified(reason, component, deployment):
@@ -69,97 +31,30 @@ def _is_justified(reason, component, deployment):
     return True
 
 
+def _image(deployment):
+    return deployment and deployment["spec"]["template"]["spec"]["containers"][0]["image"]
+
+
 class Checker:
-    def __init__(self, changes, requests, replicas, workload, ended_at):
+    def __init__(self, changes, proxy, replicas, workload, ended_at):
         #: What it looked at, and what it counts apart.
         self.counts = collections.Counter()
-        self._changes, self._requests, self._replicas = changes, requests, replicas
-        self._workload, self._ended_at = workload, ended_at
-        #: By referrers' plural and parent: each revision at which the set of them changed.
-        self._referrers = collections.defaultdict(lambda: [(0, 0.0, frozenset())])
-        for change in changes:
-            if (plural := change.resource.rpartition("/")[2]) in _FIELDS:
-                self._note_referrer(plural, change)
+        self._changes, self._requests, self._replicas = changes, proxy.requests, replicas
+        self._stalls = proxy.stalls
+        self._workload = workload
+        self._releases = Releases(
+            changes, proxy.requests, replicas, workload, ended_at, self.counts
+        )
 
     def violations(self):
         return [
-            *self._releases(),
+            *self._releases.violations(),
             *self._foreign_finalizers(),
             *self._prunes(),
             *self._late_writes(),
             *self._pins(),
+            *self._applied_revisions(),
         ]
-
-    def _note_referrer(self, plural, change):
-        old, new = parent_of(plural, change.before), parent_of(plural, change.after)
-        for parent, combine in ((old, frozenset.difference), (new, frozenset.union)):
-            if parent and old != new:
-                steps = self._referrers[plural, parent]
-                steps.append((change.revision, change.at, combine(steps[-1][2], [change.name])))
-
-    def _live(self, plural, parent, revision):
-        steps = self._referrers[plural, parent]
-        return steps[bisect.bisect_right(steps, revision, key=lambda step: step[0]) - 1][2]
-
-    def _releases(self):
-        protected_at, collected = {}, {}
-        for change in (each for each in self._changes if each.resource in PROTECTED):
-            finalizer, referrers = PROTECTED[change.resource]
-            uid = (change.before or change.after)["metadata"]["uid"]
-            had, has = (finalizer in finalizers(each) for each in (change.before, change.after))
-            deleted = is_active(change.before) and not is_active(change.after)
-            collects = deleted and uid not in self._workload.deleted_uids
-            if has and not had:
-                protected_at[uid] = change.revision
-            if collects and (change.resource != CATALOG or not had):
-                yield Violation("released in use", f"{change.name} was not ours to delete")
-            elif had and not has and change.resource == CATALOG and is_active(change.after):
-                yield Violation("released in use", f"{change.name} was stripped, not collected")
-            elif collects or (had and not has and uid not in collected):
-                self.counts["collections" if collects else "releases"] += 1
-                for plural in referrers:
-                    yield from self._confirmed(change, plural, protected_at[uid])
-            if collects:
-                collected[uid] = change
-            if change.after is None and uid in collected:
-                yield from self._orphans(collected[uid], change)
-
-    def _confirmed(self, change, plural, protected_at):
-        """A live referrer is excused only by a recent list of the writer's that showed none."""
-        if not (live := self._live(plural, change.name, change.revision)):
-            return
-        guard = f"'resourceVersion': '{change.previous}'"
-        writers = {e.headers["Authorization"] for e in self._requests if guard in str(e.body)}
-        lists = (
-            int(each.answer_version)
-            for each in self._requests
-            if each.answer_version and f"/{plural}?" in each.url and each.method == "GET"
-            if change.at - _OLDEST_READ < each.at and each.headers["Authorization"] in writers
-        )
-        between = (each for each in lists if protected_at <= each < change.revision)
-        if any(not self._live(plural, change.name, each) for each in between):
-            self.counts["referrers that came after the confirming read"] += 1
-        else:
-            detail = f"{change.resource} {change.name} at {change.revision}, by {sorted(live)}"
-            yield Violation("released in use", detail)
-
-    def _orphans(self, collected, gone):
-        if not (left := self._live("componentversions", gone.name, gone.revision)):
-            return
-        due = min(gone.at + _TIME_TO_RESTORE, self._ended_at)
-        for revision, at, live in self._referrers["componentversions", gone.name]:
-            left = left & live if revision > gone.revision and at < due else left
-        later = (each for each in self._changes if each.revision > gone.revision and each.at < due)
-        again = next((e for e in later if (e.resource, e.name) == (CATALOG, gone.name)), None)
-        ends = (e.ended_at for e in self._replicas if e.service == "component-gc" and e.has_led)
-        if again and COMPONENT_REF in finalizers(again.after):
-            self.counts["parents restored"] += 1
-        elif again or not left:
-            self.counts["late versions that the workload dealt with first"] += 1
-        elif any(each and _is_instant(each, collected, gone) for each in ends):
-            self.counts["parents lost with their process"] += 1
-        else:
-            yield Violation("version orphaned", f"{sorted(left)} at {gone.revision}")
 
     def _foreign_finalizers(self):
         ended = set()
@@ -178,14 +73,16 @@ class Checker:
 
     def _prunes(self):
         for change in self._changes:
-            if change.resource == "configmaps" and change.after is None:
-                metadata = change.before["metadata"]
-                if metadata["uid"] not in self._workload.deleted_uids:
-                    self.counts["prunes"] += 1
-                    if "foreign" in change.name + metadata["labels"][f"{P}/owner-id"]:
-                        yield Violation(
-                            "foreign object pruned", f"{change.name} at {change.revision}"
-                        )
+            if change.resource != "configmaps" or not is_active(change.before):
+                continue
+            where = f"{change.name} at {change.revision}"
+            if is_active(change.after):
+                if is_foreign(change.before) and not is_foreign(change.after):
+                    yield Violation("foreign object taken", where)
+            elif change.before["metadata"]["uid"] not in self._workload.deleted_uids:
+                self.counts["prunes"] += 1
+                if is_foreign(change.before):
+                    yield Violation("foreign object pruned", where)
 
     def _late_writes(self):
         replicas = {f"Bearer {each.token}": each for each in self._replicas}
@@ -197,13 +94,18 @@ class Checker:
                     deadlines[sender] = request.at + RENEW_DEADLINE
                 continue
             self.counts["writes"] += 1
-            if request.at > deadlines[sender] + _TRANSIT:
+            if request.at > (due := deadlines[sender]) + _TRANSIT:
                 # Checked before a SIGSTOP and sent after it. The other checks judge its harm.
                 if any(0 <= request.at - each < _TRANSIT for each in replica.resumed_at):
                     self.counts["writes delayed by SIGSTOP"] += 1
+                elif request.at - self._stalled(due, request.at) < due + _TRANSIT:
+                    self.counts["writes that a stalled proxy stamped late"] += 1
                 else:
                     detail = f"{replica.service}: {request.method} {request.url}"
                     yield Violation("late write", detail)
+
+    def _stalled(self, start, end):
+        return sum(max(min(end, until) - max(start, since), 0) for since, until in self._stalls)
 
     def _pins(self):
         secret_changed, pins, deployments = collections.defaultdict(float), {}, {}
@@ -234,3 +136,17 @@ class Checker:
             if reason == "Processing" and change.name not in pins:
                 pins[change.name] = change.at
                 self.counts["pins"] += 1
+
+    def _applied_revisions(self):
+        """The pins are judged by the status, so nothing else may be applied than what it names."""
+        images, named = {}, {}
+        for change in self._changes:
+            if change.resource == BLUEPRINT_VERSIONS and change.after:
+                text = change.after["spec"]["files"]["all.yaml"]
+                images[change.name] = _image(next(yaml.safe_load_all(text)))
+            elif change.resource == DEPLOYED:
+                named[change.name] = parent_of(DEPLOYED, change.after)
+            elif change.resource == "deployments" and is_sticky(change.name):
+                allowed = None, _image(change.before), images.get(named[change.name])
+                if (image := _image(change.after)) not in allowed:
+                    yield Violation("pin left", f"{change.name} got {image} at {change.revision}")

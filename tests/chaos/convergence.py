@@ -2,11 +2,13 @@
 
 import yaml
 
-from tests.chaos.checker import PROTECTED, finalizers, is_active, parent_of
 from tests.chaos.fleet import MOVING
+from tests.chaos.history import finalizers, is_active
+from tests.chaos.releases import CATALOG, PROTECTED, REGISTRIES, parent_of
+from tests.chaos.workload import is_foreign
 from tests.support.api import API_WATCH, CONFIG_MAP, CRD, DEPLOYMENT
 from tests.support.deployed import BLUEPRINT, BLUEPRINT_VERSION, COMPONENT, P
-from tests.support.solar import BINDING_FINALIZER
+from tests.support.solar import BINDING_FINALIZER, GROUP
 
 
 def unconverged(workload, fleet):
@@ -19,10 +21,13 @@ def _by_name(api, kind):
 
 def _protection(workload):
     api, solar = workload.api, workload.solar
-    kinds = {each.plural: each for each in (solar.component, solar.version, *solar.registry_kinds)}
-    for resource, (finalizer, referrers) in PROTECTED.items():
-        used = {parent_of(plural, each) for plural in referrers for each in api.list(kinds[plural])}
-        for name, obj in _by_name(api, kinds[resource.rpartition("/")[2]]).items():
+    kinds = {
+        f"{GROUP}/{e.plural}": e for e in (solar.component, solar.version, *solar.registry_kinds)
+    }
+    for resource in (CATALOG, REGISTRIES):
+        finalizer, referrers = PROTECTED[resource]
+        used = {parent_of(each, obj) for each in referrers for obj in api.list(kinds[each])}
+        for name, obj in _by_name(api, kinds[resource]).items():
             if (finalizer in finalizers(obj)) != (name in used):
                 yield f"{resource} {name} has {finalizers(obj)}, and in use is {name in used}"
     for name, obj in _by_name(api, solar.binding).items():
@@ -34,9 +39,11 @@ def _deployments(workload):
     api, wanted, versions = workload.api, set(), set()
     blueprints, config_maps = _by_name(api, BLUEPRINT), _by_name(api, CONFIG_MAP)
     components = _by_name(api, COMPONENT)
-    for name in blueprints.keys() - components.keys():
-        if not is_active(blueprints[name]):
+    for name, obj in blueprints.items():
+        if not is_active(obj) and name not in components:
             yield f"Blueprint {name} is unused, but has not gone"
+        elif P not in finalizers(obj):
+            yield f"Blueprint {name} is not protected"
     for name, obj in components.items():
         status, blueprint = obj["status"], blueprints.get(name)
         # Its deletion counts a generation, but is no revision.
@@ -59,7 +66,7 @@ def _deployments(workload):
         (kind.kind, name)
         for kind in (CONFIG_MAP, DEPLOYMENT)
         for name, obj in _by_name(api, kind).items()
-        if "foreign" not in name + obj["metadata"]["labels"][f"{P}/owner-id"]
+        if not is_foreign(obj)
     }
     if odd := (ours ^ wanted) | (versions ^ set(api.names(BLUEPRINT_VERSION))):
         yield f"leaked or missing: {odd}"

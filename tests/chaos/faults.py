@@ -12,7 +12,7 @@ _WATCHED = (
     *("/componentversions", "/registrybindings", "/targets", "/registries", "/configmaps"),
     *("solar.*/components", "sap.*/components", "/blueprints", ""),
 )
-_WEIGHTS = {
+WEIGHTS = {
     "kill -9": 2,
     "SIGSTOP": 2,
     "API server restart": 1,
@@ -36,7 +36,7 @@ class Faults:
 
     def inject(self):
         if not self._deck:  # a deck, so that even a short run has most kinds
-            self._deck = [name for name, weight in _WEIGHTS.items() for _ in range(weight)]
+            self._deck = [name for name, weight in WEIGHTS.items() for _ in range(weight)]
             self._random.shuffle(self._deck)
         name = self._deck.pop()
         if self._begin(name):
@@ -70,7 +70,12 @@ class Faults:
             proxy.cut_watches()
         elif name == "stalled watch":
             proxy.freeze_watches(watched := watched or "watch=")
-            self._undo.append((time.monotonic() + 2 * seconds, lambda: proxy.thaw(watched)))
+
+            def thaw():
+                self.done[name] -= not proxy.holds_back(watched)
+                proxy.thaw(watched)
+
+            self._undo.append((time.monotonic() + 2 * seconds, thaw))
         else:
             how = {
                 "429": {"status": 429, "headers": {"Retry-After": "1"}},

@@ -7,6 +7,7 @@ import socket
 import threading
 import time
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import urllib3
 
@@ -24,6 +25,19 @@ class Change:
     after: dict | None
     #: The resourceVersion of `before`.
     previous: int
+
+
+class Violation(NamedTuple):
+    kind: str
+    detail: str
+
+
+def finalizers(obj):
+    return obj["metadata"].get("finalizers", []) if obj else []
+
+
+def is_active(obj):
+    return obj is not None and "deletionTimestamp" not in obj["metadata"]
 
 
 def _encoded(text):

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from random import Random
 
 from holdfast_sandbox.control_plane import ControlPlane
-from tests.chaos.checker import Checker, Violation
+from tests.chaos.checker import Checker
 from tests.chaos.convergence import unconverged
 from tests.chaos.faults import Faults
 from tests.chaos.fleet import Fleet
-from tests.chaos.history import NAMESPACE, History
+from tests.chaos.history import NAMESPACE, History, Violation
 from tests.chaos.workload import Workload, crds
 from tests.support import api as kube
 from tests.support.proxy import Proxy
@@ -36,7 +36,9 @@ class Report:
 def run(seed, operations, faults, folder, mutant=None, on_progress=lambda done, injected: None):
     """The seed fixes the choices. Their timing, and so their effect, differs from run to run."""
     with contextlib.ExitStack() as stack:
-        plane = stack.enter_context(ControlPlane(["--storage-media-type=application/json"]))
+        # The watch cache hides a compaction from watches, so odd seeds do without it.
+        flags = ["--storage-media-type=application/json", f"--watch-cache={seed % 2 == 0}"]
+        plane = stack.enter_context(ControlPlane(flags))
         plane.install_crds(crds())
         history, api = History(plane.etcd_port), kube.Api(plane, NAMESPACE)
         api.create(kube.NAMESPACE, NAMESPACE)
@@ -51,9 +53,7 @@ def run(seed, operations, faults, folder, mutant=None, on_progress=lambda done, 
         _work(workload, injector, fleet, operations, faults, on_progress)
         settled_in, left = _settle(workload, fleet)
         history.close()
-        checker = Checker(
-            history.changes, proxy.requests, fleet.replicas, workload, time.monotonic()
-        )
+        checker = Checker(history.changes, proxy, fleet.replicas, workload, time.monotonic())
         crashed = [
             each.process.log for each in fleet.replicas if "Traceback" in each.process.output()
         ]
@@ -69,6 +69,7 @@ def run(seed, operations, faults, folder, mutant=None, on_progress=lambda done, 
                 for e in proxy.requests
             )
             (folder / "requests.txt").write_text("\n".join(log))
+        checker.counts["watches that expired"] = sum(each.expired for each in proxy.requests)
         return Report(workload.done, injector.done, checker.counts, settled_in, violations)
 
 

@@ -18,6 +18,7 @@ APPS = 6
 _NAMES_AT_ONCE, _OPERATIONS_PER_NAME = 3, 60
 #: Always served, so that the workload goes on whatever the services can see.
 _OWN_VERSION = "v0"
+_DEPLOYING = COMPONENT, BLUEPRINT, CONFIG_MAP
 
 
 def crds():
@@ -32,6 +33,11 @@ def crds():
 
 def is_sticky(app):
     return int(app.removeprefix("app")) % 3 != 0
+
+
+def is_foreign(dependent):
+    metadata = dependent["metadata"]
+    return "foreign" in metadata["name"] + metadata["labels"][f"{P}/owner-id"]
 
 
 class Workload:
@@ -49,6 +55,7 @@ class Workload:
             self._change_catalog: 50,
             self._change_registries: 50,
             self._toggle_finalizer: 16,
+            self._toggle_apps_finalizer: 3,
             self._publish: 10,
             self._report_ready: 4,
             self._change_app: 3,
@@ -71,7 +78,7 @@ class Workload:
         solar = self.solar
         for plural in MOVING.values():
             self._serve(plural, self._random.choice([VERSIONS, VERSIONS[:1], VERSIONS[1:]]))
-        for kind in (solar.component, solar.registry, solar.binding):
+        for kind in (solar.component, solar.registry, solar.binding, *_DEPLOYING):
             for name in self.api.names(kind):
                 while self._has_foreign_finalizer(kind, name):
                     with contextlib.suppress(Refused):
@@ -159,6 +166,9 @@ class Workload:
         )
         metadata = {"resourceVersion": obj["metadata"]["resourceVersion"], "finalizers": wanted}
         return self.api.patch(kind, name, {"metadata": metadata})
+
+    def _toggle_apps_finalizer(self):
+        return self._toggle_finalizer(self._random.choice(_DEPLOYING), self._app())
 
     def _publish(self, app=None):
         app, serial = app or self._app(), next(self._serial)

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 import aiohttp
 from aiohttp import web
 
+_TICK = 0.1
 _OWN_HEADERS = {"host", "content-length", "transfer-encoding", "connection", "accept-encoding"}
 
 
@@ -28,6 +29,8 @@ class Seen:
     status: int | None = None
     #: The resourceVersion of the object or list that the API server answered with.
     answer_version: str | None = None
+    #: A watch that got a 410 inside its stream.
+    expired: bool = False
 
 
 @dataclass
@@ -55,11 +58,14 @@ class Fault:
 class Proxy:
     def __init__(self, plane, folder, extra_headers=None):
         self.requests = []
+        #: From when to when it got no processor, and so stamped requests late.
+        self.stalls = []
         self._plane = plane
         self._extra_headers = extra_headers or {}
         self._faults = []
         self._frozen = set()
         self._watches = {}
+        self._held_back = set()
         self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         self._tls.load_cert_chain(*plane.authority.issue(folder))
         self._loop = asyncio.new_event_loop()
@@ -76,6 +82,11 @@ class Proxy:
     def freeze_watches(self, pattern):
         """Keep matching watches open, but hold back all that they send until `thaw`."""
         self._frozen = self._frozen | {pattern}
+        self._held_back.discard(pattern)
+
+    def holds_back(self, pattern):
+        """Whether the latest freeze has kept anything from a client."""
+        return pattern in self._held_back
 
     def thaw(self, pattern=None):
         self._frozen = self._frozen - {pattern} if pattern else set()
@@ -116,6 +127,12 @@ class Proxy:
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0, ssl_context=self._tls).start()
         self.port = self._runner.addresses[0][1]
+        self._tick(time.monotonic())
+
+    def _tick(self, before):
+        if (now := time.monotonic()) - before > 2 * _TICK:
+            self.stalls.append((before + _TICK, now))
+        self._loop.call_later(_TICK, self._tick, now)
 
     async def _stop(self):
         await self._runner.cleanup()
@@ -131,7 +148,7 @@ class Proxy:
     async def _handle(self, request):
         body = await request.content.read()
         transport = request.transport
-        port = transport.get_extra_info("peername")[1]
+        _, port = transport.get_extra_info("peername") or (None, 0)  # its client has gone
         seen = Seen(request.method, request.raw_path, None, dict(request.headers), port)
         with contextlib.suppress(ValueError):
             seen.body = json.loads(body)
@@ -161,7 +178,7 @@ class Proxy:
             headers = {k: v for k, v in upstream.headers.items() if k.lower() not in _OWN_HEADERS}
             if "watch=" in seen.url:
                 response = web.StreamResponse(status=upstream.status, headers=headers)
-                return await self._stream(request, upstream, response)
+                return await self._stream(request, upstream, response, seen)
             answer = await upstream.read()
         with contextlib.suppress(ValueError, KeyError, TypeError):
             seen.answer_version = json.loads(answer)["metadata"]["resourceVersion"]
@@ -171,14 +188,16 @@ class Proxy:
             return None
         return web.Response(status=upstream.status, headers=headers, body=answer)
 
-    async def _stream(self, request, upstream, response):
+    async def _stream(self, request, upstream, response, seen):
         transport = request.transport
         self._watches[transport] = request.raw_path
         try:
             await response.prepare(request)
             while True:
                 chunk = await upstream.content.readany()
-                while any(re.search(each, request.raw_path) for each in self._frozen):  # noqa: ASYNC110
+                seen.expired |= b'"code":410' in chunk
+                while frozen := [each for each in self._frozen if re.search(each, seen.url)]:
+                    self._held_back.update(frozen)
                     await asyncio.sleep(0.01)
                 if not chunk:
                     return response
