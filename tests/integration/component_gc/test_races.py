@@ -137,6 +137,23 @@ def test_a_version_made_while_another_finalizer_lingers_restores_it(api, solar, 
     wait_restored(solar, shop)
 
 
+@pytest.mark.parametrize("restarted", [False, True])
+def test_stalled_watches_do_not_hold_up_the_restore_of_one_that_lingered(
+    api, solar, proxy, gc, shop, start, restarted
+):
+    api.set_finalizers(solar.component, "shop", [COMPONENT_REF, "example.com/other"])
+    api.delete(solar.version, "shop-1")
+    api.wait_finalizers(solar.component, "shop", ["example.com/other"])
+    if restarted:
+        gc.kill()
+        start(via=proxy)
+    solar.catch_up()
+    proxy.freeze_watches("watch=")
+    solar.add_version("shop-2", "shop")
+    api.set_finalizers(solar.component, "shop", [])
+    wait_restored(solar, shop)
+
+
 def test_the_next_process_restores_a_component_that_lingered(api, solar, gc, shop, start):
     api.set_finalizers(solar.component, "shop", [COMPONENT_REF, "example.com/other"])
     api.delete(solar.version, "shop-1")

@@ -68,6 +68,10 @@ class Collector:
             if each.stage not in waiting_for_others and not each.restore_refused
         }
 
+    def age(self, key: Key) -> float | None:
+        record = self._ledger.get(key)
+        return asyncio.get_running_loop().time() - record.sent_at if record else None
+
     async def delete(self, obj: Json, last_check: Callable[[], None]) -> Json | None:
         """Delete the object that was just read. Returns what is left of it, if that is known."""
         key, metadata = key_of(obj), obj["metadata"]

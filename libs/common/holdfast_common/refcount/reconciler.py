@@ -27,6 +27,7 @@ log = structlog.get_logger()
 
 #: When to count again after a live count failed or disagreed with the cache.
 RECOUNT_AFTER = 5.0
+_SOONEST_LOOK = 2.0
 
 
 class Reconciler:
@@ -107,7 +108,7 @@ class Reconciler:
         lingers = entry and entry.terminating and entry.fields.collected
         if entry and lingers and self._rule.collection and not self._writer.dry_run:
             await self.collector.resume(key, entry.uid)
-            return None, True
+            return self._look_again(key), True
         verdict = self._verdict(entry) if entry else Verdict.LEAVE
         if entry is None or verdict is Verdict.LEAVE:
             self._settle(key)
@@ -188,8 +189,10 @@ class Reconciler:
 
     async def _follow_up(self, key: Key, stage: Stage | None) -> Result:
         """Once a collected object is gone, look for a referrer that came in between."""
+        if stage is Stage.LINGERING:
+            return self._look_again(key)
         if stage is not Stage.GONE:
-            return None  # the watch reports when the other finalizers have gone
+            return None
         holders = list(self._view.holders(key))
         if not holders:
             try:
@@ -206,6 +209,13 @@ class Reconciler:
             return None
         self._outdated.add(key)
         return Requeue(0)
+
+    def _look_again(self, key: Key) -> Requeue | None:
+        """The watch may stall, and the only copy of a lingering object dies with this process."""
+        if (age := self.collector.age(key)) is None:
+            return None
+        pause = 0.0 if self._view.held(key) else min(age / 2, REMIND_AFTER)
+        return Requeue(max(pause, _SOONEST_LOOK))
 
     def _brake(self, subject: Subject, policy: Collection) -> Requeue | None:
         now = asyncio.get_running_loop().time()
