@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -76,6 +77,7 @@ class IterationLoop:
                 await asyncio.sleep(RETRY_PERIOD)
                 resolution = (await self._resolve()).filled_from(resolution)
             first = False
+            gc.collect()  # the old caches lie in cycles, and would stay beside the new ones
             if self._stopping:
                 await asyncio.Future()
 

@@ -188,6 +188,9 @@ class Watches:
         if self._watches.get(watch.scope) is watch:
             del self._watches[watch.scope]
         watch.task.cancel()
+        # They lead back to the watch, which would keep its cache until a full garbage collection.
+        watch.informer.on_sync.clear()
+        watch.informer.on_failure.clear()
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         if not task.cancelled() and not self._crash.done():

@@ -1,0 +1,24 @@
+"""The watches of dependents."""
+
+import gc
+import weakref
+
+from holdfast_common.kube.objects import Key, Resource
+from holdfast_component_reconciler.apply.inventory import Id
+from holdfast_component_reconciler.apply.watches import Watches
+from holdfast_component_reconciler.cluster.targets import Target
+from tests.support.waiting import until
+
+
+async def test_a_watch_that_nobody_needs_frees_its_cache_at_once(api, plane, connect, request):
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    client, dependent = connect(plane.kubeconfig), Id("", "ConfigMap", api.namespace, "a")
+    watches = Watches(client, print, timeout=60, share=False)
+    tracker = watches.tracker(Key(api.namespace, "app"), "label")
+    maps = Resource("v1", "configmaps", "ConfigMap")
+    watches.follow(tracker, Target("", client, None), maps, dependent)
+    await until(lambda: tracker.shows_no_owner(dependent))
+    cache = weakref.ref(tracker.watches[dependent].informer.cache)
+    watches.forget(tracker)
+    await until(lambda: cache() is None)
