@@ -1,5 +1,6 @@
 """Protecting and collecting Components, and releasing Registries."""
 
+import asyncio
 import contextlib
 import time
 import uuid
@@ -10,6 +11,7 @@ from holdfast_sandbox.processes import Process
 from holdfast_sandbox.services import installed
 from tests.benchmarks.bare import for_each
 from tests.benchmarks.stage import Target, ready, usage
+from tests.support.launcher import wait_logged
 from tests.support.solar import BINDING_FINALIZER, COMPONENT_REF, REGISTRY_REF, Solar
 
 SOLAR = Solar(None)
@@ -161,6 +163,8 @@ async def _release(stage, contender, bare, count, run):
         ours = contender == "holdfast"
         if ours:
             await ready(process := stack.enter_context(stage.service("registry-protection", bare)))
+            # The last run's process was killed, and its Lease has to expire first.
+            await asyncio.to_thread(wait_logged, process, "starting workers")
         async with bare.watching(SOLAR.binding) as seen:
             began = time.monotonic()
             await for_each(names, delete)

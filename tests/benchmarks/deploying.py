@@ -51,6 +51,7 @@ async def deploy(stage):
         stage.plane.kubectl("apply", "--server-side", where, "-f", "-", stdin=stream)
         stage.record("deploy", "kubectl", {"wall s": time.monotonic() - began})
         sources = {name: files_of(*each) for name, each in objects.items()}
+        stage.record("deploy", "floor", {"wall s": await _replay(stage, sources, 10)})
         stage.record("deploy", "holdfast", await _reconcile(stage, sources, 10))
     ratio = stage.ratio("deploy", "kubectl", "wall s")
     return [Target("200 plain Components: wall time", ratio, 1, "x kubectl")]
@@ -62,7 +63,7 @@ async def render(stage):
         sources = {f"app{n}": _files_for(program, f"app{n}") for n in range(stage.sized(1000))}
         stage.announce(f"the floor for {program}")
         parts = {
-            "requests s": await _replay(stage, sources),
+            "requests s": await _replay(stage, sources, 4),
             "programs s": await _run_bare(stage, program, sources),
         }
         stage.record(program, "floor", {"wall s": sum(parts.values()), **parts})
@@ -110,7 +111,7 @@ async def _sample_children(process, peaks):
         await asyncio.sleep(0.1)
 
 
-async def _replay(stage, sources):
+async def _replay(stage, sources, objects_each):
     """What upstream's formats demand: two finalizers, a version, two statuses, the objects."""
     bare = await _populated(stage, sources)
 
@@ -120,7 +121,7 @@ async def _replay(stage, sources):
         obj = await bare.set_finalizers(COMPONENT, obj, [P])
         spec = {"blueprint": name, "digest": "0" * 64, "revision": "1", "files": sources[name]}
         await bare.create(BLUEPRINT_VERSION, name, spec)
-        objects = objects_of(name, 4)
+        objects = objects_of(name, objects_each)
         status = {"observedGeneration": 1, "inventory": list(map(_item, objects))}
         obj = await bare.send("PUT", COMPONENT, f"{name}/status", obj | {"status": status})
         for each in objects:
