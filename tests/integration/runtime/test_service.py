@@ -2,6 +2,7 @@
 
 import signal
 import socket
+import sys
 
 from holdfast_sandbox.processes import free_ports
 from tests.support.api import CRD
@@ -49,6 +50,36 @@ def test_it_moves_to_the_next_served_version_without_a_restart(api, own_solar, l
     wait_healthy(gc)
     assert gc.logged("starting iteration")[-1]["resolved"]["componentversions"] == candidates[0]
     assert own_solar.protected("shop") and not api.terminating(own_solar.component, "shop")
+
+
+REPORTING_FREED_CACHES = """
+import gc, json, sys, weakref
+from holdfast_common.kube.cache import Cache
+from holdfast_component_gc.service import main
+
+def put(self, key, new, put=Cache.put):
+    if key.name == "shop-1":
+        weakref.finalize(self, print, json.dumps({"msg": "cache freed"}), flush=True)
+    return put(self, key, new)
+
+Cache.put = put
+gc.disable()
+sys.exit(main(sys.argv[1:]))
+"""
+
+
+def test_a_reload_frees_the_old_caches(api, own_solar, launch):
+    own_solar.install(own_solar.component, own_solar.version)
+    config = own_solar.watched(own_solar.component, own_solar.version)
+    gc = launch(
+        "component-gc", config=config, program=[sys.executable, "-c", REPORTING_FREED_CACHES]
+    )
+    own_solar.add_protected("shop")
+    name = own_solar.crd_name(own_solar.version)
+    (old,) = api.get(CRD, name)["spec"]["versions"]
+    api.patch(CRD, name, {"spec": {"versions": [{**old, "served": False}]}})
+    wait_logged(gc, "cache freed")
+    assert len(gc.logged("starting iteration")) == 2
 
 
 def test_it_stays_up_while_discovery_fails(solar, launch, proxy):

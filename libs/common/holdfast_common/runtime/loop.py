@@ -77,7 +77,6 @@ class IterationLoop:
                 await asyncio.sleep(RETRY_PERIOD)
                 resolution = (await self._resolve()).filled_from(resolution)
             first = False
-            gc.collect()  # the old caches lie in cycles, and would stay beside the new ones
             if self._stopping:
                 await asyncio.Future()
 
@@ -102,6 +101,8 @@ class IterationLoop:
             if setup.partial or not resolution.missing:
                 setup.declare(iteration)
         self._current = iteration
+        # The old caches lie in cycles, and the gauges have only now let go of them.
+        gc.collect()
         try:
             async with asyncio.TaskGroup() as tasks:
                 running = tasks.create_task(iteration.run())
