@@ -85,6 +85,9 @@ class Releases:
                 yield Violation("released in use", f"{change.name} was not ours to delete")
             elif had and not has and change.resource == CATALOG and is_active(change.after):
                 yield Violation("released in use", f"{change.name} was stripped, not collected")
+            elif had and deleted and not collects and change.after is None:
+                # The API server looks for finalizers first, and then deletes without looking again.
+                self._counts["users' deletes that overtook a new finalizer"] += 1
             elif collects or (had and not has and uid not in collected):
                 self._counts["collections" if collects else "releases"] += 1
                 for referrer in referrers:
