@@ -12,7 +12,7 @@ from holdfast_common.refcount.collector import Collector
 from holdfast_common.refcount.reconciler import Reconciler
 from holdfast_common.refcount.shared_reads import Answer
 from holdfast_common.runtime.election import Elector
-from holdfast_component_reconciler import lifecycle
+from holdfast_component_reconciler.reporting import lifecycle
 
 
 def _without_live_count():

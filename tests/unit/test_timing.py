@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from holdfast_common import Debouncer, Key
-from holdfast_common.kube.pacing import Pacer
+from holdfast_common.kube.rate_limit import RateLimiter
 from holdfast_common.refcount.brakes import Budget, GracePeriod
 from holdfast_common.runtime import lease
 
@@ -95,10 +95,10 @@ def test_only_a_change_of_holder_is_a_transition():
 
 @pytest.mark.looptime
 async def test_the_pacer_allows_a_burst_and_then_its_rate():
-    pacer, loop, times = Pacer(per_second=2, burst=3), asyncio.get_running_loop(), []
+    rate_limiter, loop, times = RateLimiter(per_second=2, burst=3), asyncio.get_running_loop(), []
 
     async def ask():
-        await pacer.wait()
+        await rate_limiter.wait()
         times.append(round(loop.time() - began, 3))
 
     for pause in (100, 0):

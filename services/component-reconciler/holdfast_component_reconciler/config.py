@@ -13,9 +13,9 @@ from holdfast_common.config.fields import (
     PositiveDuration,
     matching,
 )
+from holdfast_common.config.sizes import Size
 from holdfast_common.kube.labels import Selector
-from holdfast_component_reconciler.names import API_VERSION
-from holdfast_component_reconciler.sizes import Size
+from holdfast_component_reconciler.api.names import API_VERSION
 
 FLUX_PLURALS = ("gitrepositories", "ocirepositories", "buckets", "helmcharts")
 _FLUX_VERSIONS = ["source.toolkit.fluxcd.io/v1", "source.toolkit.fluxcd.io/v1beta2"]

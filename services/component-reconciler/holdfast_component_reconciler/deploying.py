@@ -7,22 +7,23 @@ from typing import Any
 
 from holdfast_common.kube.errors import AlreadyExists, Forbidden
 from holdfast_common.kube.informer import Informer
-from holdfast_component_reconciler import dependencies, lifecycle
+from holdfast_component_reconciler.api.errors import Retriable
+from holdfast_component_reconciler.api.inventory import Inventory
+from holdfast_component_reconciler.api.spec import Component, SourceObject
 from holdfast_component_reconciler.apply import brakes
-from holdfast_component_reconciler.apply.inventory import Inventory
+from holdfast_component_reconciler.apply.applier import Site
 from holdfast_component_reconciler.apply.manifests import prepare
-from holdfast_component_reconciler.apply.removal import Removal
+from holdfast_component_reconciler.apply.pruner import Removal
 from holdfast_component_reconciler.apply.rollout import Rollout
-from holdfast_component_reconciler.apply.site import Site
 from holdfast_component_reconciler.cluster.targets import Target
-from holdfast_component_reconciler.errors import Retriable
-from holdfast_component_reconciler.inputs import Inputs, gather_inputs, require_wanted
-from holdfast_component_reconciler.lifecycle import Ending, Outcome
 from holdfast_component_reconciler.pass_state import PassState
-from holdfast_component_reconciler.render.questions import Clusters, Questions
+from holdfast_component_reconciler.render.functions import Clusters, Questions
+from holdfast_component_reconciler.reporting import lifecycle
+from holdfast_component_reconciler.reporting.lifecycle import Ending, Outcome
 from holdfast_component_reconciler.sources import blueprint
-from holdfast_component_reconciler.sources.sources import Offer, Unfetchable
-from holdfast_component_reconciler.spec import Component, SourceObject
+from holdfast_component_reconciler.sources.sources import ResolvedArtifact, Unfetchable
+from holdfast_component_reconciler.stages import dependencies
+from holdfast_component_reconciler.stages.resolve import Inputs, gather_inputs, require_wanted
 
 
 async def deploy(state: PassState, component: Component, inventory: Inventory) -> Outcome:
@@ -71,7 +72,7 @@ async def _take_up(
     await _preserve(state, inputs.offer)
 
 
-async def _preserve(state: PassState, offer: Offer) -> None:
+async def _preserve(state: PassState, offer: ResolvedArtifact) -> None:
     """The status has to name it already or at once: the clean-up takes what stays unused."""
     version, versions = blueprint.version_of(offer.artifact), state.shared.triggers.versions
     if not version or offer.files is None or state.preserved or versions.cache.get(version.key):
@@ -105,7 +106,7 @@ async def _roll_out(state: PassState, site: Site, inputs: Inputs, inventory: Inv
         state.progress.poll = True
         return await rollout.observe()
     manifests = await prepare(
-        rendered, component, inputs.digest, state.owner, site.target.kinds, state.redactor
+        rendered, component, inputs.digest, state.owner, site.target.mapper, state.redactor
     )
     brakes.refuse_empty(component, len(manifests), inventory)
     await rollout.check_adoption(manifests)

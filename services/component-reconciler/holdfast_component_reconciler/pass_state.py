@@ -6,20 +6,20 @@ from datetime import UTC, datetime
 
 import structlog
 
-from holdfast_common.kube.events import Subject
+from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import Json
-from holdfast_component_reconciler import lifecycle
-from holdfast_component_reconciler.apply.inventory import Inventory, Owner
-from holdfast_component_reconciler.apply.site import Progress, Site
+from holdfast_component_reconciler.api.errors import some_of
+from holdfast_component_reconciler.api.inventory import Inventory, Owner
+from holdfast_component_reconciler.api.names import DISABLE_EVENTS
+from holdfast_component_reconciler.api.redaction import Redactor
+from holdfast_component_reconciler.api.spec import Component, Timing
+from holdfast_component_reconciler.apply.applier import Progress, Site
 from holdfast_component_reconciler.apply.watches import Tracker
 from holdfast_component_reconciler.cluster.targets import Target
-from holdfast_component_reconciler.errors import some_of
-from holdfast_component_reconciler.lifecycle import Ending, Outcome
-from holdfast_component_reconciler.names import DISABLE_EVENTS
-from holdfast_component_reconciler.redaction import Redactor
+from holdfast_component_reconciler.reporting import lifecycle
+from holdfast_component_reconciler.reporting.lifecycle import Ending, Outcome
+from holdfast_component_reconciler.reporting.writer import StatusWriter
 from holdfast_component_reconciler.shared import Shared
-from holdfast_component_reconciler.spec import Component, Timing
-from holdfast_component_reconciler.status import StatusWriter
 
 log = structlog.get_logger()
 
@@ -117,7 +117,7 @@ class PassState:
             if moved or cached.generation > ours.generation:
                 raise Superseded
 
-    def _report(self, quiet: bool, subject: Subject, reason: str, message: str) -> None:
+    def _report(self, quiet: bool, subject: ObjectReference, reason: str, message: str) -> None:
         shared, name = self.shared, f"{subject.resource.kind} {subject.key}"
         self.advanced = True
         shared.metrics.changes.labels(reason).inc()

@@ -4,15 +4,15 @@ from datetime import UTC, datetime
 
 from holdfast_common import Conflict, KubeError, NotFound
 from holdfast_common.kube.errors import WriteRefused
-from holdfast_component_reconciler import lifecycle
-from holdfast_component_reconciler.apply.inventory import Inventory
-from holdfast_component_reconciler.deleting import delete
+from holdfast_component_reconciler.api.errors import ComponentError, Retriable, some_of
+from holdfast_component_reconciler.api.inventory import Inventory
+from holdfast_component_reconciler.api.names import OPERATOR
+from holdfast_component_reconciler.api.spec import read_component, timing_of
 from holdfast_component_reconciler.deploying import deploy
-from holdfast_component_reconciler.errors import ComponentError, Retriable, some_of
-from holdfast_component_reconciler.lifecycle import Ending, Outcome
-from holdfast_component_reconciler.names import OPERATOR
 from holdfast_component_reconciler.pass_state import PassState, Superseded
-from holdfast_component_reconciler.spec import read_component, timing_of
+from holdfast_component_reconciler.reporting import lifecycle
+from holdfast_component_reconciler.reporting.lifecycle import Ending, Outcome
+from holdfast_component_reconciler.stages.delete import delete
 
 
 async def run_pass(state: PassState) -> Outcome | None:

@@ -5,23 +5,23 @@ import functools
 
 from holdfast_common import Iteration, Manager, Service
 from holdfast_common.kube.objects import longest_terminating
+from holdfast_common.workspace import Workspace
 from holdfast_component_reconciler.apply.watches import Watches
-from holdfast_component_reconciler.blueprints import BlueprintKeeper
-from holdfast_component_reconciler.census import Census
 from holdfast_component_reconciler.cluster.targets import Targets
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
-from holdfast_component_reconciler.lifecycle import STATES
-from holdfast_component_reconciler.metrics import Metrics
-from holdfast_component_reconciler.notifications import Notifier
-from holdfast_component_reconciler.polling import poll_http_sources
-from holdfast_component_reconciler.reconciler import Reconciler
+from holdfast_component_reconciler.controllers.blueprints import BlueprintKeeper
+from holdfast_component_reconciler.controllers.census import Census
+from holdfast_component_reconciler.controllers.component import Reconciler
+from holdfast_component_reconciler.controllers.polling import poll_http_sources
+from holdfast_component_reconciler.controllers.triggers import Triggers
+from holdfast_component_reconciler.controllers.upstream import Upstream
 from holdfast_component_reconciler.render.programs import Programs
 from holdfast_component_reconciler.render.renderer import Renderer
+from holdfast_component_reconciler.reporting.lifecycle import STATES
+from holdfast_component_reconciler.reporting.metrics import Metrics
+from holdfast_component_reconciler.reporting.notifications import Notifier
 from holdfast_component_reconciler.shared import Shared
 from holdfast_component_reconciler.sources.sources import Sources
-from holdfast_component_reconciler.takeover import Upstream
-from holdfast_component_reconciler.triggers import Triggers
-from holdfast_component_reconciler.workspace import Workspace
 
 
 def _install(manager: Manager[ComponentReconcilerConfiguration]) -> None:

@@ -7,17 +7,17 @@ from holdfast_common import Key
 from holdfast_common.kube.client import Client
 from holdfast_common.kube.events import EventRecorder
 from holdfast_common.kube.objects import SECRETS, Json, Resource
+from holdfast_component_reconciler.api.errors import Retriable
 from holdfast_component_reconciler.apply.watches import Watches
-from holdfast_component_reconciler.census import Census
 from holdfast_component_reconciler.cluster.targets import Targets
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
-from holdfast_component_reconciler.errors import Retriable
-from holdfast_component_reconciler.metrics import Metrics
-from holdfast_component_reconciler.notifications import Notifier
+from holdfast_component_reconciler.controllers.census import Census
+from holdfast_component_reconciler.controllers.triggers import Triggers
+from holdfast_component_reconciler.controllers.upstream import Upstream
 from holdfast_component_reconciler.render.renderer import Renderer
+from holdfast_component_reconciler.reporting.metrics import Metrics
+from holdfast_component_reconciler.reporting.notifications import Notifier
 from holdfast_component_reconciler.sources.sources import Sources
-from holdfast_component_reconciler.takeover import Upstream
-from holdfast_component_reconciler.triggers import Triggers
 
 
 async def read_from(

@@ -10,7 +10,7 @@ import structlog
 
 from holdfast_common import Iteration, Key, Requeue
 from holdfast_common.kube.conditions import condition, find_condition
-from holdfast_common.kube.events import Subject
+from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.informer import Informer
 from holdfast_common.kube.objects import Entry, Json, entry_of
 from holdfast_common.runtime.results import Parked, Result
@@ -156,7 +156,7 @@ class Resolver:
         before = live.fields.status
         if (after := changed(before)) != before:
             await client.replace_status(resource, live, after)
-            self._report(Subject(resource, entry.key, entry.uid), before, after)
+            self._report(ObjectReference(resource, entry.key, entry.uid), before, after)
 
     def _with_restart_condition(self, key: Key, status: Json, now: datetime) -> Json:
         if "observedGeneration" not in status or not self._restarter.has_looked(key):
@@ -165,7 +165,7 @@ class Resolver:
         new = condition(status, _RESTARTS, *said, now) if said else None
         return statuses.with_condition(status, _RESTARTS, new)
 
-    def _report(self, subject: Subject, before: Json, after: Json) -> None:
+    def _report(self, subject: ObjectReference, before: Json, after: Json) -> None:
         ready = find_condition(after, "Ready") or {}
         events = self._iteration.events
         if reload := after.get("revision", 0) > before.get("revision", 0):

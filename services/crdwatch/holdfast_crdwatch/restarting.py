@@ -8,7 +8,7 @@ import structlog
 from holdfast_common import Conflict, Iteration, Key, KubeError, NotFound, Requeue
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.errors import Forbidden
-from holdfast_common.kube.events import Subject
+from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.informer import Informer
 from holdfast_common.kube.objects import Entry, Json, Resource, entry_of, split_api_version
 from holdfast_common.runtime.results import Result, RetryLater
@@ -96,7 +96,7 @@ class Restarter:
             self._said.pop(key, None)
             for resource, workload in subscribed:
                 message = f"There is no APIWatch {key}, so nothing restarts this {resource.kind}"
-                subject = Subject(resource, workload.key, workload.uid)
+                subject = ObjectReference(resource, workload.key, workload.uid)
                 self._iteration.events.warning(subject, "APIWatchMissing", message)
             return None
         waits, failures = [], []
@@ -160,7 +160,7 @@ class Restarter:
         if why:
             self._metrics.restarts.labels(resource.kind).inc()
             log.info("restarted", workload=f"{resource.kind} {workload.key}", why=why)
-            subject = Subject(resource, workload.key, workload.uid)
+            subject = ObjectReference(resource, workload.key, workload.uid)
             self._iteration.events.normal(subject, "Restarted", f"Rolled because {why}")
         return 0.0
 

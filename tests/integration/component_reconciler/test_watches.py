@@ -4,7 +4,7 @@ import gc
 import weakref
 
 from holdfast_common.kube.objects import Key, Resource
-from holdfast_component_reconciler.apply.inventory import Id
+from holdfast_component_reconciler.api.inventory import Id
 from holdfast_component_reconciler.apply.watches import Watches
 from holdfast_component_reconciler.cluster.targets import Target
 from tests.support.waiting import until

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from holdfast_common.kube.events import EventRecorder, Subject
+from holdfast_common.kube.events import EventRecorder, ObjectReference
 from holdfast_common.kube.objects import Key, Resource
 from tests.support.api import EVENT
 
@@ -21,7 +21,7 @@ async def recorder(connect, proxy):
 
 
 def subject(api, name="one"):
-    return Subject(MAPS, Key(api.namespace, name), f"uid-{name}")
+    return ObjectReference(MAPS, Key(api.namespace, name), f"uid-{name}")
 
 
 async def test_repeats_share_one_event_even_after_it_expired(api, recorder, proxy):

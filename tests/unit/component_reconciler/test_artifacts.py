@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from holdfast_common import addresses
+from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.config import Artifacts
-from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.sources import addresses, archive, blueprint
+from holdfast_component_reconciler.sources import archive, blueprint
 from tests.support.artifacts import tarball
 
 

@@ -5,7 +5,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.render.dates import quote_dates
 from holdfast_component_reconciler.render.documents import as_yaml, read_documents, read_objects
 from holdfast_component_reconciler.render.substitution import expand

@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from holdfast_common.kube.labels import Selector
-from holdfast_component_reconciler import dependencies
+from holdfast_component_reconciler.api.redaction import Redactor
 from holdfast_component_reconciler.apply.fields import parse_paths, with_live_values
 from holdfast_component_reconciler.apply.fights import Fight
-from holdfast_component_reconciler.apply.readiness import judge
-from holdfast_component_reconciler.redaction import Redactor
+from holdfast_component_reconciler.health.kstatus import assess
+from holdfast_component_reconciler.stages import dependencies
 
 
 def conditions(**states):
@@ -45,7 +45,7 @@ CRASHING = {"name": "c", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}
 )
 def test_readiness(kind, status, verdict):
     header = dict(zip(("apiVersion", "kind"), kind.split(), strict=True))
-    found = judge({**header, "metadata": {"generation": 2}, "status": status})
+    found = assess({**header, "metadata": {"generation": 2}, "status": status})
     assert found.status == verdict and bool(found.why) != found.ready
 
 

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from holdfast_component_reconciler import lifecycle
-from holdfast_component_reconciler.digests import digest_of
-from holdfast_component_reconciler.lifecycle import Ending, Outcome
-from holdfast_component_reconciler.sources.artifact import Artifact
-from holdfast_component_reconciler.spec import read_component, timing_of
+from holdfast_component_reconciler.api.artifact import Artifact
+from holdfast_component_reconciler.api.digests import digest_of
+from holdfast_component_reconciler.api.spec import read_component, timing_of
+from holdfast_component_reconciler.reporting import lifecycle
+from holdfast_component_reconciler.reporting.lifecycle import Ending, Outcome
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 ENDINGS = Ending.READY, Ending.UNFINISHED, Ending.RETRIABLE, Ending.FAILED

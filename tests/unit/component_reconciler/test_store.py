@@ -1,7 +1,7 @@
 import pytest
 
-from holdfast_component_reconciler.sources import store
-from holdfast_component_reconciler.workspace import Workspace
+from holdfast_common.workspace import Workspace
+from holdfast_component_reconciler.sources import cache as store
 
 
 @pytest.mark.parametrize(("capacity", "most"), [(20, 100), (1000, 2)], ids=["bytes", "number"])

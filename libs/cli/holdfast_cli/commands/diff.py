@@ -12,10 +12,10 @@ from holdfast_cli.preview.comparison import compare
 from holdfast_cli.preview.rendering import Preview, Result, add_file_flags
 from holdfast_common import Key, KubeError
 from holdfast_common.kube.objects import LAST_APPLIED, Json, Resource, key_of
-from holdfast_component_reconciler.apply.inventory import Owner
+from holdfast_component_reconciler.api.errors import ComponentError, Retriable
+from holdfast_component_reconciler.api.inventory import Owner
+from holdfast_component_reconciler.api.redaction import Redactor
 from holdfast_component_reconciler.cluster.targets import cluster_uid
-from holdfast_component_reconciler.errors import ComponentError, Retriable
-from holdfast_component_reconciler.redaction import Redactor
 from holdfast_sandbox.errors import SandboxError
 
 _SAME, _DIFFERENT, _FAILED = range(3)

@@ -13,7 +13,7 @@ from holdfast_cli.inspection.survey import Survey, take_surveys
 from holdfast_common import KubeError
 from holdfast_common.kube.discovery import State
 from holdfast_common.kube.objects import Json
-from holdfast_component_reconciler.names import OPERATOR
+from holdfast_component_reconciler.api.names import OPERATOR
 from holdfast_registry_protection.custom_rules import usable_finalizer
 
 

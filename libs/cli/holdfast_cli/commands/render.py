@@ -9,8 +9,8 @@ from holdfast_cli.inspection.session import add_cluster_flags, notice
 from holdfast_cli.preview.rendering import Preview, add_file_flags
 from holdfast_common import KubeError
 from holdfast_common.kube.objects import key_of
-from holdfast_component_reconciler.errors import ComponentError, Retriable
-from holdfast_component_reconciler.redaction import Redactor
+from holdfast_component_reconciler.api.errors import ComponentError, Retriable
+from holdfast_component_reconciler.api.redaction import Redactor
 from holdfast_component_reconciler.render.documents import as_yaml
 
 

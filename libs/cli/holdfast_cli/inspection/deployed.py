@@ -25,18 +25,18 @@ from holdfast_common.kube.objects import (
     entry_of,
 )
 from holdfast_common.runtime.resolver import Resolution, resolve
-from holdfast_component_reconciler import lifecycle
-from holdfast_component_reconciler.apply.inventory import COMPLETED, LEAVING, Inventory, Item
-from holdfast_component_reconciler.apply.readiness import judge
-from holdfast_component_reconciler.cluster.kinds import Kinds
+from holdfast_common.workspace import Workspace
+from holdfast_component_reconciler.api.errors import ComponentError, Retriable
+from holdfast_component_reconciler.api.inventory import COMPLETED, LEAVING, Inventory, Item
+from holdfast_component_reconciler.api.names import GROUP, OPERATOR, OWNER_ID
+from holdfast_component_reconciler.api.spec import Component, read_component, timing_of
+from holdfast_component_reconciler.cluster.mapper import RESTMapper
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
-from holdfast_component_reconciler.errors import ComponentError, Retriable
-from holdfast_component_reconciler.names import GROUP, OPERATOR, OWNER_ID
+from holdfast_component_reconciler.controllers.summary import Summary, summarize
+from holdfast_component_reconciler.health.kstatus import assess
+from holdfast_component_reconciler.reporting import lifecycle
 from holdfast_component_reconciler.shared import read_from
 from holdfast_component_reconciler.sources.sources import Sources
-from holdfast_component_reconciler.spec import Component, read_component, timing_of
-from holdfast_component_reconciler.summary import Summary, summarize
-from holdfast_component_reconciler.workspace import Workspace
 
 
 @dataclass
@@ -143,12 +143,12 @@ async def _describe(
     if due := lifecycle.deadline(status, timing_of(component.spec)):
         left = format_duration(abs(round((due - now).total_seconds())))
         lines.append(f"times out in {left}" if due > now else f"timed out {left} ago")
-    kinds = Kinds(session.client)
+    mapper = RESTMapper(session.client)
     for item in Inventory(status):
         if item.phase in LEAVING:
             lines.append(f"not deleted yet: {item.id}")
         elif item.phase != COMPLETED and (item.phase, item.status) != ("Ready", "Current"):
-            why = "" if component.spec.kube_config else await _why_unready(session, kinds, item)
+            why = "" if component.spec.kube_config else await _why_unready(session, mapper, item)
             lines.append(f"not ready: {item.id} ({item.phase}){why}")
     return lines
 
@@ -171,9 +171,9 @@ async def _newer(
     return [] if taken else [f"waiting at the source: {offer.artifact.revision}"]
 
 
-async def _why_unready(session: Session, kinds: Kinds, item: Item) -> str:
+async def _why_unready(session: Session, mapper: RESTMapper, item: Item) -> str:
     try:
-        resource = await kinds.find(item.api_version, item.kind)
+        resource = await mapper.find(item.api_version, item.kind)
         live = (
             await session.client.find(resource, Key(item.namespace, item.name))
             if resource
@@ -181,5 +181,5 @@ async def _why_unready(session: Session, kinds: Kinds, item: Item) -> str:
         )
     except KubeError as error:
         return f": {error}"
-    why = judge(live).why if live else "it does not exist"
+    why = assess(live).why if live else "it does not exist"
     return f": {why}" if why else ""

@@ -8,10 +8,10 @@ from holdfast_cli.catalog import RECONCILER, RULES
 from holdfast_cli.inspection import deployed
 from holdfast_cli.inspection.session import Session
 from holdfast_cli.inspection.survey import Survey, bound_rules, take_survey
-from holdfast_common.kube.events import Subject
+from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import CRDS, NAMESPACES, Entry, Key, Resource
 from holdfast_common.refcount.binding import BoundRule
-from holdfast_component_reconciler.names import OPERATOR
+from holdfast_component_reconciler.api.names import OPERATOR
 from holdfast_registry_protection.registry_rule import BINDING_FINALIZER, REGISTRY_FINALIZER
 
 _CONTAINERS = {
@@ -167,7 +167,7 @@ class Explainer:
         hold.holders = [self._holder(survey, each, key) for each in holders]
         return hold
 
-    def _holder(self, survey: Survey, holder: Subject, key: Key) -> Node:
+    def _holder(self, survey: Survey, holder: ObjectReference, key: Key) -> Node:
         entry = survey.entries[holder.uid]
         node = self._node(holder.resource, entry)
         if not survey.granted(holder, key):

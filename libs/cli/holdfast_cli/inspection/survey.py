@@ -8,7 +8,7 @@ from holdfast_cli.catalog import RULES
 from holdfast_cli.inspection.session import Session
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.errors import KubeError
-from holdfast_common.kube.events import Subject
+from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import Entry, Key, entry_of, key_of
 from holdfast_common.refcount.binding import BoundReferrer, BoundRule, Grantee, Marks
 from holdfast_common.refcount.view import ReferrerEntry
@@ -34,16 +34,16 @@ class Survey:
         """Why there may be more than was seen."""
         return self.bound.blind_spots + self.failures
 
-    def active(self, key: Key) -> Iterator[Subject]:
+    def active(self, key: Key) -> Iterator[ObjectReference]:
         for referrer, entry in self.referrers.get(key, ()):
             if not entry.terminating:
-                yield Subject(referrer.resource, entry.key, entry.uid)
+                yield ObjectReference(referrer.resource, entry.key, entry.uid)
 
-    def holders(self, key: Key) -> list[Subject]:
+    def holders(self, key: Key) -> list[ObjectReference]:
         grantees = self.grantees[key.namespace]
         return [each for each in self.active(key) if self.bound.holds(each, key, grantees)]
 
-    def granted(self, holder: Subject, key: Key) -> bool:
+    def granted(self, holder: ObjectReference, key: Key) -> bool:
         return self.bound.granted(holder, key, self.grantees[key.namespace])
 
     def own_finalizers(self) -> Iterator[tuple[BoundReferrer, ReferrerEntry]]:

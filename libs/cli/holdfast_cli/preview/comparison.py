@@ -6,16 +6,10 @@ from dataclasses import dataclass
 
 from holdfast_cli.preview.rendering import Result
 from holdfast_common import ApiError, NotFound
+from holdfast_common.concurrency import each_of
 from holdfast_common.kube.objects import LAST_APPLIED, Json, Resource
-from holdfast_component_reconciler.apply import brakes, drift, usage
-from holdfast_component_reconciler.apply.decision import (
-    Action,
-    applied_body,
-    decide,
-    ignored_paths,
-    is_paused,
-)
-from holdfast_component_reconciler.apply.inventory import (
+from holdfast_component_reconciler.api.errors import ComponentError, some_of
+from holdfast_component_reconciler.api.inventory import (
     COMPLETED,
     NAMESPACE,
     PURGING,
@@ -24,21 +18,27 @@ from holdfast_component_reconciler.apply.inventory import (
     Owner,
     owner_label,
 )
+from holdfast_component_reconciler.api.names import DIGEST, OPERATOR
+from holdfast_component_reconciler.api.redaction import HIDDEN, Redactor
+from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.apply import brakes, drift, usage
+from holdfast_component_reconciler.apply.applier import replacement
+from holdfast_component_reconciler.apply.decision import (
+    Action,
+    applied_body,
+    decide,
+    ignored_paths,
+    is_paused,
+)
 from holdfast_component_reconciler.apply.manifests import Manifest, prepare
-from holdfast_component_reconciler.apply.removal import (
+from holdfast_component_reconciler.apply.pruner import (
     asks_for_deletion,
     contains,
     is_orphaned,
     is_permanent,
 )
-from holdfast_component_reconciler.apply.site import replacement
 from holdfast_component_reconciler.cluster.targets import Target
-from holdfast_component_reconciler.concurrency import each_of
-from holdfast_component_reconciler.errors import ComponentError, some_of
-from holdfast_component_reconciler.names import DIGEST, OPERATOR
-from holdfast_component_reconciler.redaction import HIDDEN, Redactor
 from holdfast_component_reconciler.render.documents import as_yaml
-from holdfast_component_reconciler.spec import Component
 
 _NOISE = "managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"
 
@@ -70,7 +70,7 @@ async def compare(
     if result.status["revision"] != stored.get("revision"):
         inventory.supersede()
     manifests = await prepare(
-        result.objects, component, result.inputs.digest, owner, target.kinds, redactor
+        result.objects, component, result.inputs.digest, owner, target.mapper, redactor
     )
     brakes.refuse_empty(component, len(manifests), inventory)
     inventory.take([each.item for each in manifests])
@@ -87,7 +87,7 @@ async def _applied(manifest: Manifest, owner: Owner, target: Target) -> Change |
     item = manifest.item
     if item.phase in (*PURGING, COMPLETED):
         return None
-    resource = await target.kinds.find(item.api_version, item.kind)
+    resource = await target.mapper.find(item.api_version, item.kind)
     if resource is None:
         return Change(
             "create", item, None, manifest.body, "unchecked, since its kind is not served yet"
@@ -141,7 +141,7 @@ async def _dry_run(
 async def _pruned(
     item: Item, component: Component, inventory: Inventory, owner: Owner, target: Target, held: bool
 ) -> Change | None:
-    resource = await target.kinds.locate(item.api_version, item.kind)
+    resource = await target.mapper.locate(item.api_version, item.kind)
     live = await target.client.find(resource, item.id.key) if resource else None
     if live is None or owner_label(live) != owner.label:
         return None

@@ -17,24 +17,25 @@ from holdfast_cli.inspection.session import Session, connected, load_configs, no
 from holdfast_common import Key, KubeError
 from holdfast_common.kube.objects import Json, Resource, key_of
 from holdfast_common.runtime.resolver import resolve
-from holdfast_component_reconciler import dependencies, lifecycle
+from holdfast_common.workspace import Workspace
+from holdfast_component_reconciler.api.artifact import Artifact
+from holdfast_component_reconciler.api.errors import ComponentError, Retriable
+from holdfast_component_reconciler.api.names import API_VERSION
+from holdfast_component_reconciler.api.redaction import Redactor
+from holdfast_component_reconciler.api.spec import Component, read_component
 from holdfast_component_reconciler.apply.manifests import normalized
 from holdfast_component_reconciler.cluster.targets import Target, Targets
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
-from holdfast_component_reconciler.errors import ComponentError, Retriable
-from holdfast_component_reconciler.inputs import Inputs, gather_inputs, require_wanted
-from holdfast_component_reconciler.names import API_VERSION
-from holdfast_component_reconciler.redaction import Redactor
-from holdfast_component_reconciler.references import SecretReader
 from holdfast_component_reconciler.render.documents import Rendered, read_objects, text_of
+from holdfast_component_reconciler.render.functions import Clusters, NoCluster, Questions
 from holdfast_component_reconciler.render.programs import Programs
-from holdfast_component_reconciler.render.questions import Clusters, NoCluster, Questions
 from holdfast_component_reconciler.render.renderer import Renderer
+from holdfast_component_reconciler.reporting import lifecycle
 from holdfast_component_reconciler.shared import read_from
-from holdfast_component_reconciler.sources.artifact import Artifact
-from holdfast_component_reconciler.sources.sources import Offer, Sources
-from holdfast_component_reconciler.spec import Component, read_component
-from holdfast_component_reconciler.workspace import Workspace
+from holdfast_component_reconciler.sources.sources import ResolvedArtifact, Sources
+from holdfast_component_reconciler.stages import dependencies
+from holdfast_component_reconciler.stages.references import SecretReader
+from holdfast_component_reconciler.stages.resolve import Inputs, gather_inputs, require_wanted
 from holdfast_sandbox.programs import PACKAGES, find_program
 
 _PLURALS = {
@@ -148,7 +149,7 @@ class Preview:
             references = await SecretReader(component, self._read, redactor).references()
             deployed = lifecycle.stored_artifact(status) if as_deployed else None
             artifact = deployed or Artifact(folder.resolve().as_uri(), "local", "local")
-            inputs = Inputs(references, Offer(artifact), False)
+            inputs = Inputs(references, ResolvedArtifact(artifact), False)
         else:
             inputs = await gather_inputs(component, status, self._sources, self._read, redactor)
             require_wanted(component, inputs.offer)

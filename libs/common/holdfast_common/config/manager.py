@@ -31,7 +31,7 @@ from holdfast_common.config.watched import (
     same_resource,
     unknown_requirements,
 )
-from holdfast_common.kube.pacing import Pacer
+from holdfast_common.kube.rate_limit import RateLimiter
 
 API_VERSION = "config.holdfast.dev/v1alpha1"
 RETRY_JITTER = 1.2
@@ -88,8 +88,8 @@ class ClientSettings(Section):
     burst: Annotated[int, Field(ge=1)] = 30
     """How many requests may go at once after a pause, under `qps`."""
 
-    def pacer(self) -> Pacer | None:
-        return Pacer(self.qps, self.burst) if self.qps else None
+    def rate_limiter(self) -> RateLimiter | None:
+        return RateLimiter(self.qps, self.burst) if self.qps else None
 
 
 class Logging(Section):

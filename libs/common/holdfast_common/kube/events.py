@@ -27,7 +27,7 @@ _PAUSE_AFTER_FAILURE = 1.0
 _TRIES = 10
 
 
-class Subject(NamedTuple):
+class ObjectReference(NamedTuple):
     """The object that an Event is about."""
 
     resource: Resource
@@ -37,7 +37,7 @@ class Subject(NamedTuple):
 
 @dataclass
 class _Waiting:
-    subject: Subject
+    subject: ObjectReference
     reason: str
     message: str
     count: int = 0
@@ -66,13 +66,13 @@ class EventRecorder:
         for result in ("written", "refused", "dropped"):
             self._results.labels(result)
 
-    def normal(self, subject: Subject, reason: str, message: str) -> None:
+    def normal(self, subject: ObjectReference, reason: str, message: str) -> None:
         self._record("Normal", _Waiting(subject, reason, message, 1))
 
-    def warning(self, subject: Subject, reason: str, message: str) -> None:
+    def warning(self, subject: ObjectReference, reason: str, message: str) -> None:
         self._record("Warning", _Waiting(subject, reason, message, 1))
 
-    def minor(self, subject: Subject, reason: str, message: str) -> None:
+    def minor(self, subject: ObjectReference, reason: str, message: str) -> None:
         """A normal Event of which there may be floods. It waits behind all others."""
         self._record("Minor", _Waiting(subject, reason, message, 1))
 
@@ -181,6 +181,6 @@ class EventRecorder:
         }
 
 
-def _event_key(subject: Subject) -> Key:
+def _event_key(subject: ObjectReference) -> Key:
     stem = subject.key.name[:200].rstrip(".-")
     return Key(subject.key.namespace or "default", f"{stem}.{time.time_ns():x}")

@@ -22,7 +22,7 @@ from holdfast_common.kube.errors import (
     error_from_response,
 )
 from holdfast_common.kube.metrics import KubeMetrics
-from holdfast_common.kube.pacing import Pacer
+from holdfast_common.kube.rate_limit import RateLimiter
 
 _JSON = "application/json"
 
@@ -56,9 +56,9 @@ class Transport:
         credentials: Credentials,
         user_agent: str,
         metrics: KubeMetrics,
-        pacer: Pacer | None = None,
+        rate_limiter: RateLimiter | None = None,
     ) -> None:
-        self._pacer = pacer
+        self._rate_limiter = rate_limiter
         self.metrics = metrics
         self._counter = functools.cache(metrics.requests.labels)
         self._credentials = credentials
@@ -79,8 +79,8 @@ class Transport:
 
         `last_check` runs once nothing is left to wait for, and may raise to stop the request.
         """
-        if self._pacer and pool is Pool.REQUESTS:
-            await self._pacer.wait()
+        if self._rate_limiter and pool is Pool.REQUESTS:
+            await self._rate_limiter.wait()
         access = await self._credentials.current()
         left = await self._take_slot(pool, request, timeout)
         code = "<error>"

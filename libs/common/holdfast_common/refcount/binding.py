@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from holdfast_common.config.errors import ConfigError
 from holdfast_common.kube.discovery import State
-from holdfast_common.kube.events import Subject
+from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import CRDS, NAMESPACES, Json, Key, Resource
 from holdfast_common.refcount.rules import Referrer, Rule
 from holdfast_common.runtime.resolver import Resolution
@@ -109,13 +109,13 @@ class BoundRule:
             Grantee(*_texts(each, *Grantee._fields)) for each in spec.get("from") or ()
         )
 
-    def granted(self, holder: Subject, target: Key, grantees: Iterable[Grantee]) -> bool:
+    def granted(self, holder: ObjectReference, target: Key, grantees: Iterable[Grantee]) -> bool:
         if self.rule.grants is None or holder.key.namespace == target.namespace:
             return True
         resource = holder.resource
         return Grantee(resource.group, resource.kind, holder.key.namespace) in grantees
 
-    def holds(self, holder: Subject, target: Key, grantees: Iterable[Grantee]) -> bool:
+    def holds(self, holder: ObjectReference, target: Key, grantees: Iterable[Grantee]) -> bool:
         """Whether an active referrer keeps protection that is already there."""
         strict = self.rule.grants is not None and self.rule.grants.needed_to_keep
         return not strict or self.granted(holder, target, grantees)
@@ -153,7 +153,7 @@ def _texts(item: Any, *names: str) -> tuple[str, ...]:
     return tuple(str(item.get(name) or "") if isinstance(item, dict) else "" for name in names)
 
 
-def name_holders(holders: Sequence[Subject], target: Key) -> str:
+def name_holders(holders: Sequence[ObjectReference], target: Key) -> str:
     """Such as `ComponentVersion v1, Target other/edge and 3 more`."""
     ordered = sorted(holders, key=lambda holder: (holder.resource.kind, holder.key))
     text = ", ".join(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.discovery import Discovery, State, is_being_removed
 from holdfast_common.kube.errors import KubeError
-from holdfast_common.kube.events import Subject
+from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import Json, Key, Resource, key_of
 from holdfast_common.refcount.binding import BoundRule, Grantee
 
@@ -19,19 +19,19 @@ class Outdated(KubeError):
 
 @dataclass(frozen=True)
 class Count:
-    holders: list[Subject]
+    holders: list[ObjectReference]
     #: Why a count of zero does not justify collecting, if it does not.
     brake: str | None = None
 
 
 async def find_holders(
     client: Client, bound: BoundRule, keys: Collection[Key]
-) -> dict[Key, list[Subject]]:
+) -> dict[Key, list[ObjectReference]]:
     """The active referrers that keep each of `keys`. Raises KubeError if that is not known."""
     if bound.blind_spots:
         raise Outdated("; ".join(bound.blind_spots))
     namespaces = {key.namespace for key in keys}
-    found: dict[Key, list[Subject]] = {key: [] for key in keys}
+    found: dict[Key, list[ObjectReference]] = {key: [] for key in keys}
     for referrer in bound.referrers:
         within = None if referrer.crosses_namespaces else namespaces
         async for obj in _objects(client, referrer.resource, within):
@@ -39,7 +39,7 @@ async def find_holders(
                 for key in referrer.targets(obj):
                     if key in found:
                         found[key].append(
-                            Subject(referrer.resource, key_of(obj), obj["metadata"]["uid"])
+                            ObjectReference(referrer.resource, key_of(obj), obj["metadata"]["uid"])
                         )
     await _confirm_absences(client, bound)
     if not (bound.rule.grants and bound.rule.grants.needed_to_keep):

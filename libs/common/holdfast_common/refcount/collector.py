@@ -10,7 +10,7 @@ import structlog
 from holdfast_common.finalizers import remove_finalizer
 from holdfast_common.kube.client import Client
 from holdfast_common.kube.errors import AlreadyExists, ApiError, KubeError, NotFound
-from holdfast_common.kube.events import Subject
+from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import Json, Key, Resource, entry_of, key_of
 from holdfast_common.refcount.binding import COLLECTED
 from holdfast_common.refcount.reporter import Reporter
@@ -133,7 +133,7 @@ class Collector:
             version, now = obj["metadata"]["resourceVersion"], asyncio.get_running_loop().time()
             self._ledger[key] = Collected(uid, version, _copy(obj), now, Stage.LINGERING)
 
-    async def conclude(self, key: Key, holders: list[Subject]) -> None:
+    async def conclude(self, key: Key, holders: list[ObjectReference]) -> None:
         """Close the record of an object that is gone, re-creating it if it has `holders`."""
         if holders:
             await self._restore(key, self._ledger[key], holders)
@@ -155,9 +155,9 @@ class Collector:
 
     def _note_deleted(self, key: Key, record: Collected) -> None:
         record.stage = Stage.DELETED
-        self._reporter.collected(Subject(self._resource, key, record.uid))
+        self._reporter.collected(ObjectReference(self._resource, key, record.uid))
 
-    async def _restore(self, key: Key, record: Collected, holders: list[Subject]) -> None:
+    async def _restore(self, key: Key, record: Collected, holders: list[ObjectReference]) -> None:
         # Looked for first: authorization and admission would answer before AlreadyExists does.
         created = await self._client.find(self._resource, key, metadata_only=True)
         if created is None:
@@ -166,10 +166,12 @@ class Collector:
             log.info("not restored: someone else has re-created it")
             return
         if created is not None:
-            subject = Subject(self._resource, key, created["metadata"]["uid"])
+            subject = ObjectReference(self._resource, key, created["metadata"]["uid"])
             self._reporter.restored(subject, holders)
 
-    async def _create(self, key: Key, record: Collected, holders: list[Subject]) -> Json | None:
+    async def _create(
+        self, key: Key, record: Collected, holders: list[ObjectReference]
+    ) -> Json | None:
         body = {
             **record.copy,
             "apiVersion": self._resource.api_version,
@@ -185,7 +187,7 @@ class Collector:
                     return None
                 if not isinstance(error, AlreadyExists):
                     record.restore_refused = True
-                    subject = Subject(self._resource, key, record.uid)
+                    subject = ObjectReference(self._resource, key, record.uid)
                     self._reporter.restore_failed(subject, holders, error)
             raise
 

@@ -8,7 +8,7 @@ import structlog
 from holdfast_common.config.durations import format_duration
 from holdfast_common.kube.client import Client
 from holdfast_common.kube.errors import ApiError, Conflict, KubeError, NotFound
-from holdfast_common.kube.events import Subject
+from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import Entry, Key, Resource, entry_of
 from holdfast_common.refcount.binding import BoundRule, Marks
 from holdfast_common.refcount.brakes import Budget, GracePeriod
@@ -80,7 +80,7 @@ class Reconciler:
             raise
         except ApiError as error:
             if not error.transient and (entry := self._view.get(key)):
-                self._reporter.write_failed(Subject(self._resource, key, entry.uid), error)
+                self._reporter.write_failed(ObjectReference(self._resource, key, entry.uid), error)
             raise
 
     async def _read(self, key: Key) -> Entry[Marks] | None:
@@ -113,7 +113,7 @@ class Reconciler:
         if entry is None or verdict is Verdict.LEAVE:
             self._settle(key)
             return None, True
-        subject = Subject(self._resource, key, entry.uid)
+        subject = ObjectReference(self._resource, key, entry.uid)
         collection = self._rule.collection
         if verdict is Verdict.RELEASE:
             result = await self._release(subject, entry)
@@ -143,7 +143,7 @@ class Reconciler:
         if not self._writer.dry_run:
             log.info("protected")
 
-    async def _release(self, subject: Subject, entry: Entry[Marks]) -> Result:
+    async def _release(self, subject: ObjectReference, entry: Entry[Marks]) -> Result:
         answer = self._confirm_unused(subject, entry)
         if not isinstance(answer, Answer):
             return answer
@@ -157,7 +157,9 @@ class Reconciler:
         if not self._writer.dry_run:
             self._reporter.released(why)
 
-    async def _collect(self, subject: Subject, entry: Entry[Marks], policy: Collection) -> Result:
+    async def _collect(
+        self, subject: ObjectReference, entry: Entry[Marks], policy: Collection
+    ) -> Result:
         key = entry.key
         if deferral := self._brake(subject, policy):
             return deferral
@@ -217,7 +219,7 @@ class Reconciler:
         pause = 0.0 if self._view.held(key) else min(age / 2, REMIND_AFTER)
         return Requeue(max(pause, _SOONEST_LOOK))
 
-    def _brake(self, subject: Subject, policy: Collection) -> Requeue | None:
+    def _brake(self, subject: ObjectReference, policy: Collection) -> Requeue | None:
         now = asyncio.get_running_loop().time()
         if self._crd_brake.reason:
             self.use_changed(subject.key)
@@ -230,7 +232,9 @@ class Reconciler:
             self._reporter.deferred(subject, f"the budget of {policy.per_minute} a minute is spent")
         return Requeue(min(wait, REMIND_AFTER)) if wait else None
 
-    def _confirm_unused(self, subject: Subject, entry: Entry[Marks]) -> Answer[Count] | Result:
+    def _confirm_unused(
+        self, subject: ObjectReference, entry: Entry[Marks]
+    ) -> Answer[Count] | Result:
         """The API server's word that nothing holds the object, or else what to do instead."""
         about: Hashable = entry.uid, entry.terminating
         try:
@@ -257,9 +261,9 @@ class Reconciler:
 
         return check
 
-    def _report_unknown(self, subject: Subject, why: str) -> None:
+    def _report_unknown(self, subject: ObjectReference, why: str) -> None:
         waiting = [
-            Subject(referrer.resource, entry.key, entry.uid)
+            ObjectReference(referrer.resource, entry.key, entry.uid)
             for referrer, entry in self._view.referrers(subject.key)
             if entry.terminating and referrer.spec.finalizer in entry.finalizers
         ]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import structlog
 
-from holdfast_common.kube.events import EventRecorder, Subject
+from holdfast_common.kube.events import EventRecorder, ObjectReference
 from holdfast_common.kube.objects import Key
 from holdfast_common.refcount.binding import name_holders
 from holdfast_common.refcount.metrics import ProtectionMetrics
@@ -47,7 +47,7 @@ class Reporter:
     def settled(self, key: Key) -> None:
         self._said.pop(key, None)
 
-    def blocked(self, subject: Subject, holders: Sequence[Subject]) -> None:
+    def blocked(self, subject: ObjectReference, holders: Sequence[ObjectReference]) -> None:
         message = f"Deletion waits while it is used by {name_holders(holders, subject.key)}"
         if not self._say(subject, "DeletionBlocked", message):
             return
@@ -61,7 +61,7 @@ class Reporter:
                 f"and waits until this {holder.resource.kind} no longer uses it",
             )
 
-    def too_late(self, subject: Subject, holders: Sequence[Subject]) -> None:
+    def too_late(self, subject: ObjectReference, holders: Sequence[ObjectReference]) -> None:
         self._say(
             subject,
             "ProtectionTooLate",
@@ -69,32 +69,34 @@ class Reporter:
             "but an object that is already being deleted takes no new finalizer",
         )
 
-    def unknown(self, subject: Subject, why: str, waiting: Sequence[Subject]) -> None:
+    def unknown(
+        self, subject: ObjectReference, why: str, waiting: Sequence[ObjectReference]
+    ) -> None:
         message = f"Nothing is released until all referrers can be counted: {why}"
         if self._say(subject, _UNKNOWN, message):
             for referrer in waiting:
                 self._events.warning(referrer, _UNKNOWN, message)
 
-    def exempt(self, subject: Subject, annotation: str) -> None:
+    def exempt(self, subject: ObjectReference, annotation: str) -> None:
         message = f"Unused, but kept because of the annotation {annotation}"
         self._say(subject, "CollectionSkipped", message, expected=True)
 
-    def deferred(self, subject: Subject, why: str, *, expected: bool = False) -> None:
+    def deferred(self, subject: ObjectReference, why: str, *, expected: bool = False) -> None:
         self._say(subject, _DEFERRED, f"Unused, but not collected yet: {why}", expected=expected)
 
-    def write_failed(self, subject: Subject, error: Exception) -> None:
+    def write_failed(self, subject: ObjectReference, error: Exception) -> None:
         self._say(subject, *write_failure(error))
 
     def released(self, why: str) -> None:
         self._metrics.released.labels(self._rule).inc()
         log.info("released", why=why)
 
-    def collected(self, subject: Subject) -> None:
+    def collected(self, subject: ObjectReference) -> None:
         self._metrics.collected.labels(self._rule).inc()
         log.info("collected", uid=subject.uid)
         self._events.normal(subject, "Collected", "Deleted because nothing uses it any more")
 
-    def restored(self, subject: Subject, holders: Sequence[Subject]) -> None:
+    def restored(self, subject: ObjectReference, holders: Sequence[ObjectReference]) -> None:
         self._metrics.restored.labels(self._rule).inc()
         message = (
             f"Re-created with a new UID: {name_holders(holders, subject.key)} "
@@ -104,17 +106,19 @@ class Reporter:
         self._events.warning(subject, "Restored", message)
 
     def restore_failed(
-        self, subject: Subject, holders: Sequence[Subject], error: Exception
+        self, subject: ObjectReference, holders: Sequence[ObjectReference], error: Exception
     ) -> None:
         message = f"The collected {subject.resource.kind} {subject.key} cannot be restored: {error}"
         for holder in holders[:_MOST_HOLDERS_TOLD]:
             self._events.warning(holder, "RestoreFailed", message)
 
-    def would(self, action: str, subject: Subject) -> None:
+    def would(self, action: str, subject: ObjectReference) -> None:
         self._metrics.dry_run.labels(self._rule, action).inc()
         log.info("dry run", would=action, object=f"{subject.resource.kind} {subject.key}")
 
-    def _say(self, subject: Subject, reason: str, message: str, *, expected: bool = False) -> bool:
+    def _say(
+        self, subject: ObjectReference, reason: str, message: str, *, expected: bool = False
+    ) -> bool:
         """Report a lasting state, unless that has just been done."""
         said, now = _Said(subject.uid, reason, message), asyncio.get_running_loop().time()
         before, at = self._said.get(subject.key, (None, 0.0))

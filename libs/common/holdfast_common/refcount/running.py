@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from holdfast_common.kube.errors import Conflict, KubeError, NotFound, NotServed
-from holdfast_common.kube.events import Subject
+from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import Key
 from holdfast_common.refcount import census
 from holdfast_common.refcount.binding import BoundReferrer, BoundRule
@@ -136,6 +136,6 @@ class RunningRule:
             except KubeError as error:
                 failures.append(error)
                 if not (error.transient or isinstance(error, Conflict)):
-                    subject = Subject(referrer.resource, entry.key, entry.uid)
+                    subject = ObjectReference(referrer.resource, entry.key, entry.uid)
                     self._iteration.events.warning(subject, *write_failure(error))
         return failures

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from holdfast_common.kube.events import Subject
+from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.informer import Informer
 from holdfast_common.kube.objects import Entry, Key
 from holdfast_common.refcount.binding import BoundReferrer, BoundRule, Grantee, Marks
@@ -79,7 +79,7 @@ class View:
             for entry in index.find(key):
                 yield referrer, entry
 
-    def holders(self, key: Key) -> Iterator[Subject]:
+    def holders(self, key: Key) -> Iterator[ObjectReference]:
         grantees = self._grantees(key)
         return (each for each in self._active(key) if self._bound.holds(each, key, grantees))
 
@@ -98,10 +98,10 @@ class View:
             if not each.synced.is_set() and each.resource in counted
         ]
 
-    def _active(self, key: Key) -> Iterator[Subject]:
+    def _active(self, key: Key) -> Iterator[ObjectReference]:
         for referrer, entry in self.referrers(key):
             if not entry.terminating:
-                yield Subject(referrer.resource, entry.key, entry.uid)
+                yield ObjectReference(referrer.resource, entry.key, entry.uid)
 
     def _grantees(self, key: Key) -> set[Grantee]:
         index = self._grants_by_namespace

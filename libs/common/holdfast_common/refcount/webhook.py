@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry, Counter
 from holdfast_common.kube import codec
 from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.errors import KubeError
-from holdfast_common.kube.events import Subject
+from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import NAMESPACES, Json, Key, key_of, split_api_version
 from holdfast_common.kube.transport import Request
 from holdfast_common.refcount.binding import name_holders
@@ -101,7 +101,7 @@ class DeletionWebhook:
             request["userInfo"].get("username") in self._settings.exempt_users
         ):
             return "allowed", ""
-        holders: list[Subject] = []
+        holders: list[ObjectReference] = []
         unknown = ""
         try:
             async with asyncio.timeout(_TIME_LIMIT):
@@ -122,7 +122,7 @@ class DeletionWebhook:
             return "warned", f"{used}; it stays terminating until that ends" if held else used
         return "denied", f"{used}. To delete it anyway, annotate it with {OVERRIDE_ANNOTATION}=true"
 
-    async def _holders(self, rule: Rule, obj: Json) -> list[Subject]:
+    async def _holders(self, rule: Rule, obj: Json) -> list[ObjectReference]:
         if rule.selects and not rule.selects(obj["metadata"].get("labels") or {}):
             return []
         running = self._running.get(rule.name)
@@ -166,7 +166,7 @@ class DeletionWebhook:
         return self._own_user
 
 
-async def _still_refers(running: RunningRule, holder: Subject, target: Key) -> bool:
+async def _still_refers(running: RunningRule, holder: ObjectReference, target: Key) -> bool:
     name = re.sub(r"([\\,=])", r"\\\1", holder.key.name)
     by_name = Selection(holder.key.namespace, fields=f"metadata.name={name}")  # needs only `list`
     referrers = [each for each in running.bound.referrers if each.resource == holder.resource]

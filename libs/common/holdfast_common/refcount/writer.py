@@ -5,7 +5,7 @@ from typing import Any
 from holdfast_common.finalizers import add_finalizer, remove_finalizer
 from holdfast_common.kube.client import Client
 from holdfast_common.kube.errors import Conflict
-from holdfast_common.kube.events import Subject
+from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import Entry, Resource
 from holdfast_common.refcount.reporter import Reporter
 
@@ -79,7 +79,7 @@ class DryRunWriter(Writer):
         action: str,
     ) -> None:
         self._imagined.setdefault(entry.uid, {})[finalizer] = present
-        self._reporter.would(action, Subject(resource, entry.key, entry.uid))
+        self._reporter.would(action, ObjectReference(resource, entry.key, entry.uid))
 
     def on_change(self, old: Entry[Any] | None, new: Entry[Any] | None) -> None:
         if old is not None and new is None:

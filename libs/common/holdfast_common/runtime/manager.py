@@ -106,7 +106,9 @@ class Manager(Generic[Config]):
         disable_created_metrics()  # type: ignore[no-untyped-call]
         ProcessCollector(registry=self.registry)
         agent = f"holdfast-{self.name}/{version('holdfast')}"
-        transport = Transport(credentials, agent, KubeMetrics(self.registry), config.client.pacer())
+        transport = Transport(
+            credentials, agent, KubeMetrics(self.registry), config.client.rate_limiter()
+        )
         lease = Key(
             config.leader_election.resource_namespace or credentials.namespace,
             lease_name(self.name, config),

@@ -2,11 +2,11 @@
 
 import re
 
-from holdfast_component_reconciler.apply.inventory import Inventory
-from holdfast_component_reconciler.apply.removal import is_orphaned
-from holdfast_component_reconciler.errors import ComponentError, some_of
-from holdfast_component_reconciler.names import ALLOW_EMPTY, CONFIRM_PRUNE, PRUNE_LIMIT
-from holdfast_component_reconciler.spec import Component
+from holdfast_component_reconciler.api.errors import ComponentError, some_of
+from holdfast_component_reconciler.api.inventory import Inventory
+from holdfast_component_reconciler.api.names import ALLOW_EMPTY, CONFIRM_PRUNE, PRUNE_LIMIT
+from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.apply.pruner import is_orphaned
 
 
 def refuse_empty(component: Component, rendered: int, inventory: Inventory) -> None:

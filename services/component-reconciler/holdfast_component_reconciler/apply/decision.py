@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from holdfast_common.kube.objects import Json, annotations_of
-from holdfast_component_reconciler.apply import drift
-from holdfast_component_reconciler.apply.fields import Path, parse_paths, with_live_values
-from holdfast_component_reconciler.apply.inventory import (
+from holdfast_component_reconciler.api.digests import ONCE, is_upstreams
+from holdfast_component_reconciler.api.errors import ComponentError, some_of
+from holdfast_component_reconciler.api.inventory import (
     CRD,
     NAMESPACE,
     ON_COMPONENT_CHANGE,
@@ -16,10 +16,10 @@ from holdfast_component_reconciler.apply.inventory import (
     Owner,
     owner_label,
 )
+from holdfast_component_reconciler.api.names import DIGEST, IGNORE_FIELDS, OWNER_ID, PAUSED
+from holdfast_component_reconciler.apply import drift
+from holdfast_component_reconciler.apply.fields import Path, parse_paths, with_live_values
 from holdfast_component_reconciler.apply.manifests import Manifest
-from holdfast_component_reconciler.digests import ONCE, is_upstreams
-from holdfast_component_reconciler.errors import ComponentError, some_of
-from holdfast_component_reconciler.names import DIGEST, IGNORE_FIELDS, OWNER_ID, PAUSED
 
 
 class Action(enum.Enum):

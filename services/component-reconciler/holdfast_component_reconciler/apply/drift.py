@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.api.names import IGNORE_FIELDS, OPERATOR, PAUSED
 from holdfast_component_reconciler.apply.fields import Match, Path
-from holdfast_component_reconciler.names import IGNORE_FIELDS, OPERATOR, PAUSED
 
 #: What SsaOverride leaves to kubectl.
 _NEVER_TAKEN: list[Path] = [

@@ -5,10 +5,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from holdfast_common.concurrency import in_thread
 from holdfast_common.config.fields import DNS_LABEL, DNS_NAME
 from holdfast_common.kube.errors import ServerError
 from holdfast_common.kube.objects import Json, is_path_segment, split_api_version
-from holdfast_component_reconciler.apply.inventory import (
+from holdfast_component_reconciler.api.digests import ONCE, digest_of
+from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.inventory import (
     API_SERVICE,
     CRD,
     NAMESPACE,
@@ -19,15 +22,12 @@ from holdfast_component_reconciler.apply.inventory import (
     ManagedType,
     Owner,
 )
+from holdfast_component_reconciler.api.names import DIGEST, OPERATOR, OWNER_ID
+from holdfast_component_reconciler.api.redaction import Redactor
+from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.apply.options import Options, read_options
-from holdfast_component_reconciler.cluster.kinds import Kinds
-from holdfast_component_reconciler.digests import ONCE, digest_of
-from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.names import DIGEST, OPERATOR, OWNER_ID
-from holdfast_component_reconciler.redaction import Redactor
+from holdfast_component_reconciler.cluster.mapper import RESTMapper
 from holdfast_component_reconciler.render.documents import Rendered
-from holdfast_component_reconciler.spec import Component
-from holdfast_component_reconciler.workspace import in_thread
 
 _SERVERS_OWN = (
     *("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "generation"),
@@ -50,14 +50,14 @@ async def prepare(
     component: Component,
     component_digest: str,
     owner: Owner,
-    kinds: Kinds,
+    mapper: RESTMapper,
     redactor: Redactor,
 ) -> list[Manifest]:
     for each in rendered:
         if each.body["kind"] == "Secret":
             redactor.add(each.body.get("stringData"))
             redactor.add_encoded(each.body.get("data"))
-    namespaced = await _scopes(rendered, component, kinds)
+    namespaced = await _scopes(rendered, component, mapper)
     arguments = rendered, namespaced, component, component_digest, owner
     return (
         _prepare_all(*arguments)
@@ -67,7 +67,7 @@ async def prepare(
 
 
 async def _scopes(
-    rendered: list[Rendered], component: Component, kinds: Kinds
+    rendered: list[Rendered], component: Component, mapper: RESTMapper
 ) -> dict[tuple[str, str], bool]:
     """Whether each (apiVersion, kind) is namespaced; those still to be installed too."""
     types = {(each.body["apiVersion"], each.body["kind"]): each for each in reversed(rendered)}
@@ -87,7 +87,7 @@ async def _scopes(
             e.matches(group, kind) for e in component.spec.additional_managed_types
         )
         try:
-            resource = await kinds.find(api_version, kind)
+            resource = await mapper.find(api_version, kind)
         except ServerError:
             if not maker:
                 raise

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from holdfast_common.config.durations import parse_duration
 from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.api.names import IGNORE_FIELDS, OPERATOR, PAUSED
+from holdfast_component_reconciler.api.spec import Spec
 from holdfast_component_reconciler.apply.fields import parse_paths
-from holdfast_component_reconciler.apply.readiness import parse_hints
-from holdfast_component_reconciler.names import IGNORE_FIELDS, OPERATOR, PAUSED
-from holdfast_component_reconciler.spec import Spec
+from holdfast_component_reconciler.health.kstatus import parse_hints
 
 _POLICIES = {
     "adoption": ("Never", "IfUnowned", "Always"),

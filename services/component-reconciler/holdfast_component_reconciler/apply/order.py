@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from holdfast_component_reconciler.apply.inventory import API_SERVICE, CRD, NAMESPACE, Item
-from holdfast_component_reconciler.spec import TypePattern
+from holdfast_component_reconciler.api.inventory import API_SERVICE, CRD, NAMESPACE, Item
+from holdfast_component_reconciler.api.spec import TypePattern
 
 _RBAC = "rbac.authorization.k8s.io"
 _WEBHOOKS = [

@@ -4,19 +4,13 @@ import time
 from datetime import UTC, datetime
 
 from holdfast_common import ApiError
+from holdfast_common.concurrency import each_of
 from holdfast_common.kube.conditions import timestamp
 from holdfast_common.kube.errors import NotServed
 from holdfast_common.kube.objects import Json, Resource, annotations_of
-from holdfast_component_reconciler.apply import order
-from holdfast_component_reconciler.apply.decision import (
-    Action,
-    Decision,
-    decide,
-    reapply_in,
-    refuse_foreign,
-)
-from holdfast_component_reconciler.apply.fights import Fight
-from holdfast_component_reconciler.apply.inventory import (
+from holdfast_component_reconciler.api.digests import is_upstreams
+from holdfast_component_reconciler.api.errors import ComponentError, some_of
+from holdfast_component_reconciler.api.inventory import (
     COMPLETED,
     PURGING,
     SCHEDULED,
@@ -25,16 +19,22 @@ from holdfast_component_reconciler.apply.inventory import (
     Item,
     owner_label,
 )
+from holdfast_component_reconciler.api.names import DIGEST, PAUSED
+from holdfast_component_reconciler.apply import order
+from holdfast_component_reconciler.apply.applier import Site, until_no_conflict
+from holdfast_component_reconciler.apply.decision import (
+    Action,
+    Decision,
+    decide,
+    reapply_in,
+    refuse_foreign,
+)
+from holdfast_component_reconciler.apply.fights import Fight
 from holdfast_component_reconciler.apply.manifests import Manifest
-from holdfast_component_reconciler.apply.readiness import CURRENT, TERMINATING, Verdict, judge
-from holdfast_component_reconciler.apply.removal import Removal
-from holdfast_component_reconciler.apply.site import Site, until_no_conflict
-from holdfast_component_reconciler.concurrency import each_of
-from holdfast_component_reconciler.digests import is_upstreams
-from holdfast_component_reconciler.errors import ComponentError, some_of
-from holdfast_component_reconciler.names import DIGEST, PAUSED
+from holdfast_component_reconciler.apply.pruner import Removal
+from holdfast_component_reconciler.health.kstatus import CURRENT, TERMINATING, Health, assess
 
-_MISSING = Verdict("NotFound", "it does not exist")
+_MISSING = Health("NotFound", "it does not exist")
 _ASK_AGAIN = 5.0
 _LONGEST_COMPLAINT = 600
 
@@ -99,7 +99,7 @@ class Rollout:
             stamp = annotations_of(live).get(DIGEST, "") if live else ""
             applied = stamp == item.digest or (is_upstreams(stamp) and item.phase != SCHEDULED)
             if live and applied and owner_label(live) == self._site.owner.label:
-                self._record(item, judge(live))
+                self._record(item, assess(live))
             else:
                 self._record(item, _MISSING._replace(why="it is not applied") if live else _MISSING)
 
@@ -133,21 +133,21 @@ class Rollout:
         try:
             verdict = await self._look_and_act(manifest)
         except NotServed:
-            site.target.kinds.forget(item.api_version)
+            site.target.mapper.forget(item.api_version)
             verdict = None
         except ApiError as error:
             return f"{item.id} ({manifest.origin}): {_complaint(error, item)}"
         except ComponentError as error:
             return str(error)
         if verdict is None:
-            verdict = Verdict("Unknown", f"{item.api_version} does not serve its kind yet")
+            verdict = Health("Unknown", f"{item.api_version} does not serve its kind yet")
             self._progress.poll = True
         self._record(item, verdict)
         if verdict.ready and (due := self._reapply_in(manifest)) is not None and due > 0:
             self._progress.due.append(due)
         return ""
 
-    async def _look_and_act(self, manifest: Manifest) -> Verdict | None:
+    async def _look_and_act(self, manifest: Manifest) -> Health | None:
         item, site = manifest.item, self._site
         resource = await self._served(item)
         if resource is None or resource.namespaced != bool(item.namespace):
@@ -156,7 +156,7 @@ class Rollout:
         if not reapply and (known := site.tracker.settled(item.id, item.digest)):
             return known
 
-        async def attempt() -> Verdict:
+        async def attempt() -> Health:
             # Every write is guarded by what was read, so an older read does no harm.
             ahead = item.id in self._read_ahead
             live = self._read_ahead.pop(item.id) if ahead else await site.read(resource, item)
@@ -166,21 +166,21 @@ class Rollout:
         if verdict := await until_no_conflict(attempt):
             return verdict
         self._progress.poll = True
-        return Verdict("InProgress", "it keeps changing while it is written")
+        return Health("InProgress", "it keeps changing while it is written")
 
     async def _act(
         self, decision: Decision, resource: Resource, manifest: Manifest, live: Json | None
-    ) -> Verdict:
+    ) -> Health:
         item, site, action = manifest.item, self._site, decision.action
         if action is Action.COMPLETE:
             item.phase = COMPLETED
             return CURRENT
         if decision.undoes and self._backs_off(item, decision):
-            return judge(live) if live else _MISSING
+            return assess(live) if live else _MISSING
         if live is not None:
             if action is Action.PAUSE:
                 self._progress.notes.append(f"{item.id} is left alone, as {PAUSED} asks")
-                return judge(live)
+                return assess(live)
             leaving = action in (Action.RECREATE, Action.AWAIT_DELETION)
             if leaving and (live := await site.delete(resource, item, live)):
                 self._progress.poll |= owner_label(live) != site.owner.label
@@ -201,9 +201,9 @@ class Rollout:
             site.changed(
                 resource, written, *(("Updated", "updated") if live else ("Created", "created"))
             )
-        verdict = judge(written)
+        verdict = assess(written)
         if verdict.ready and item.managed_types and item.phase != "Ready":
-            site.target.kinds.forget()
+            site.target.mapper.forget()
         site.tracker.seen[item.id] = site.tracker.seen[item.id]._replace(
             settled=(item.digest, verdict)
         )
@@ -235,7 +235,7 @@ class Rollout:
     def _reapply_in(self, manifest: Manifest) -> float | None:
         return reapply_in(manifest, self._reapply_interval, datetime.now(UTC))
 
-    def _record(self, item: Item, verdict: Verdict) -> None:
+    def _record(self, item: Item, verdict: Health) -> None:
         item.status = "" if item.phase == COMPLETED else verdict.status
         if not verdict.ready:
             self._progress.waiting.append(f"{item.id}: {verdict.why}")

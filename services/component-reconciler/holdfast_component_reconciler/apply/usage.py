@@ -8,13 +8,13 @@ from holdfast_common import KubeError
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.errors import Forbidden, NotServed
 from holdfast_common.kube.objects import Json, Resource, annotations_of, key_of
-from holdfast_component_reconciler.apply.inventory import CRD, Id, Item, Owner, owner_label
-from holdfast_component_reconciler.apply.site import Site
-from holdfast_component_reconciler.cluster.kinds import is_established
+from holdfast_component_reconciler.api.errors import ComponentError, some_of
+from holdfast_component_reconciler.api.inventory import CRD, Id, Item, Owner, owner_label
+from holdfast_component_reconciler.api.names import GROUP, OWNER_ID
+from holdfast_component_reconciler.api.spec import TypePattern
+from holdfast_component_reconciler.apply.applier import Site
+from holdfast_component_reconciler.cluster.mapper import is_established
 from holdfast_component_reconciler.cluster.targets import Target
-from holdfast_component_reconciler.errors import ComponentError, some_of
-from holdfast_component_reconciler.names import GROUP, OWNER_ID
-from holdfast_component_reconciler.spec import TypePattern
 
 _ENOUGH = 100
 
@@ -23,7 +23,7 @@ async def users_of(site: Site, item: Item, live: Json, own: Collection[Id]) -> s
     """What keeps this CRD or APIService in use, in words; empty if nothing does."""
     try:
         if item.id.type != CRD:
-            found = await site.target.kinds.in_groups(
+            found = await site.target.mapper.in_groups(
                 lambda group: group == live["spec"].get("group")
             )
             resources = found if live["spec"].get("service") else []
@@ -40,7 +40,7 @@ async def users_of_types(site: Site, patterns: Sequence[TypePattern], own: Colle
     if not patterns:
         return ""
     try:
-        found = await site.target.kinds.in_groups(
+        found = await site.target.mapper.in_groups(
             lambda g: any(e.matches_group(g) for e in patterns)
         )
         resources = [r for r in found if any(each.matches(r.group, r.kind) for each in patterns)]
@@ -60,9 +60,9 @@ async def residents(
     target: Target, namespace: str, owner: Owner, leaving: Collection[Id]
 ) -> Residents:
     """The first Components, or objects that one has deployed, which are found in a Namespace."""
-    target.kinds.forget()
+    target.mapper.forget()
     try:
-        survey = await target.kinds.survey()
+        survey = await target.mapper.discover()
         for version, error in survey.failures.items():
             return Residents(f"its contents cannot be counted: {version}: {error}")
         listed = (each for version in survey.resources.values() for each in version)

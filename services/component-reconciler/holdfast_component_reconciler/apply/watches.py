@@ -17,11 +17,11 @@ from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.errors import NotServed
 from holdfast_common.kube.informer import Informer
 from holdfast_common.kube.objects import Entry, Resource
+from holdfast_component_reconciler.api.inventory import Id, owner_label
+from holdfast_component_reconciler.api.names import OWNER_ID
 from holdfast_component_reconciler.apply.fights import Fight
-from holdfast_component_reconciler.apply.inventory import Id, owner_label
-from holdfast_component_reconciler.apply.readiness import Verdict
 from holdfast_component_reconciler.cluster.targets import Target
-from holdfast_component_reconciler.names import OWNER_ID
+from holdfast_component_reconciler.health.kstatus import Health
 
 _REFUSAL_LIFE = 300.0
 
@@ -49,7 +49,7 @@ class Seen(NamedTuple):
     #: None if the object was not there.
     resource_version: str | None
     #: Set if there was nothing to do: the digest for which that held, and the verdict.
-    settled: tuple[str, Verdict] | None = None
+    settled: tuple[str, Health] | None = None
 
 
 class Tracker:
@@ -65,7 +65,7 @@ class Tracker:
         #: During a pass, the objects for which events came.
         self._touched: set[Id] | None = None
 
-    def settled(self, id_: Id, digest: str) -> Verdict | None:
+    def settled(self, id_: Id, digest: str) -> Health | None:
         """The last verdict, if a healthy watch shows that nothing has changed since."""
         seen, watch = self.seen.get(id_), self.watches.get(id_)
         if not seen or not seen.settled or seen.settled[0] != digest or not watch:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from holdfast_common import Key
+from holdfast_common import Key, addresses
 from holdfast_common.config.fields import DNS_NAME
 from holdfast_common.kube.client import Client
 from holdfast_common.kube.credentials import KubeconfigCredentials
@@ -20,12 +20,11 @@ from holdfast_common.kube.kubeconfig import Context, read_context
 from holdfast_common.kube.metrics import KubeMetrics
 from holdfast_common.kube.objects import NAMESPACES
 from holdfast_common.kube.transport import Transport
-from holdfast_component_reconciler.cluster.kinds import Kinds
+from holdfast_common.workspace import Workspace
+from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.cluster.mapper import RESTMapper
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration, KubeConfigs
-from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.sources import addresses
-from holdfast_component_reconciler.spec import Component
-from holdfast_component_reconciler.workspace import Workspace
 
 _PROGRAM_FIELDS = ("exec", "auth-provider")
 _FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
@@ -36,7 +35,7 @@ class Target:
     #: Empty for the cluster that we run in, else the digest of the kubeconfig.
     cluster: str
     client: Client
-    kinds: Kinds
+    mapper: RESTMapper
 
 
 @dataclass
@@ -51,7 +50,7 @@ class Targets:
         self, client: Client, config: ComponentReconcilerConfiguration, workspace: Workspace
     ) -> None:
         #: Our own identity in our own cluster.
-        self.own = Target("", client, Kinds(client))
+        self.own = Target("", client, RESTMapper(client))
         self._config = config
         self._workspace = workspace
         self._remotes: dict[str, _Remote] = {}
@@ -104,10 +103,13 @@ class Targets:
             undo.pop_all()
         # Its metrics are not exported: their `host` label would be the users' to choose.
         transport = Transport(
-            credentials, "holdfast-component-reconciler", KubeMetrics(), self._config.client.pacer()
+            credentials,
+            "holdfast-component-reconciler",
+            KubeMetrics(),
+            self._config.client.rate_limiter(),
         )
         client = dataclasses.replace(self.own.client, transport=transport)
-        return _Remote(Target(digest, client, Kinds(client)), folder)
+        return _Remote(Target(digest, client, RESTMapper(client)), folder)
 
     async def _refuse_link_local(self, context: Context) -> None:
         if self._config.artifacts.allow_link_local:

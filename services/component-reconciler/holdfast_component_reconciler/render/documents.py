@@ -13,7 +13,7 @@ import yaml
 from holdfast_common import ConfigError
 from holdfast_common.config.document import decode_text, explain_syntax
 from holdfast_common.kube.objects import Json
-from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.api.errors import ComponentError
 
 MAX_DEPTH = 128
 MAX_ALIASED_VALUES = 1_000_000

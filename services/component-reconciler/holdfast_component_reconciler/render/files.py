@@ -5,7 +5,7 @@ import os
 import posixpath
 from pathlib import Path
 
-from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.api.errors import ComponentError
 
 Content = Path | bytes
 Files = dict[str, Content]

@@ -5,20 +5,20 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from holdfast_common.concurrency import in_thread
 from holdfast_common.kube import codec
 from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.names import OPERATOR
 from holdfast_component_reconciler.config import Artifacts
-from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.names import OPERATOR
 from holdfast_component_reconciler.render import files, hooks
 from holdfast_component_reconciler.render.documents import Rendered, read_objects, text_of
-from holdfast_component_reconciler.render.engine import Answer, Call, Engine
 from holdfast_component_reconciler.render.files import Files
-from holdfast_component_reconciler.render.literals import go_string
+from holdfast_component_reconciler.render.gotemplate.engine import Answer, Call, Engine
+from holdfast_component_reconciler.render.gotemplate.literals import go_string
+from holdfast_component_reconciler.render.gotemplate.rewriting import Dialect, rewrite
 from holdfast_component_reconciler.render.programs import Runner
-from holdfast_component_reconciler.render.rewriting import Dialect, rewrite
 from holdfast_component_reconciler.sources import archive
-from holdfast_component_reconciler.workspace import in_thread
 
 _SUBCHARTS = r"(?:charts/[^/]+/)*"
 _PACKED = re.compile(rf"({_SUBCHARTS}charts/[^/_.][^/]*)\.tgz")

@@ -1,8 +1,8 @@
 """Helm's hooks and resource policy, as waves and policies."""
 
 from holdfast_common.kube.objects import Json, annotations_of
-from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.names import OPERATOR
+from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.names import OPERATOR
 from holdfast_component_reconciler.render.documents import Rendered
 
 _HEAVIEST = 100

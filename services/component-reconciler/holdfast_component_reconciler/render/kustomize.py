@@ -4,8 +4,10 @@ import posixpath
 from collections.abc import Iterator
 from typing import Any
 
+from holdfast_common.concurrency import in_thread
 from holdfast_common.kube import codec
-from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.spec import PostBuild
 from holdfast_component_reconciler.render import files
 from holdfast_component_reconciler.render.dates import quote_dates
 from holdfast_component_reconciler.render.documents import (
@@ -16,8 +18,6 @@ from holdfast_component_reconciler.render.documents import (
 )
 from holdfast_component_reconciler.render.files import Files
 from holdfast_component_reconciler.render.programs import ProgramFailed, Runner
-from holdfast_component_reconciler.spec import PostBuild
-from holdfast_component_reconciler.workspace import in_thread
 
 NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _MANIFESTS = ("resources", "bases", "components")

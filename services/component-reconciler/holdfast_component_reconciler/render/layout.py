@@ -11,16 +11,16 @@ from pathlib import Path
 import msgspec
 import pathspec
 
+from holdfast_common.concurrency import in_thread
 from holdfast_common.kube.objects import Json
-from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.render import files, kustomize, values
 from holdfast_component_reconciler.render.documents import read_mapping, text_of
-from holdfast_component_reconciler.render.engine import Answer, Call
 from holdfast_component_reconciler.render.files import Files
+from holdfast_component_reconciler.render.gotemplate.engine import Answer, Call
+from holdfast_component_reconciler.render.gotemplate.rewriting import Dialect
+from holdfast_component_reconciler.render.gotemplate.templates import run_templates
 from holdfast_component_reconciler.render.programs import Runner, too_much_output
-from holdfast_component_reconciler.render.rewriting import Dialect
-from holdfast_component_reconciler.render.templates import run_templates
-from holdfast_component_reconciler.workspace import in_thread
 
 CONFIG_FILE = ".component-config.yaml"
 IGNORE_FILE = ".component-ignore"

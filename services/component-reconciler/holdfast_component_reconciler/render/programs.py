@@ -11,10 +11,10 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from holdfast_common.config.sizes import in_words
 from holdfast_common.runtime.supervision import first_cause
+from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.config import Rendering
-from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.sizes import in_words
 
 # Nothing can listen on port 0, so whatever honours a proxy gets no network.
 _NO_NETWORK = "http://127.0.0.1:0"

@@ -11,21 +11,22 @@ from pathlib import Path
 import msgspec
 
 from holdfast_common import KubeError
+from holdfast_common.concurrency import in_thread
 from holdfast_common.kube.objects import annotations_of
+from holdfast_common.workspace import Workspace
+from holdfast_component_reconciler.api.digests import digest_of
+from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
-from holdfast_component_reconciler.digests import digest_of
-from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.references import References
 from holdfast_component_reconciler.render import files, helm, kustomize
 from holdfast_component_reconciler.render.documents import Rendered, read_objects, text_of
-from holdfast_component_reconciler.render.engine import Call
 from holdfast_component_reconciler.render.files import Files
+from holdfast_component_reconciler.render.functions import Questions
+from holdfast_component_reconciler.render.gotemplate.engine import Call
 from holdfast_component_reconciler.render.layout import Layout, manifests_in
 from holdfast_component_reconciler.render.programs import Programs, Runner, too_much_output
-from holdfast_component_reconciler.render.questions import Questions
 from holdfast_component_reconciler.render.sops import Decryptor
 from holdfast_component_reconciler.render.substitution import substitute
-from holdfast_component_reconciler.workspace import Workspace, in_thread
+from holdfast_component_reconciler.stages.references import References
 
 Fetch = Callable[[], contextlib.AbstractAsyncContextManager[Path]]
 

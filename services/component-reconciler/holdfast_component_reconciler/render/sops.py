@@ -5,13 +5,13 @@ import json
 import re
 from collections.abc import Mapping
 
-from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.redaction import Redactor
+from holdfast_common.concurrency import in_thread
+from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.redaction import Redactor
 from holdfast_component_reconciler.render import files
 from holdfast_component_reconciler.render.documents import read_documents, text_of
 from holdfast_component_reconciler.render.files import Content, Files
 from holdfast_component_reconciler.render.programs import ProgramFailed, Runner
-from holdfast_component_reconciler.workspace import in_thread
 
 _LARGEST = 5 << 20
 _MAC = r"ENC\[AES256_GCM,"

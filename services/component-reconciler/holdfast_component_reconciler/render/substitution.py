@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from holdfast_common.kube.objects import annotations_of
-from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.names import DISABLE_SUBSTITUTION
+from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.names import DISABLE_SUBSTITUTION
 from holdfast_component_reconciler.render.documents import (
     Rendered,
     objects_in,

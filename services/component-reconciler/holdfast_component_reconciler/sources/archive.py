@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, cast
 
+from holdfast_common.config.sizes import in_words
+from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.config import Artifacts
-from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.sizes import in_words
 
 _LARGEST_HEADER = 1 << 20
 _ROOM_FOR_A_HEADER = 4096

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from holdfast_common import Key
 from holdfast_common.kube.objects import Json, key_of
-from holdfast_component_reconciler.digests import GO_ESCAPES
-from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.names import API_VERSION
-from holdfast_component_reconciler.sources.artifact import Artifact
+from holdfast_component_reconciler.api.artifact import Artifact
+from holdfast_component_reconciler.api.digests import GO_ESCAPES
+from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.names import API_VERSION
 
 _SCHEME = "blueprint://"
 _LONGEST_STEM = 253 - len("--") - 64

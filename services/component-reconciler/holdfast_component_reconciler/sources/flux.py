@@ -2,7 +2,7 @@
 
 from holdfast_common.kube.conditions import find_condition
 from holdfast_common.kube.objects import Json
-from holdfast_component_reconciler.sources.artifact import Artifact
+from holdfast_component_reconciler.api.artifact import Artifact
 
 KINDS = {
     "gitrepositories": "GitRepository",

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from holdfast_common import Key
+from holdfast_common.concurrency import in_thread
 from holdfast_common.kube.objects import Json
+from holdfast_common.workspace import Workspace
+from holdfast_component_reconciler.api.artifact import Artifact
+from holdfast_component_reconciler.api.errors import ComponentError, Retriable
+from holdfast_component_reconciler.api.spec import HttpRepository, Source
 from holdfast_component_reconciler.config import Artifacts
-from holdfast_component_reconciler.errors import ComponentError, Retriable
 from holdfast_component_reconciler.sources import archive, blueprint, flux
-from holdfast_component_reconciler.sources.artifact import Artifact
-from holdfast_component_reconciler.sources.store import Store
+from holdfast_component_reconciler.sources.cache import Store
 from holdfast_component_reconciler.sources.web import Web
-from holdfast_component_reconciler.spec import HttpRepository, Source
-from holdfast_component_reconciler.workspace import Workspace, in_thread
 
 #: Reads an object as the operator, by its resource's plural. Raises Retriable if that is unserved.
 Read = Callable[[str, Key], Awaitable[Json | None]]
@@ -26,7 +27,7 @@ class Unfetchable(ComponentError):
 
 
 @dataclass(frozen=True)
-class Offer:
+class ResolvedArtifact:
     artifact: Artifact
     #: A Blueprint's, if they came with the answer.
     files: dict[str, str] | None = None
@@ -39,22 +40,22 @@ class Sources:
         self._limits = limits
         self._workspace = workspace
 
-    async def offer(self, source: Source, read: Read) -> Offer:
+    async def offer(self, source: Source, read: Read) -> ResolvedArtifact:
         if isinstance(source, HttpRepository):
-            return Offer(await self.web.offer(source))
+            return ResolvedArtifact(await self.web.offer(source))
         name = f"{flux.KINDS.get(source.plural, 'Blueprint')} {source.key}"
         obj = await read(*source)
         if obj is None:
             raise Retriable(f"{name} does not exist")
         if source.plural not in flux.KINDS:
-            return Offer(blueprint.artifact_of(obj), blueprint.files_of(obj))
+            return ResolvedArtifact(blueprint.artifact_of(obj), blueprint.files_of(obj))
         offered = flux.offer_of(obj)
         if isinstance(offered, str):
             raise Retriable(f"{name} {offered}")
-        return Offer(offered)
+        return ResolvedArtifact(offered)
 
     def fetched(
-        self, source: Source, offer: Offer, read: Read
+        self, source: Source, offer: ResolvedArtifact, read: Read
     ) -> contextlib.AbstractAsyncContextManager[Path]:
         """The artifact's files, for as long as the block lasts. Raises Unfetchable."""
         artifact = offer.artifact

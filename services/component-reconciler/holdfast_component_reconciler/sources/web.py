@@ -12,12 +12,12 @@ import aiohttp
 from aiohttp.typedefs import LooseHeaders
 from yarl import URL
 
+from holdfast_common import addresses
+from holdfast_common.config.sizes import in_words
+from holdfast_component_reconciler.api.artifact import Artifact
+from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.spec import HttpRepository
 from holdfast_component_reconciler.config import Artifacts
-from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.sizes import in_words
-from holdfast_component_reconciler.sources import addresses
-from holdfast_component_reconciler.sources.artifact import Artifact
-from holdfast_component_reconciler.spec import HttpRepository
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _LONGEST_HEAD = 10.0

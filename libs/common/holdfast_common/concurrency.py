@@ -1,0 +1,43 @@
+"""Running many requests at once, and work that would block the event loop."""
+
+import asyncio
+import functools
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import ParamSpec, TypeVar
+
+from holdfast_common.runtime.supervision import first_cause
+
+_AT_ONCE = 16
+# Few, because each takes turns with the event loop for the interpreter's lock.
+_THREADS = ThreadPoolExecutor(4, "blocking")
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+async def each_of(items: Sequence[Item], work: Callable[[Item], Awaitable[Result]]) -> list[Result]:
+    """The results in the items' order. The first exception cancels the rest and is raised."""
+    if len(items) <= 1:
+        return [await work(item) for item in items]
+    results: dict[int, Result] = {}
+    waiting = enumerate(items)
+
+    async def worker() -> None:
+        for at, item in waiting:
+            results[at] = await work(item)
+
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(min(len(items), _AT_ONCE)):
+                tasks.create_task(worker())
+    except ExceptionGroup as group:
+        raise first_cause(group) from None
+    return [results[at] for at in range(len(items))]
+
+
+async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    call = functools.partial(function, *args, **kwargs)
+    return await asyncio.get_running_loop().run_in_executor(_THREADS, call)

@@ -1,0 +1,21 @@
+"""Limiting the rate of requests."""
+
+import asyncio
+import math
+
+
+class RateLimiter:
+    """A token bucket that serves its callers in order."""
+
+    def __init__(self, per_second: float, burst: int) -> None:
+        self._interval = 1 / per_second
+        self._credit = (burst - 1) * self._interval
+        self._next = -math.inf
+        self._turn = asyncio.Lock()
+
+    async def wait(self) -> None:
+        loop = asyncio.get_running_loop()
+        async with self._turn:  # so that a caller who is cancelled has spent nothing
+            self._next = max(self._next, loop.time() - self._credit)
+            await asyncio.sleep(self._next - loop.time())
+            self._next += self._interval

@@ -1,0 +1,223 @@
+"""A deployed Component, read into types."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+
+from holdfast_common import Key
+from holdfast_common.config.durations import parse_duration
+from holdfast_common.kube.objects import LAST_APPLIED, Json
+from holdfast_component_reconciler.api.errors import ComponentError
+
+_DEFAULT_REQUEUE = 600.0
+_DEFAULT_REAPPLY = 3600.0
+
+
+class _Part(msgspec.Struct, frozen=True, rename="camel", kw_only=True):
+    pass
+
+
+class Reference(_Part, frozen=True):
+    name: str
+    namespace: str = ""
+
+    def seen_from(self, owner: Key) -> Key:
+        return Key(self.namespace or owner.namespace, self.name)
+
+
+class SecretReference(_Part, frozen=True):
+    name: str
+    key: str = ""
+
+
+class HttpRepository(_Part, frozen=True):
+    url: str = ""
+    digest_header: str = ""
+    revision_header: str = ""
+
+
+class SourceObject(NamedTuple):
+    """A source in the cluster, by its resource's name in `watchedResources`."""
+
+    plural: str
+    key: Key
+
+
+Source = SourceObject | HttpRepository
+
+
+class SourceRef(_Part, frozen=True):
+    blueprint: Reference | None = None
+    http_repository: HttpRepository | None = None
+    flux_git_repository: Reference | None = None
+    flux_oci_repository: Reference | None = None
+    flux_bucket: Reference | None = None
+    flux_helm_chart: Reference | None = None
+
+    def seen_from(self, owner: Key) -> Source:
+        objects = {
+            "blueprints": self.blueprint,
+            "gitrepositories": self.flux_git_repository,
+            "ocirepositories": self.flux_oci_repository,
+            "buckets": self.flux_bucket,
+            "helmcharts": self.flux_helm_chart,
+        }
+        given: list[Source] = [self.http_repository] if self.http_repository else []
+        given += [SourceObject(name, ref.seen_from(owner)) for name, ref in objects.items() if ref]
+        if len(given) != 1:
+            raise ComponentError("spec.sourceRef must name exactly one source of a known kind")
+        return given[0]
+
+
+class KubeConfig(_Part, frozen=True):
+    secret_ref: SecretReference
+
+
+class Decryption(_Part, frozen=True):
+    secret_ref: SecretReference
+    provider: str = ""
+
+
+class PostBuild(_Part, frozen=True):
+    substitute: dict[str, str] = msgspec.field(default_factory=dict)
+    substitute_from: tuple[SecretReference, ...] = ()
+    patches: tuple[Json, ...] = ()
+    images: tuple[Json, ...] = ()
+
+
+class TypePattern(_Part, frozen=True):
+    group: str
+    kind: str
+
+    def matches_group(self, group: str) -> bool:
+        return self.group in ("*", group) or (
+            self.group.startswith("*.") and group.endswith(self.group[1:])
+        )
+
+    def matches(self, group: str, kind: str) -> bool:
+        return self.matches_group(group) and self.kind in ("*", kind)
+
+
+class Spec(_Part, frozen=True):
+    source_ref: SourceRef
+    namespace: str = ""
+    name: str = ""
+    path: str = ""
+    digest: str = ""
+    revision: str = ""
+    sticky: bool = False
+    suspend: bool = False
+    requeue_interval: str = ""
+    retry_interval: str = ""
+    timeout: str = ""
+    reapply_interval: str = ""
+    service_account_name: str = ""
+    kube_config: KubeConfig | None = None
+    values: Any = None
+    values_from: tuple[SecretReference, ...] = ()
+    decryption: Decryption | None = None
+    post_build: PostBuild = msgspec.field(default_factory=PostBuild)
+    dependencies: tuple[Reference, ...] = ()
+    adoption_policy: str = "IfUnowned"
+    update_policy: str = "SsaOverride"
+    delete_policy: str = "Delete"
+    missing_namespaces_policy: str = "Create"
+    additional_managed_types: tuple[TypePattern, ...] = ()
+
+    @property
+    def secret_names(self) -> set[str]:
+        single = (each.secret_ref for each in (self.kube_config, self.decryption) if each)
+        return {ref.name for ref in (*single, *self.values_from, *self.post_build.substitute_from)}
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The effective intervals, in seconds."""
+
+    requeue: float = _DEFAULT_REQUEUE
+    retry: float = _DEFAULT_REQUEUE
+    timeout: float = _DEFAULT_REQUEUE
+    reapply: float = _DEFAULT_REAPPLY
+
+
+def timing_of(spec: Spec) -> Timing:
+    def seconds(field: str, text: str, default: float) -> float:
+        try:
+            given = parse_duration(text or "0")
+        except ValueError as error:
+            raise ComponentError(f"spec.{field}: {error}") from None
+        if given < 0:
+            raise ComponentError(f"spec.{field} must not be negative")
+        return given or default
+
+    requeue = seconds("requeueInterval", spec.requeue_interval, _DEFAULT_REQUEUE)
+    return Timing(
+        requeue,
+        seconds("retryInterval", spec.retry_interval, requeue),
+        seconds("timeout", spec.timeout, requeue),
+        seconds("reapplyInterval", spec.reapply_interval, _DEFAULT_REAPPLY),
+    )
+
+
+@dataclass(frozen=True)
+class Component:
+    raw: Json
+    key: Key
+    spec: Spec
+    annotations: dict[str, str]
+
+    @property
+    def uid(self) -> str:
+        return str(self.raw["metadata"].get("uid", ""))
+
+    @property
+    def generation(self) -> int:
+        return int(self.raw["metadata"].get("generation", 1))
+
+    @property
+    def source(self) -> Source:
+        return self.spec.source_ref.seen_from(self.key)
+
+    @property
+    def target_namespace(self) -> str:
+        return self.spec.namespace or self.key.namespace
+
+    @property
+    def release_name(self) -> str:
+        return self.spec.name or self.key.name
+
+    @property
+    def dependencies(self) -> tuple[Key, ...]:
+        return tuple(each.seen_from(self.key) for each in self.spec.dependencies)
+
+    def refuse_unknown_fields(self) -> None:
+        """A newer upstream CRD may accept fields that would otherwise be ignored in silence."""
+        if unknown := next(_unknown_fields(self.raw["spec"], self.spec, "spec"), None):
+            raise ComponentError(f"{unknown} is not a field that Holdfast supports")
+
+
+def _unknown_fields(given: Any, read: object, path: str) -> Iterator[str]:
+    if isinstance(read, tuple):
+        for at, (item, read_item) in enumerate(zip(given, read, strict=True)):
+            yield from _unknown_fields(item, read_item, f"{path}[{at}]")
+    elif isinstance(read, _Part):
+        known = dict(zip(read.__struct_encode_fields__, read.__struct_fields__, strict=True))
+        for name, value in given.items():
+            if name in known:
+                yield from _unknown_fields(value, getattr(read, known[name]), f"{path}.{name}")
+            else:
+                yield f"{path}.{name}"
+
+
+def read_component(obj: Json) -> Component:
+    metadata = obj["metadata"]
+    try:
+        spec = msgspec.convert(obj.get("spec") or {}, Spec)
+    except msgspec.ValidationError as error:
+        raise ComponentError(f"spec is not valid: {str(error).replace('`$', '`spec')}") from None
+    annotations = {
+        k: v for k, v in (metadata.get("annotations") or {}).items() if k != LAST_APPLIED
+    }
+    return Component(obj, Key(metadata.get("namespace", ""), metadata["name"]), spec, annotations)

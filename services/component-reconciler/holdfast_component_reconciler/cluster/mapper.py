@@ -1,0 +1,133 @@
+"""What one cluster serves, remembered between passes."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from holdfast_common import Key, KubeError
+from holdfast_common.kube.client import Client, Selection
+from holdfast_common.kube.discovery import Discovery
+from holdfast_common.kube.objects import CRDS, Json, Resource, key_of, split_api_version
+from holdfast_component_reconciler.api.errors import ComponentError
+
+_SURVEY_LIFE = 10.0
+#: `/apis` briefly omits groups while the API server restarts.
+_GRACE_FOR_VANISHED = 60.0
+
+
+@dataclass(frozen=True)
+class Discovered:
+    """A cluster's version and all of its APIs."""
+
+    version: Json
+    resources: dict[str, list[Resource]]
+    #: Group versions about which nothing is known, with the error.
+    failures: dict[str, str]
+
+
+class RESTMapper:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._served: dict[str, tuple[float, dict[str, Resource]]] = {}
+        self._asking = asyncio.Lock()
+        self._locks: dict[str, asyncio.Lock] = {}
+        self._survey = Discovered({}, {}, {})
+        self._surveyed_at = -math.inf
+        self._last_seen: dict[str, float] = {}
+
+    async def find(self, api_version: str, kind: str) -> Resource | None:
+        """A hit may be from memory. A miss never is."""
+        asked = time.monotonic()
+        if not (found := self._served.get(api_version, (0, {}))[1].get(kind)):
+            async with self._locks.setdefault(api_version, asyncio.Lock()):
+                if self._served.get(api_version, (-math.inf, {}))[0] < asked:
+                    began = time.monotonic()
+                    listed = await Discovery(self._client).resources(api_version)
+                    self._served[api_version] = began, {r.kind: r for r in listed.values()}
+                found = self._served[api_version][1].get(kind)
+        return found
+
+    def forget(self, api_version: str = "") -> None:
+        """What is served has changed."""
+        self._served.pop(api_version, None)
+        self._surveyed_at = -math.inf
+
+    async def locate(self, api_version: str, kind: str) -> Resource | None:
+        """The kind in any version. None only if no object of it can exist."""
+        if found := await self.find(api_version, kind):
+            return found
+        group, _ = split_api_version(api_version)
+        if not group:
+            return None
+        listing = await Discovery(self._client).document(f"/apis/{quote(group, safe='')}") or {}
+        for version in listing.get("versions") or ():
+            if found := await self.find(version["groupVersion"], kind):
+                return found
+        for name in await self._crd_names(lambda each: each == group):
+            crd = await self._client.find(CRDS, Key("", name))
+            if crd and crd["spec"]["names"]["kind"] == kind and is_established(crd):
+                raise ComponentError(f"the CRD {name} exists, but serves no version just now")
+        return None
+
+    async def in_groups(self, wanted: Callable[[str], bool]) -> list[Resource]:
+        """One version of each resource in these groups, freshly asked. Raises if in any doubt."""
+        discovery = Discovery(self._client)
+        versions = [
+            each for each in await _versions(discovery) if wanted(split_api_version(each)[0])
+        ]
+        found: dict[str, Resource] = {}
+        for version in versions:
+            for resource in (await discovery.resources(version)).values():
+                found.setdefault(resource.qualified_name, resource)
+        for name in await self._crd_names(wanted):
+            crd = None if name in found else await self._client.find(CRDS, Key("", name))
+            if crd and is_established(crd):
+                raise ComponentError(f"the CRD {name} exists, but serves no version just now")
+        return list(found.values())
+
+    async def discover(self) -> Discovered:
+        """An API that fails or vanishes keeps its last answer, lest a chart drop objects for it."""
+        async with self._asking:
+            if time.monotonic() - self._surveyed_at > _SURVEY_LIFE:
+                self._survey = await self._take_survey()
+                self._surveyed_at = time.monotonic()
+            return self._survey
+
+    async def _take_survey(self) -> Discovered:
+        discovery, now = Discovery(self._client), time.monotonic()
+        versions = await _versions(discovery)
+        answers = await asyncio.gather(*map(discovery.resources, versions), return_exceptions=True)
+        self._last_seen |= dict.fromkeys(versions, now)
+        resources = {
+            version: listed
+            for version, listed in self._survey.resources.items()
+            if now - self._last_seen[version] < _GRACE_FOR_VANISHED
+        }
+        failures = {}
+        for version, answer in zip(versions, answers, strict=True):
+            if not isinstance(answer, BaseException):
+                resources[version] = list(answer.values())
+            elif not isinstance(answer, KubeError):
+                raise answer
+            elif version not in resources:
+                failures[version] = str(answer)
+        return Discovered(await self._client.get_path("/version"), resources, failures)
+
+    async def _crd_names(self, wanted: Callable[[str], bool]) -> list[str]:
+        listed = self._client.items(CRDS, Selection(metadata_only=True, page_size=50))
+        names = [key_of(each).name async for each in listed]
+        return [name for name in names if wanted(name.partition(".")[2])]
+
+
+def is_established(crd: Json) -> bool:
+    conditions = (crd.get("status") or {}).get("conditions") or ()
+    return any((each["type"], each["status"]) == ("Established", "True") for each in conditions)
+
+
+async def _versions(discovery: Discovery) -> list[str]:
+    groups = (await discovery.document("/apis") or {}).get("groups") or ()
+    offered = (each for group in groups for each in (group["preferredVersion"], *group["versions"]))
+    return ["v1", *dict.fromkeys(each["groupVersion"] for each in offered)]

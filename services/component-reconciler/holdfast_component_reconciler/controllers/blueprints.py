@@ -1,0 +1,152 @@
+"""Keeping the BlueprintVersions that Components name, and their Blueprints, and no others."""
+
+import asyncio
+import contextlib
+import time
+from typing import Any
+
+from holdfast_common import (
+    Conflict,
+    Iteration,
+    Key,
+    NotFound,
+    add_finalizer,
+    remove_finalizer,
+)
+from holdfast_common.kube.client import Client, Selection
+from holdfast_common.kube.events import ObjectReference
+from holdfast_common.kube.informer import Informer
+from holdfast_common.kube.objects import Entry, key_of
+from holdfast_common.runtime.results import Requeue, Result
+from holdfast_component_reconciler.api.errors import some_of
+from holdfast_component_reconciler.api.names import OPERATOR
+from holdfast_component_reconciler.controllers.census import Census
+from holdfast_component_reconciler.controllers.triggers import Cached, Triggers
+from holdfast_component_reconciler.controllers.upstream import Upstream
+from holdfast_component_reconciler.sources.blueprint import Version
+
+#: For users that our cache cannot see, in namespaces beyond ours.
+_LOOK_AGAIN = Requeue(60.0)
+#: The cache may show a new version before its user. Waiting saves a list of all Components.
+_TIME_TO_BE_NAMED = 10.0
+
+
+def _stem(version: Key) -> Key:
+    return Key(version.namespace, version.name.rpartition("--")[0])
+
+
+def _stem_of(blueprint: Key) -> Key:
+    return _stem(Version(blueprint, "").key)
+
+
+class BlueprintKeeper:
+    def __init__(
+        self,
+        iteration: Iteration,
+        client: Client,
+        triggers: Triggers,
+        census: Census,
+        upstream: Upstream,
+    ) -> None:
+        self._client = client
+        self._events = iteration.events
+        self._triggers = triggers
+        self._census = census
+        self._upstream = upstream
+        self._unused_since: dict[Key, float] = {}
+        self._new_until: dict[Key, float] = {}
+        self._listing = asyncio.Lock()
+        #: The namespace last listed, when that began, and the stems of its versions.
+        self._listed: tuple[str, float, set[Key]] = "", 0.0, set()
+        self._of_blueprint = triggers.versions.cache.add_index(lambda each: [_stem(each.key)])
+        needed: list[Informer[Any]] = [triggers.components, triggers.versions, triggers.blueprints]
+        leases = [upstream.leases] if upstream.leases else []
+        self._versions = iteration.controller(
+            "blueprintversion", self._clean_up, triggers.versions, after=needed, after_trying=leases
+        )
+        self._blueprints = iteration.controller(
+            "blueprint", self._hold, triggers.blueprints, after=needed, after_trying=leases
+        )
+        triggers.components.on_change.append(self._component_changed)
+        triggers.versions.on_change.append(self._version_changed)
+        upstream.on_free += [self._versions.resync, self._blueprints.resync]
+
+    def _component_changed(self, old: Cached | None, new: Cached | None) -> None:
+        if old and (left := old.fields.version) and left != (new and new.fields.version):
+            self._unused_since[left.key] = time.monotonic()
+            self._new_until.pop(left.key, None)
+            self._versions.enqueue(left.key)
+            if self._triggers.versions.cache.get(left.key) is None:
+                del self._unused_since[left.key]
+
+    def _version_changed(self, old: Entry[None] | None, new: Entry[None] | None) -> None:
+        if new and not old:
+            self._new_until[new.key] = time.monotonic() + _TIME_TO_BE_NAMED
+        elif old and not new:
+            self._unused_since.pop(old.key, None)
+            self._new_until.pop(old.key, None)
+            stem = _stem(old.key)
+            cache = self._triggers.blueprints.cache
+            # Only a very long name is cut short in its versions' names.
+            named = [stem] if cache.get(stem) else [each.key for each in cache]
+            for key in (each for each in named if _stem_of(each) == stem):
+                self._blueprints.enqueue(key)
+
+    async def _clean_up(self, key: Key) -> Result:
+        entry, users = self._triggers.versions.cache.get(key), self._triggers.by_version
+        if entry is None or entry.terminating or users.find(key) or self._upstream.why_wait():
+            return None
+        if (young_for := self._new_until.get(key, 0) - time.monotonic()) > 0:
+            return Requeue(young_for)
+        asked = self._unused_since.pop(key, None) or time.monotonic()
+        if key in (await self._census.since(asked)).versions:
+            return _LOOK_AGAIN
+
+        def still_unused() -> None:
+            if users.find(key):
+                raise Conflict(409, "the version has come into use")
+
+        with contextlib.suppress(NotFound):
+            await self._client.guarded(still_unused).delete(
+                self._triggers.versions.resource,
+                key,
+                uid=entry.uid,
+                resource_version=entry.resource_version,
+            )
+        return None
+
+    async def _hold(self, key: Key) -> Result:
+        resource, entry = (
+            self._triggers.blueprints.resource,
+            self._triggers.blueprints.cache.get(key),
+        )
+        if entry is None or self._upstream.why_wait():
+            return None
+        with contextlib.suppress(NotFound):
+            if not entry.terminating:
+                await add_finalizer(self._client, resource, entry, OPERATOR)
+            elif OPERATOR in entry.finalizers:
+                if versions := self._of_blueprint.find(_stem_of(key)):
+                    self._say_why(ObjectReference(resource, key, entry.uid), versions)
+                elif _stem_of(key) in await self._live_stems(key.namespace):
+                    return Requeue(1.0)
+                else:
+                    await remove_finalizer(self._client, resource, entry, OPERATOR)
+        return None
+
+    def _say_why(self, subject: ObjectReference, versions: list[Entry[None]]) -> None:
+        if users := [
+            user.key for each in versions for user in self._triggers.by_version.find(each.key)
+        ]:
+            self._events.warning(
+                subject, "DeletionBlocked", f"still used by Component {some_of(users)}"
+            )
+
+    async def _live_stems(self, namespace: str) -> set[Key]:
+        asked = time.monotonic()
+        async with self._listing:
+            if self._listed[0] != namespace or self._listed[1] < asked:
+                began, selection = time.monotonic(), Selection(namespace, metadata_only=True)
+                listed = self._client.items(self._triggers.versions.resource, selection)
+                self._listed = namespace, began, {_stem(key_of(each)) async for each in listed}
+            return self._listed[2]

@@ -1,0 +1,135 @@
+"""The watches, and which Components each change wakes."""
+
+import functools
+import time
+from collections.abc import Callable, Iterable
+
+from holdfast_common import Iteration, Key
+from holdfast_common.kube.informer import Informer
+from holdfast_common.kube.labels import Selector
+from holdfast_common.kube.objects import SECRETS, Entry, Json
+from holdfast_component_reconciler.api.artifact import Artifact
+from holdfast_component_reconciler.api.spec import SourceObject
+from holdfast_component_reconciler.config import FLUX_PLURALS, ComponentReconcilerConfiguration
+from holdfast_component_reconciler.controllers.summary import Summary, summarize
+from holdfast_component_reconciler.sources import flux
+
+Cached = Entry[Summary]
+
+
+def _nothing(_: Json) -> None:
+    return None
+
+
+class Triggers:
+    """Every shard caches all Components, since dependencies and Blueprints reach across shards."""
+
+    def __init__(self, iteration: Iteration, config: ComponentReconcilerConfiguration) -> None:
+        resources = iteration.resources
+        self.shard = Selector.parse(config.watch_label_selector)
+        self.summarize = functools.partial(
+            summarize, shard=self.shard, cross_namespace=not config.no_cross_namespace_refs
+        )
+        self.components = iteration.watch(resources["components"], self.summarize, page_size=100)
+        self.blueprints = iteration.watch(resources["blueprints"], _nothing, metadata_only=True)
+        self.versions = iteration.watch(
+            resources["blueprintversions"], _nothing, metadata_only=True
+        )
+        self.secrets = iteration.watch(SECRETS, _nothing, metadata_only=True, best_effort=True)
+        self.flux: dict[str, Informer[Artifact | str]] = {
+            plural: iteration.watch(resources[plural], flux.offer_of, best_effort=True)
+            for plural in FLUX_PLURALS
+            if plural in resources
+        }
+        self.wake: Callable[[Key], None] = lambda _: None
+        #: When we first saw each Component being deleted.
+        self.deleted_since: dict[Key, float] = {}
+        cache = self.components.cache
+        self.by_version = cache.add_index(lambda e: [v.key] if (v := e.fields.version) else [])
+        self.by_dependency = cache.add_index(lambda e: e.fields.dependencies)
+        self._by_source = cache.add_index(lambda e: [e.fields.source])
+        self._by_secret = cache.add_index(
+            lambda e: [Key(e.key.namespace, n) for n in e.fields.secrets]
+        )
+        self.components.on_change.append(self._component_changed)
+        self.blueprints.on_change.append(self._blueprint_changed)
+        self.versions.on_change.append(self._version_changed)
+        self.secrets.on_key.append(lambda key: self._wake_all(self._by_secret.find(key)))
+        for plural, informer in self.flux.items():
+            informer.on_change.append(functools.partial(self._flux_changed, plural))
+
+    def own_keys(self) -> list[Key]:
+        return [each.key for each in self.components.cache if each.fields.in_shard]
+
+    def dependencies_of(self, key: Key) -> tuple[Key, ...]:
+        entry = self.components.cache.get(key)
+        return entry.fields.dependencies if entry else ()
+
+    def _wake_all(self, entries: Iterable[Cached | None]) -> None:
+        for entry in entries:
+            if entry and entry.fields.in_shard:
+                self.wake(entry.key)
+
+    def _component_changed(self, old: Cached | None, new: Cached | None) -> None:
+        entry = new or old
+        if entry is None:
+            return
+        key = entry.key
+        if new is None:
+            self.deleted_since.pop(key, None)
+        elif new.terminating:
+            self.deleted_since.setdefault(key, time.monotonic())
+        if _asks_for(old) != _asks_for(new) and any(e and e.fields.in_shard for e in (old, new)):
+            self.wake(key)
+        if _offers(old) != _offers(new):
+            self._wake_all(self.by_dependency.find(key))
+        if old and old.fields.dependencies != (new.fields.dependencies if new else ()):
+            self._wake_all(
+                e
+                for e in map(self.components.cache.get, old.fields.dependencies)
+                if e and e.terminating
+            )
+
+    def _blueprint_changed(self, old: Entry[None] | None, new: Entry[None] | None) -> None:
+        if (entry := new or old) and (old and old.generation) != (new and new.generation):
+            self._wake_all(self._by_source.find(SourceObject("blueprints", entry.key)))
+
+    def _version_changed(self, old: Entry[None] | None, new: Entry[None] | None) -> None:
+        if old and not new:
+            self._wake_all(self.by_version.find(old.key))
+
+    def _flux_changed(
+        self, plural: str, old: Entry[Artifact | str] | None, new: Entry[Artifact | str] | None
+    ) -> None:
+        # A source is unready during each of its reconciles, which is no news for a Ready Component.
+        if (entry := new or old) and (old and old.fields) != (new and new.fields):
+            users = self._by_source.find(SourceObject(plural, entry.key))
+            offered = new.fields if new else None
+            self._wake_all(
+                each
+                for each in users
+                if each.fields.state != "Ready"
+                or not (
+                    isinstance(offered, str) or (offered and offered.same_as(each.fields.artifact))
+                )
+            )
+
+
+def _asks_for(entry: Cached | None) -> object:
+    """What calls for a pass when it changes. Our own status writes do not."""
+    if entry is None:
+        return None
+    finalizers = entry.finalizers if entry.terminating else None
+    return entry.generation, entry.fields.annotations, entry.fields.in_shard, finalizers
+
+
+def _offers(entry: Cached | None) -> object:
+    """What matters to those who depend on it. Whether it is in a cycle shows in its state."""
+    if entry is None:
+        return None
+    fields = entry.fields
+    return (
+        fields.ready and fields.artifact and fields.artifact[1:],
+        fields.dependencies,
+        fields.state == "Error",
+    )

@@ -1,0 +1,1 @@
+"""Whether objects are ready, as pure functions."""

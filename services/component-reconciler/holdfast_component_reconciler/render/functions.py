@@ -1,0 +1,174 @@
+"""Answering what templates ask about the Component and about clusters."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from holdfast_common import Key
+from holdfast_common.kube.client import Selection
+from holdfast_common.kube.objects import Json, Resource, is_path_segment
+from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.redaction import Redactor
+from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.cluster.targets import Target
+from holdfast_component_reconciler.render.gotemplate.engine import Call
+from holdfast_component_reconciler.render.gotemplate.rewriting import LOOKUPS
+
+_GO_NAMES = {"uid": "UID", "apiVersion": "APIVersion"}
+_USERS_MAPS = ("labels", "annotations", "values", "substitute")
+_STEADY_METADATA = ("name", "namespace", "uid", "generation", "labels", "creationTimestamp")
+_STEADY_STATUS = (
+    *("revision", "processingDigest", "lastProcessingDigest", "sourceRef"),
+    *("lastAttemptedDigest", "lastAttemptedRevision", "lastAppliedDigest", "lastAppliedRevision"),
+)
+_MOST_LISTED = 5000
+
+
+class NoCluster(ComponentError):
+    """A preview has no cluster to ask."""
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """Each is opened only when a template asks about it."""
+
+    target: Callable[[], Awaitable[Target]]
+    local: Callable[[], Awaitable[Target]]
+    by_kubeconfig: Callable[[bytes], Awaitable[Target]]
+
+
+@dataclass
+class Questions:
+    component: Component
+    status: Json
+    clusters: Clusters
+    redactor: Redactor
+    #: What was asked and answered. A cached render holds only while the answers do.
+    asked: list[tuple[Call, object]] = field(default_factory=list)
+
+    async def answer(self, call: Call) -> object:
+        for earlier, answer in self.asked:
+            if earlier == call:
+                return answer
+        answer = await self._answer(*call)
+        self.asked.append((call, answer))
+        return answer
+
+    async def _answer(self, function: str, *arguments: Any) -> object:
+        match function:
+            case "name":
+                return self.component.release_name
+            case "namespace":
+                return self.component.target_namespace
+            case "componentDigest":
+                return self.status["processingDigest"]
+            case "componentRevision":
+                return self.status["revision"]
+            case "component":
+                return self._as_go_struct()
+            case "capabilities":
+                return await self._capabilities()
+            case "kubernetesVersion":
+                return _go_fields((await (await self.clusters.target()).mapper.discover()).version)
+            case "apiResources":
+                return await self._api_resources()
+            case _ if function in LOOKUPS:
+                return await self._look_up(function, arguments)
+        raise ComponentError("Holdfast does not offer this function")
+
+    def _as_go_struct(self) -> Json:
+        raw = self.component.raw
+        metadata = {name: raw["metadata"].get(name) for name in _STEADY_METADATA}
+        metadata |= {"annotations": self.component.annotations, "labels": metadata["labels"] or {}}
+        header = {"apiVersion": raw.get("apiVersion"), "kind": raw.get("kind")}
+        status = {name: self.status.get(name, "") for name in _STEADY_STATUS}
+        whole = {**header, **metadata, "spec": raw["spec"], "status": status}
+        return dict(_go_fields({**whole, "objectMeta": metadata, "typeMeta": header}))
+
+    async def _capabilities(self) -> Json | None:
+        try:
+            survey = await (await self.clusters.target()).mapper.discover()
+        except NoCluster:
+            return None
+        kinds = [f"{r.api_version}/{r.kind}" for each in survey.resources.values() for r in each]
+        apis = sorted({*survey.resources, *kinds})
+        return {
+            "version": survey.version["gitVersion"],
+            "apis": apis,
+            "failed": sorted(survey.failures),
+        }
+
+    async def _api_resources(self) -> list[Json]:
+        survey = await (await self.clusters.target()).mapper.discover()
+        for version, error in survey.failures.items():
+            raise ComponentError(f"discovery of {version} fails: {error}")
+        return [
+            {"GroupVersion": version, "APIResources": [_go_resource(each) for each in listed]}
+            for version, listed in sorted(survey.resources.items())
+        ]
+
+    async def _look_up(self, function: str, arguments: tuple[Any, ...]) -> object:
+        wanted = 5 if function.endswith("WithKubeConfig") else 4
+        if len(arguments) != wanted or not all(isinstance(each, str) for each in arguments):
+            raise ComponentError(f"it takes {wanted} strings")
+        api_version, kind, namespace, name = arguments[:4]
+        if wanted == 5:
+            target = await self.clusters.by_kubeconfig(arguments[4].encode())
+        else:
+            target = await (self.clusters.local if "ocal" in function else self.clusters.target)()
+        parts = api_version.split("/")
+        if len(parts) > 2 or not all(map(is_path_segment, [*parts, namespace or "all"])):
+            raise ComponentError(f"{api_version!r} or {namespace!r} is not a valid name")
+        resource = await target.mapper.find(api_version, kind)
+        if resource is None and (other := await target.mapper.locate(api_version, kind)):
+            raise ComponentError(f"{kind} is served as {other.api_version}, not as {api_version}")
+        if "List" in function:
+            return await self._list(target, resource, namespace, name) if resource else []
+        if resource and not name:  # Helm's way to list
+            return {"items": await self._list(target, resource, namespace, "")}
+        key = Key(namespace if resource and resource.namespaced else "", name)
+        if resource and (found := await target.client.find(resource, key)):
+            return self._noted(resource, found)
+        if function.startswith("must"):
+            raise ComponentError(f"{kind} {Key(namespace, name)} does not exist")
+        return {}
+
+    async def _list(
+        self, target: Target, resource: Resource, namespace: str, labels: str
+    ) -> list[Json]:
+        found = []
+        async for each in target.client.items(resource, Selection(namespace or None, labels)):
+            found.append(self._noted(resource, each))
+            if len(found) > _MOST_LISTED:
+                raise ComponentError(f"it finds more than {_MOST_LISTED} objects")
+        return found
+
+    def _noted(self, resource: Resource, obj: Json) -> Json:
+        obj["metadata"].pop("managedFields", None)
+        if resource.group_kind == "Secret":
+            self.redactor.add_encoded(obj.get("data"))
+        return {"apiVersion": resource.api_version, "kind": resource.kind, **obj}
+
+
+def _go_fields(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_go_fields(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        _GO_NAMES.get(name, name[:1].upper() + name[1:]): each
+        if name in _USERS_MAPS
+        else _go_fields(each)
+        for name, each in value.items()
+    }
+
+
+def _go_resource(resource: Resource) -> Json:
+    return {
+        "Name": resource.plural,
+        "SingularName": resource.singular,
+        "Kind": resource.kind,
+        "Namespaced": resource.namespaced,
+        "Verbs": list(resource.verbs),
+        "ShortNames": list(resource.short_names),
+    }

@@ -1,0 +1,1 @@
+"""Running Go templates with upstream's extra functions, on helm's engine."""

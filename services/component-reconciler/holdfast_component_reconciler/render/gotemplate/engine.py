@@ -1,0 +1,127 @@
+"""Running `helm template`, and answering the questions that its templates ask on the way.
+
+A call that helm cannot answer ends the run with an error that holds the question. The answer is
+added to the chart as data, and helm runs again. helm itself gets no credentials and no network.
+"""
+
+import base64
+import contextlib
+import json
+import re
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from holdfast_common import KubeError
+from holdfast_common.concurrency import in_thread
+from holdfast_component_reconciler.api.digests import GO_ESCAPES
+from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.render import files
+from holdfast_component_reconciler.render.files import Files
+from holdfast_component_reconciler.render.gotemplate.literals import go_string, toml_value
+from holdfast_component_reconciler.render.gotemplate.rewriting import Dialect, rewrite
+from holdfast_component_reconciler.render.programs import ProgramFailed, Runner
+
+Call = Sequence[Any]
+#: Bytes reach the template as a string, and all else with its own type.
+Answer = Callable[[Call], Awaitable[object]]
+
+MOST_RUNS = 100
+_FUNCTIONS = resources.files(__package__).joinpath("functions.tpl").read_bytes()
+_QUESTION = re.compile(r'no template "holdfast\.answer:([\w+/=]+)"')
+_PLACE = re.compile(r"([^\s(\"]*templates/[^\s:\"]+):(\d+)(?::\d+)?")
+
+
+class Engine:
+    def __init__(
+        self, runner: Runner, dialect: Dialect, answer: Answer, file_of: Callable[[str], str | None]
+    ) -> None:
+        """`file_of` gives the user's file for a template's name in helm's errors."""
+        self._runner = runner
+        self._dialect = dialect
+        self._answer = answer
+        self._file_of = file_of
+        self._answers: dict[str, bytes] = {}
+
+    async def foresee(self, calls: Iterable[Call]) -> None:
+        """Save a run for each call. One that fails may never be made, so that is no error yet."""
+        for call in calls:
+            text = json.dumps(call, separators=(",", ":"), ensure_ascii=False)
+            question = base64.b64encode(text.translate(GO_ESCAPES).encode()).decode()
+            if question not in self._answers:
+                with contextlib.suppress(ComponentError, KubeError):
+                    await self._learn(question, call)
+
+    async def run(self, chart: Files, folder: str, arguments: Sequence[str]) -> str:
+        root = self._runner.folder / folder
+        for run in range(MOST_RUNS):
+            await in_thread(self._write, {} if run else chart, root)
+            try:
+                output = await self._runner.run("helm", ["template", *arguments, str(root)])
+                return output.decode(errors="replace")
+            except ProgramFailed as error:
+                complaint = error.complaint.replace(f"{root}/", "")
+            asked = _QUESTION.search(complaint)
+            if not asked or asked[1] in self._answers:
+                raise ComponentError(self._explain(complaint))
+            call = None
+            try:
+                call = json.loads(base64.b64decode(asked[1]))
+                await self._learn(asked[1], call)
+            except (ComponentError, KubeError, ValueError, LookupError, TypeError) as error:
+                function = call[0] if call and isinstance(call, list) else "a function"
+                cause = error if function == "fail" else f"{function}: {error}"
+                raise ComponentError(f"{self._place(complaint)}{cause}") from None
+        raise ComponentError(
+            f"the templates make more than {MOST_RUNS} different lookups and reads"
+        )
+
+    async def _learn(self, question: str, call: Call) -> None:
+        if call[0] == "fail":
+            raise ComponentError(" ".join(map(str, call[1:])))
+        if call[0] == "tpl":
+            rewritten = rewrite(call[1], self._dialect)
+            self._answers[question] = rewritten.text.encode()
+            return await self.foresee(rewritten.calls)
+        value = await self._answer(call)
+        if isinstance(value, bytes):
+            self._answers[question] = value
+        else:
+            self._answers[question] = b"" if value is None else f"v={toml_value(value)}".encode()
+        if call[0] == "listFiles" and isinstance(value, list):
+            for name in value:
+                if sum(map(len, self._answers.values())) < self._runner.limits.max_output // 8:
+                    await self.foresee([["readFile", name]])
+        return None
+
+    def _write(self, chart: Files, root: Path) -> None:
+        files.write_files(chart | self._helpers(), root)
+
+    def _helpers(self) -> Files:
+        def define(name: str, body: str) -> bytes:
+            return f'{{{{define "holdfast.{name}"}}}}{body}{{{{end}}}}'.encode()
+
+        pattern = f"{{{{{go_string(self._dialect.needs_rewriting)}}}}}"
+        helpers: Files = {"templates/_holdfast.tpl": _FUNCTIONS + define("needsRewriting", pattern)}
+        for at, (question, answer) in enumerate(self._answers.items()):  # helm limits a file's size
+            encoded = base64.b64encode(answer).decode()
+            helpers[f"templates/_holdfast.{at}.tpl"] = define(f"answer:{question}", encoded)
+        return helpers
+
+    def _place(self, complaint: str) -> str:
+        """The innermost of the user's files that the error passed through."""
+        places = [(self._file_of(name), line) for name, line in _PLACE.findall(complaint)]
+        return next((f"{file}:{line}: " for file, line in reversed(places) if file), "")
+
+    def _explain(self, complaint: str) -> str:
+        complaint = complaint.partition("Use --debug flag")[0].partition("Error: ")[2] or complaint
+        cause = " ".join(complaint.split())
+        if place := self._place(cause):
+            cause = _PLACE.split(cause)[-1].lstrip("): ")
+            cause = re.sub(r'^executing ".*?" at <(.*?)>: ', lambda at: _step(at[1]), cause)
+        return f"{place or 'helm: '}{cause}"
+
+
+def _step(node: str) -> str:
+    return "" if "holdfast." in node or "$text" in node else f"at <{node}>: "

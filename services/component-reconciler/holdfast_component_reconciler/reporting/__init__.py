@@ -1,0 +1,1 @@
+"""What a Component says about itself: its status, Events and metrics."""

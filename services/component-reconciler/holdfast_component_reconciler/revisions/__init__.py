@@ -1,0 +1,1 @@
+"""Keeping rendered revisions, and large inventories, in Secrets."""

@@ -1,0 +1,1 @@
+"""The steps of `pipeline.py`, each of which joins several packages."""

@@ -1,0 +1,72 @@
+"""Components that wait for others, and are deleted before them."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+
+from holdfast_common import Key
+from holdfast_component_reconciler.api.artifact import Artifact
+from holdfast_component_reconciler.api.errors import ComponentError, Retriable
+from holdfast_component_reconciler.api.spec import Component, SourceObject, read_component
+from holdfast_component_reconciler.controllers.summary import is_ready
+from holdfast_component_reconciler.sources.sources import Read
+
+Edges = Callable[[Key], Iterable[Key]]
+
+
+def route(start: Key, goal: Key, edges: Edges) -> list[Key] | None:
+    """The shortest way of at least one step, both ends included."""
+    came_from: dict[Key, Key] = {}
+    frontier = deque([start])
+    while frontier and goal not in came_from:
+        here = frontier.popleft()
+        for there in edges(here):
+            if there not in came_from:
+                came_from[there] = here
+                frontier.append(there)
+    if goal not in came_from:
+        return None
+    way = [goal, came_from[goal]]
+    while way[-1] != start:
+        way.append(came_from[way[-1]])
+    return way[::-1]
+
+
+def holders(key: Key, dependents: Iterable[Key], edges: Edges) -> list[Key]:
+    """The dependents that a deletion waits for: not those in a cycle, where none can go first."""
+    return sorted(each for each in dependents if not route(key, each, edges))
+
+
+def refuse_cross_namespace(component: Component) -> None:
+    source = component.source
+    for key in (
+        *([source.key] if isinstance(source, SourceObject) else []),
+        *component.dependencies,
+    ):
+        if key.namespace != component.key.namespace:
+            raise ComponentError(f"the reference to {key} is refused: noCrossNamespaceRefs is on")
+
+
+async def require_ready(
+    component: Component, artifact: Artifact, read: Read, edges: Edges, *, pinned: bool
+) -> None:
+    own = component.key
+    if cycle := route(own, own, lambda key: component.dependencies if key == own else edges(key)):
+        raise ComponentError(f"the dependencies form a cycle: {' -> '.join(map(str, cycle))}")
+    for key in component.dependencies:
+        other = await read("components", key)
+        if other is None:
+            raise Retriable(f"the dependency {key} does not exist")
+        if not is_ready(other):
+            raise Retriable(f"the dependency {key} is not ready")
+        attempted = tuple(
+            other["status"].get(f"lastAttempted{each}") for each in ("Digest", "Revision")
+        )
+        # A pinned Component would otherwise stall once its dependency has moved ahead.
+        if (
+            not pinned
+            and read_component(other).source == component.source
+            and attempted != artifact[1:]
+        ):
+            raise Retriable(
+                f"the dependency {key} has the same source, but is not at {artifact.revision}"
+            )
