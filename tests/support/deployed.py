@@ -127,6 +127,20 @@ class Deployer:
             :52
         ]
 
+    def store(self, name="app"):
+        """The names of the Secrets that hold the Component's revision and inventory."""
+        listed = self.api.list(SECRET, "fieldSelector=type%3Dholdfast.dev/revision")
+        return sorted(
+            each["metadata"]["name"]
+            for each in listed
+            if each["metadata"]["annotations"]["holdfast.dev/component"] == name
+        )
+
+    def lose_store(self, name="app"):
+        for each in self.store(name):
+            self.api.set_finalizers(SECRET, each, [])
+            self.api.delete(SECRET, each)
+
     def remove(self, name="app"):
         self.api.delete(COMPONENT, name)
         self.api.wait_gone(COMPONENT, name)

@@ -6,7 +6,7 @@ from typing import Any
 
 from holdfast_common import Rule, Service
 from holdfast_component_gc import service as component_gc
-from holdfast_component_reconciler import service as component_reconciler
+from holdfast_component_reconciler import facade as component_reconciler
 from holdfast_crdwatch import service as crdwatch
 from holdfast_registry_protection import service as registry_protection
 

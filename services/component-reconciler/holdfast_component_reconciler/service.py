@@ -6,63 +6,83 @@ import functools
 from holdfast_common import Iteration, Manager, Service
 from holdfast_common.kube.objects import longest_terminating
 from holdfast_common.workspace import Workspace
+from holdfast_component_reconciler.api.status import STATES
 from holdfast_component_reconciler.apply.watches import Watches
-from holdfast_component_reconciler.cluster.targets import Targets
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
 from holdfast_component_reconciler.controllers.blueprints import BlueprintKeeper
-from holdfast_component_reconciler.controllers.census import Census
-from holdfast_component_reconciler.controllers.component import Reconciler
+from holdfast_component_reconciler.controllers.census import census_of
+from holdfast_component_reconciler.controllers.component import ComponentController
+from holdfast_component_reconciler.controllers.connections import Connections
+from holdfast_component_reconciler.controllers.deletion import mark_deletions
 from holdfast_component_reconciler.controllers.polling import poll_http_sources
+from holdfast_component_reconciler.controllers.reconciler import Reconciler
 from holdfast_component_reconciler.controllers.triggers import Triggers
 from holdfast_component_reconciler.controllers.upstream import Upstream
 from holdfast_component_reconciler.render.programs import Programs
-from holdfast_component_reconciler.render.renderer import Renderer
-from holdfast_component_reconciler.reporting.lifecycle import STATES
+from holdfast_component_reconciler.reporting.events import Reporter
 from holdfast_component_reconciler.reporting.metrics import Metrics
 from holdfast_component_reconciler.reporting.notifications import Notifier
-from holdfast_component_reconciler.shared import Shared
-from holdfast_component_reconciler.sources.sources import Sources
+from holdfast_component_reconciler.revisions.blobs import BlobCache
+from holdfast_component_reconciler.revisions.secrets import BlobSecrets
+from holdfast_component_reconciler.revisions.store import RevisionStore
+from holdfast_component_reconciler.sources.sources import Sources, reader
+from holdfast_component_reconciler.stages.resolve import Resolver
+from holdfast_component_reconciler.stages.revise import Reviser
+from holdfast_component_reconciler.wiring import new_renderer, new_targets
 
 
 def _install(manager: Manager[ComponentReconcilerConfiguration]) -> None:
     config, metrics = manager.config, Metrics(manager.registry)
-    # The caches outlive iterations, so that installing Flux costs no download or render.
+    # The caches outlive iterations, so installing Flux costs no download and loses no revision.
     workspace, programs = Workspace(config.work_dir), Programs(config.rendering)
-    sources, renderer = Sources(config.artifacts, workspace), Renderer(config, workspace, programs)
+    sources, blobs = Sources(config.artifacts, workspace), BlobCache(config.rendering.cache_size)
+    renderer = new_renderer(config, workspace, programs)
     notifier = Notifier(config.events_address, metrics.notifications)
     programs.on_start.append(lambda name: metrics.programs.labels(name).inc())
-    renderer.on_render.append(lambda result: metrics.renders.labels(result).inc())
-    metrics.cached_bytes.set_function(lambda: sources.store.size)
+    metrics.cached_bytes.set_function(lambda: sources.cache.size)
 
     def set_up(iteration: Iteration) -> None:
-        triggers, upstream = Triggers(iteration, config), Upstream(iteration, config.upstream_lease)
+        triggers = Triggers(
+            iteration, config.watch_label_selector, not config.no_cross_namespace_refs
+        )
+        upstream = Upstream(iteration, config.upstream_lease)
         client = iteration.client.guarded(upstream.refuse_write)
+        read, reporter = (
+            reader(client, iteration.resources),
+            Reporter(iteration.events, notifier, metrics),
+        )
         # Components beyond our namespace may use our Blueprints, or depend on our Components.
         counted = config.namespace if config.no_cross_namespace_refs else ""
-        census = Census(client, triggers.components.resource, counted or None, triggers.summarize)
-        targets = Targets(client, config, workspace)
+        census = census_of(
+            client, triggers.components.resource, counted or None, triggers.summarize
+        )
+        targets = new_targets(config, workspace, client)
         watches = Watches(
             client,
-            lambda key: triggers.wake(key),
+            lambda key: controller.check_health(key),
             timeout=config.client.watch_timeout,
             share=not config.default_service_account,
         )
-        shared = Shared(
-            config,
-            client,
-            iteration.resources,
-            iteration.events,
-            notifier,
-            metrics,
-            triggers,
-            upstream,
-            census,
-            sources,
-            renderer,
-            targets,
-            watches,
+        secrets = BlobSecrets(client, triggers.secrets)
+        store = RevisionStore(secrets, blobs)
+        resolver = Resolver(
+            sources, read, not config.no_cross_namespace_refs, triggers.dependencies_of
         )
-        Reconciler(iteration, shared)
+        reconciler = Reconciler(
+            client,
+            triggers,
+            census,
+            Connections(targets, watches, triggers.components.cache, read, reporter),
+            resolver,
+            Reviser(renderer, store, resolver.fetched, lambda e: metrics.renders.labels(e).inc()),
+            store,
+            reporter,
+            config.prune_limit,
+        )
+        controller = ComponentController(
+            iteration, reconciler, upstream, secrets, config.poll_interval
+        )
+        mark_deletions(iteration, triggers, read, reconciler.writer_of)
         BlueprintKeeper(iteration, client, triggers, census, upstream)
         poll_http_sources(iteration, triggers, sources.web, config.artifacts.poll_interval)
         _count_states(metrics, triggers)

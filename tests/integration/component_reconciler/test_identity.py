@@ -44,7 +44,7 @@ def test_a_tenant_creates_only_what_its_account_may(api, app, start, new_namespa
     app.deploy(config_map("a"), name="abroad", namespace=other.namespace)
     for name in ("secret", "abroad"):
         app.wait("Error", refused, name=name)
-    assert api.names(SECRET) == other.names(CONFIG_MAP) == []
+    assert api.names(SECRET) == app.store() and other.names(CONFIG_MAP) == []
     app.remove("secret")
 
 

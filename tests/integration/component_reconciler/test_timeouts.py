@@ -148,6 +148,7 @@ def test_other_bytes_are_never_applied_under_a_pinned_digest(app, start, web):
     app.create(sourceRef={"httpRepository": {"url": offer("1")}}, sticky=True, timeout="1h")
     app.wait("Processing/Processing", "waiting for")
     first.kill()
+    app.lose_store()
     offer("2")
     start()
     app.wait("Processing/Processing", "judged from the inventory")

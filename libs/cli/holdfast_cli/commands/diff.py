@@ -8,14 +8,13 @@ import re
 
 from holdfast_cli.errors import CommandError
 from holdfast_cli.inspection.session import Session, add_cluster_flags, notice
-from holdfast_cli.preview.comparison import compare
-from holdfast_cli.preview.rendering import Preview, Result, add_file_flags
+from holdfast_cli.preview import Preview, add_file_flags
 from holdfast_common import Key, KubeError
 from holdfast_common.kube.objects import LAST_APPLIED, Json, Resource, key_of
-from holdfast_component_reconciler.api.errors import ComponentError, Retriable
-from holdfast_component_reconciler.api.inventory import Owner
-from holdfast_component_reconciler.api.redaction import Redactor
-from holdfast_component_reconciler.cluster.targets import cluster_uid
+from holdfast_component_reconciler.facade import (
+    ComponentError,
+    Retriable,
+)
 from holdfast_sandbox.errors import SandboxError
 
 _SAME, _DIFFERENT, _FAILED = range(3)
@@ -44,14 +43,11 @@ def run(arguments: argparse.Namespace) -> int:
 async def _diff(arguments: argparse.Namespace) -> int:
     async with contextlib.AsyncExitStack() as cleanup:
         preview = Preview(arguments, cleanup)
-        session, resources, _ = await preview.connect()
+        session, resources = await preview.connect()
         if "components" not in resources:
             raise ComponentError("the cluster does not serve components.core.cs.sap.com")
         components = await _chosen(arguments, preview, session, resources["components"])
-        cluster = await cluster_uid(session.client)
-        results = [
-            await _report(preview, each, Owner.of(cluster, key_of(each))) for each in components
-        ]
+        results = [await _report(preview, each) for each in components]
     if arguments.all_namespaces:
         same, different, failed = map(results.count, (_SAME, _DIFFERENT, _FAILED))
         notice(f"Components: {same} unchanged, {different} with changes, {failed} failed")
@@ -90,29 +86,17 @@ def _as_stored(given: Json, live: Json | None) -> Json:
     return {**live, "metadata": metadata | changed, "spec": given.get("spec")}
 
 
-async def _report(preview: Preview, obj: Json, owner: Owner) -> int:
-    name, redactor = f"Component {key_of(obj)}", Redactor()
+async def _report(preview: Preview, obj: Json) -> int:
+    name = f"Component {key_of(obj)}"
     if "deletionTimestamp" in obj["metadata"]:
         print(f"## {name} is being deleted, and its inventory with it")
         return _DIFFERENT
-
-    async def changes(*, as_deployed: bool) -> tuple[Result, list[str]]:
-        result = await preview.render(obj, redactor, as_deployed=as_deployed)
-        target = await preview.target(result.component, result.inputs.references.kubeconfig)
-        stored, limit = obj.get("status") or {}, preview.config.prune_limit
-        found = await compare(result, stored, owner, target, limit, redactor)
-        return result, [line for each in found for line in each.lines(redactor)]
-
     try:
-        await preview.learn_deployed_secrets(obj, redactor)
-        # Unchanged files are no new revision, which would rerun hooks.
-        if preview.has_source and not (await changes(as_deployed=True))[1]:
-            return _SAME
-        result, lines = await changes(as_deployed=False)
+        diff = await preview.previewer.diff(obj)
     except (ComponentError, Retriable, KubeError) as error:
-        notice(f"{name}: {redactor(str(error))}")
+        notice(f"{name}: {error}")
         return _FAILED
-    if lines:
-        resumed = ", once it is resumed" if result.component.spec.suspend else ""
-        print(f"## {name} at {result.inputs.offer.artifact.revision}{resumed}", *lines, sep="\n")
-    return _DIFFERENT if lines else _SAME
+    if diff.lines:
+        resumed = ", once it is resumed" if obj["spec"].get("suspend") else ""
+        print(f"## {name} at {diff.revision}{resumed}", *diff.lines, sep="\n")
+    return _DIFFERENT if diff.lines else _SAME

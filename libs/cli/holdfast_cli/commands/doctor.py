@@ -7,13 +7,16 @@ import json
 
 from holdfast_cli.catalog import RECONCILER, SERVICES
 from holdfast_cli.inspection import findings
-from holdfast_cli.inspection.findings import FAULT, Finding
+from holdfast_cli.inspection.findings import FAULT, NOTE, Finding
 from holdfast_cli.inspection.leases import find_leases, upstream_holds
 from holdfast_cli.inspection.session import Session, add_cluster_flags, run_connected
 from holdfast_cli.inspection.survey import take_surveys
 from holdfast_common import ConfigError, KubeError
 from holdfast_common.kube.client import Selection
+from holdfast_common.kube.errors import Forbidden
+from holdfast_common.kube.objects import Json, key_of
 from holdfast_common.runtime.resolver import resolve
+from holdfast_component_reconciler.facade import store_faults
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,9 +69,20 @@ async def _examine(session: Session, service: str) -> list[Finding]:
                 found.append(Finding(FAULT, "lease", RECONCILER, why))
             async for obj in session.client.items(resource, Selection(session.scope(service))):
                 found += findings.about_deployed(obj)
+                found += await _about_store(session, obj)
         except KubeError as error:
             found.append(Finding(FAULT, "component", "Component", f"cannot be listed: {error}"))
     return list(dict.fromkeys(found))
+
+
+async def _about_store(session: Session, obj: Json) -> list[Finding]:
+    try:
+        faults = await store_faults(obj, session.client)
+    except Forbidden:  # the same for many, so it is said once
+        return [
+            Finding(NOTE, "store", "stored revisions", "not checked where you may not read Secrets")
+        ]
+    return [Finding(FAULT, "store", f"Component {key_of(obj)}", each) for each in faults]
 
 
 def _print_json(report: dict[str, list[Finding]], faults: int) -> None:

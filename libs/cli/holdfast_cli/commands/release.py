@@ -13,7 +13,7 @@ from holdfast_cli.inspection.survey import Survey, take_surveys
 from holdfast_common import KubeError
 from holdfast_common.kube.discovery import State
 from holdfast_common.kube.objects import Json
-from holdfast_component_reconciler.api.names import OPERATOR
+from holdfast_component_reconciler.facade import INVENTORY_FINALIZER, OPERATOR
 from holdfast_registry_protection.custom_rules import usable_finalizer
 
 
@@ -59,9 +59,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 async def _plan(session: Session, arguments: argparse.Namespace) -> tuple[list[Removal], list[str]]:
     if arguments.service == RECONCILER:
-        if arguments.finalizer not in (None, OPERATOR):
+        if arguments.finalizer not in (None, OPERATOR, INVENTORY_FINALIZER):
             raise CommandError(f"{arguments.finalizer} is not a finalizer of {RECONCILER}", 2)
-        return await deployed.removals(session)
+        found, failures = await deployed.removals(session)
+        return [each for each in found if arguments.finalizer in (None, each.finalizer)], failures
     surveys, wanted = await take_surveys(session, arguments.service), arguments.finalizer
     if wanted:
         surveys = [each for each in surveys if wanted in _finalizers(each)]

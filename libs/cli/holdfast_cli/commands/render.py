@@ -6,12 +6,10 @@ import contextlib
 
 from holdfast_cli.errors import CommandError
 from holdfast_cli.inspection.session import add_cluster_flags, notice
-from holdfast_cli.preview.rendering import Preview, add_file_flags
+from holdfast_cli.preview import Preview, add_file_flags
 from holdfast_common import KubeError
 from holdfast_common.kube.objects import key_of
-from holdfast_component_reconciler.api.errors import ComponentError, Retriable
-from holdfast_component_reconciler.api.redaction import Redactor
-from holdfast_component_reconciler.render.documents import as_yaml
+from holdfast_component_reconciler.facade import ComponentError, Retriable, as_yaml
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,12 +28,11 @@ async def _render(arguments: argparse.Namespace) -> str:
     async with contextlib.AsyncExitStack() as cleanup:
         preview = Preview(arguments, cleanup)
         for obj in preview.read_files(arguments.namespace or "default"):
-            redactor = Redactor()
             try:
-                result = await preview.render(obj, redactor)
+                objects = await preview.previewer.render(obj)
             except (ComponentError, Retriable, KubeError) as error:
-                raise CommandError(f"Component {key_of(obj)}: {redactor(str(error))}") from None
-            if not result.objects:
+                raise CommandError(f"Component {key_of(obj)}: {error}") from None
+            if not objects:
                 notice(f"Component {key_of(obj)}: the source renders no object")
-            documents += [f"---\n{as_yaml(each.body)}" for each in result.objects]
+            documents += [f"---\n{as_yaml(each)}" for each in objects]
     return "".join(documents)

@@ -7,7 +7,7 @@ import yaml
 from holdfast_cli.demo.props import plain_deployment
 from holdfast_cli.demo.stage import Stage
 from holdfast_common.kube.objects import Json
-from holdfast_component_reconciler.api.names import API_VERSION
+from holdfast_component_reconciler.facade import API_VERSION
 
 _COMPONENT = "components.core.cs.sap.com/shop"
 

@@ -11,7 +11,7 @@ from holdfast_cli.inspection.survey import Survey, bound_rules, take_survey
 from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import CRDS, NAMESPACES, Entry, Key, Resource
 from holdfast_common.refcount.binding import BoundRule
-from holdfast_component_reconciler.api.names import OPERATOR
+from holdfast_component_reconciler.facade import OPERATOR
 from holdfast_registry_protection.registry_rule import BINDING_FINALIZER, REGISTRY_FINALIZER
 
 _CONTAINERS = {

@@ -10,7 +10,7 @@ from holdfast_common.kube.discovery import State
 from holdfast_common.kube.objects import Entry, Json, Key, Resource, key_of
 from holdfast_common.refcount.binding import Marks, name_holders
 from holdfast_common.runtime.resolver import Resolution
-from holdfast_component_reconciler.api.names import OPERATOR
+from holdfast_component_reconciler.facade import OPERATOR
 
 OK, NOTE, FAULT = "ok", "note", "fault"
 

@@ -14,9 +14,7 @@ from holdfast_common.kube.errors import Forbidden
 from holdfast_common.kube.objects import LEASES, Json, Key, key_of
 from holdfast_common.runtime.lease import overdue
 from holdfast_common.runtime.manager import lease_name
-from holdfast_component_reconciler.api.names import OPERATOR
-from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
-from holdfast_component_reconciler.controllers.upstream import held_by
+from holdfast_component_reconciler.facade import OPERATOR, ComponentReconcilerConfiguration, held_by
 
 
 @dataclass(frozen=True)

@@ -46,13 +46,14 @@ async def from_search(
     finalizer: str,
     resources: Sequence[Resource],
     in_use: str,
+    labels: str = "",
 ) -> tuple[list[Removal], list[str]]:
     """Every object of `resources` that has the finalizer; and the lists that failed."""
     removals, failures = [], []
     for resource in resources:
         if namespace and not resource.namespaced:
             continue
-        selection = Selection(namespace, metadata_only=True)
+        selection = Selection(namespace, labels, metadata_only=True)
         try:
             async for obj in client.items(resource, selection):
                 if finalizer in (obj["metadata"].get("finalizers") or ()):

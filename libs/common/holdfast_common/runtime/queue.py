@@ -13,6 +13,10 @@ FIRST_BACKOFF = 0.005
 LONGEST_BACKOFF = 1000.0
 
 
+def backoff(earlier_failures: int) -> float:
+    return min(FIRST_BACKOFF * 2.0 ** min(earlier_failures, 30), LONGEST_BACKOFF)
+
+
 class WorkQueue(Generic[K]):
     """Holds a key once, gives it to one worker at a time, and serves the backlog last."""
 
@@ -65,7 +69,7 @@ class WorkQueue(Generic[K]):
         """Add the key after a delay that doubles with each call. Returns the delay."""
         failures = self._failures.get(key, 0)
         self._failures[key] = failures + 1
-        delay = max(min(FIRST_BACKOFF * 2.0 ** min(failures, 30), LONGEST_BACKOFF), at_least)
+        delay = max(backoff(failures), at_least)
         self.add_after(key, delay)
         return delay
 

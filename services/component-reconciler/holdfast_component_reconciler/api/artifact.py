@@ -1,19 +1,25 @@
 """What a source offers at one moment."""
 
-from typing import NamedTuple
+import msgspec
 
 from holdfast_component_reconciler.api.digests import digest_of
 
 
-class Artifact(NamedTuple):
-    url: str
-    digest: str
-    revision: str
+class Artifact(msgspec.Struct, frozen=True, gc=False):
+    url: str = ""
+    digest: str = ""
+    revision: str = ""
 
     @property
     def identity(self) -> str:
-        """Not the URL, which may be signed anew for each request or move with its server."""
+        """Leaves out the URL, which may be signed anew for each request or move with its server."""
         return digest_of([self.digest, self.revision])
 
     def same_as(self, other: "Artifact | None") -> bool:
-        return other is not None and self[1:] == other[1:]
+        return other is not None and (self.digest, self.revision) == (other.digest, other.revision)
+
+
+class ResolvedArtifact(msgspec.Struct, frozen=True):
+    artifact: Artifact
+    #: A Blueprint's files, which come with the source's answer.
+    files: dict[str, str] | None = None

@@ -1,5 +1,6 @@
-"""The two ways in which a Component can fail, and wording for their messages."""
+"""The ways in which a reconcile can fail, and wording for their messages."""
 
+import math
 from collections.abc import Iterable
 
 _MOST_NAMED = 10
@@ -7,6 +8,21 @@ _MOST_NAMED = 10
 
 class ComponentError(Exception):
     """Reported as the state Error, and retried with exponential backoff."""
+
+    #: The longest that the backoff may get, in seconds.
+    retry_within = math.inf
+
+
+class Unfetchable(ComponentError):
+    """The bytes that an artifact's digest stands for cannot be had."""
+
+
+class NoCluster(ComponentError):
+    """`holdfast render` has no cluster to ask."""
+
+
+class Superseded(Exception):
+    """The Component has changed, gone or left the shard. The event for that starts a reconcile."""
 
 
 class Retriable(Exception):

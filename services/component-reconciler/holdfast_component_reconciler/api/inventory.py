@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -17,6 +17,7 @@ SCHEDULED = "ScheduledForApplication"
 #: The phases of an object that is deleted once it has done its work.
 PURGING = ("ScheduledForCompletion", "Completing")
 COMPLETED = "Completed"
+READY = "Ready"
 LEAVING = ("ScheduledForDeletion", "Deleting")
 ON_COMPONENT_CHANGE = "OnObjectOrComponentChange"
 
@@ -46,6 +47,8 @@ class Id(NamedTuple):
 
 
 class Owner(NamedTuple):
+    """A Component, as the annotation and the label on its dependents name it."""
+
     id: str
     label: str
 
@@ -66,7 +69,7 @@ class ManagedType(msgspec.Struct, frozen=True):
     kind: str
 
 
-class Item(msgspec.Struct, rename="camel", omit_defaults=True):
+class Item(msgspec.Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):
     group: str
     version: str
     kind: str
@@ -93,59 +96,69 @@ class Item(msgspec.Struct, rename="camel", omit_defaults=True):
     def api_version(self) -> str:
         return f"{self.group}/{self.version}" if self.group else self.version
 
+    @property
+    def purged(self) -> bool:
+        """Whether it has done its work, and has been deleted for that or is about to be."""
+        return self.phase in (*PURGING, COMPLETED)
+
+    @property
+    def done(self) -> bool:
+        return self.phase == COMPLETED or (self.phase, self.status) == (READY, "Current")
+
     def manages(self, other: "Item") -> bool:
         return any(
             t.group == other.group and t.kind in ("*", other.kind) for t in self.managed_types
         )
 
+    def is_orphaned(self, *, deleting: bool) -> bool:
+        """Whether it stays when it is pruned or, with `deleting`, when its Component goes."""
+        return self.delete_policy in ("Orphan", "OrphanOnDelete" if deleting else "OrphanOnApply")
+
+    def changed(self, **fields: object) -> "Item":
+        return msgspec.structs.replace(self, **fields)
+
 
 class Inventory:
-    def __init__(self, status: Json) -> None:
+    """An immutable list of items, each of which can be found by its identity."""
+
+    def __init__(self, items: Iterable[Item] = ()) -> None:
+        self._items = {each.id: each for each in items}
+
+    @classmethod
+    def parse(cls, listed: object) -> "Inventory":
         try:
-            items = msgspec.convert(status.get("inventory") or [], list[Item])
+            return cls(msgspec.convert(listed or [], list[Item]))
         except msgspec.ValidationError as error:
             raise ComponentError(f"status.inventory cannot be read: {error}") from None
-        self.items = {each.id: each for each in items}
 
     def __iter__(self) -> Iterator[Item]:
-        return iter(list(self.items.values()))
+        return iter(self._items.values())
 
     def __len__(self) -> int:
-        return len(self.items)
+        return len(self._items)
 
-    def stored_in(self, status: Json) -> Json:
-        rest = {name: value for name, value in status.items() if name != "inventory"}
-        # Through JSON, so that it compares equal to what the API server returns.
-        listed = msgspec.json.decode(msgspec.json.encode(list(self.items.values())))
-        return {**rest, "inventory": listed} if listed else rest
+    def __contains__(self, id_: object) -> bool:
+        return id_ in self._items
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Inventory) and self._items == other._items
+
+    def get(self, id_: Id) -> Item | None:
+        return self._items.get(id_)
 
     @property
     def obsolete(self) -> list[Item]:
         return [each for each in self if not each.digest]
 
-    def take(self, rendered: list[Item]) -> bool:
-        """Make it list these items, and mark all others obsolete. True if that changed any."""
-        changed = False
-        wanted = {each.id: each for each in rendered}
-        for new in rendered:
-            if old := self.items.get(new.id):
-                new.last_applied_at = old.last_applied_at
-                # Upstream's digest stands for this same object, unless `supersede` said otherwise.
-                if old.digest == new.digest or is_upstreams(old.digest):
-                    new.phase, new.status = old.phase or SCHEDULED, old.status
-            changed |= new.phase == SCHEDULED and new != old
-        left = {id_: old for id_, old in self.items.items() if id_ not in wanted}
-        for old in left.values():
-            if old.digest:
-                old.digest, old.phase, changed = "", LEAVING[0], True
-        self.items = wanted | left
-        return changed
+    def updated(self, items: Iterable[Item]) -> "Inventory":
+        """With these items in place of those that have the same identity."""
+        return Inventory([*self, *items])
 
-    def supersede(self) -> None:
-        """A new revision has begun: what upstream applied for an older one may be out of date."""
-        for item in self:
-            done_with = item.phase in (*PURGING, COMPLETED)
-            if is_upstreams(item.digest) and (
-                not done_with or item.reconcile_policy == ON_COMPONENT_CHANGE
-            ):
-                item.phase = SCHEDULED
+    def superseded(self) -> "Inventory":
+        """For a new revision: what upstream applied for an older one may be out of date."""
+        return self.updated(
+            each.changed(phase=SCHEDULED)
+            for each in self
+            if is_upstreams(each.digest)
+            and (not each.purged or each.reconcile_policy == ON_COMPONENT_CHANGE)
+        )

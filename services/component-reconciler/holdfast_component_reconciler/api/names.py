@@ -4,6 +4,7 @@
 OPERATOR = "component-operator.cs.sap.com"
 GROUP = "core.cs.sap.com"
 API_VERSION = f"{GROUP}/v1alpha1"
+FLUX_PLURALS = ("gitrepositories", "ocirepositories", "buckets", "helmcharts")
 
 OWNER_ID = f"{OPERATOR}/owner-id"
 DIGEST = f"{OPERATOR}/digest"
@@ -15,6 +16,12 @@ ALLOW_EMPTY = "holdfast.dev/allow-empty"
 PRUNE_LIMIT = "holdfast.dev/prune-limit"
 CONFIRM_PRUNE = "holdfast.dev/confirm-prune"
 REQUESTED_AT = "reconcile.fluxcd.io/requestedAt"
+
+# On the Secrets that hold revisions and large inventories.
+REVISION_TYPE = "holdfast.dev/revision"
+STORES = "holdfast.dev/stores"
+STORED_FOR = "holdfast.dev/component"
+INVENTORY_FINALIZER = "holdfast.dev/inventory"
 
 # On a dependent.
 PAUSED = "holdfast.dev/paused"

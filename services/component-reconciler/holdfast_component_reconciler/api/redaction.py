@@ -4,7 +4,12 @@ import base64
 import contextlib
 import json
 import re
+from collections.abc import Iterable, Iterator
 from urllib.parse import quote_plus
+
+from holdfast_common import KubeError
+from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.api.errors import ComponentError, Retriable
 
 HIDDEN = "***"
 _SHORTEST = 4  # below that, hiding would garble messages and protect nothing
@@ -13,8 +18,8 @@ _CUT_QUOTE = re.compile(r"`[^`]{1,10}\.\.\.`")  # how Go's YAML library quotes a
 
 
 class Redactor:
-    def __init__(self) -> None:
-        self.secrets: set[str] = set()
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self.secrets = set(secrets)
 
     def add(self, value: object) -> None:
         """Remember every text and number in `value`, but not the keys."""
@@ -34,6 +39,24 @@ class Redactor:
             self.add(value)
             with contextlib.suppress(ValueError, TypeError):
                 self.add(base64.b64decode(value))
+
+    def add_object(self, obj: Json) -> None:
+        """Remember the object's values, if it is a Secret."""
+        if obj["kind"] == "Secret":
+            self.add(obj.get("stringData"))
+            self.add_encoded(obj.get("data"))
+
+    def found_in(self, text: str) -> set[str]:
+        return {each for each in self.secrets if any(form in text for form in _forms(each))}
+
+    @contextlib.contextmanager
+    def masking(self) -> Iterator[None]:
+        """Mask the messages of the errors that leave the block."""
+        try:
+            yield
+        except (ComponentError, Retriable, KubeError) as error:
+            error.args = (self(str(error)),)
+            raise
 
     def __call__(self, message: str) -> str:
         if not self.secrets:

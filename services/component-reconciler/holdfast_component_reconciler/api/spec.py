@@ -45,7 +45,7 @@ class SourceObject(NamedTuple):
     key: Key
 
 
-Source = SourceObject | HttpRepository
+SourceReference = SourceObject | HttpRepository
 
 
 class SourceRef(_Part, frozen=True):
@@ -56,7 +56,7 @@ class SourceRef(_Part, frozen=True):
     flux_bucket: Reference | None = None
     flux_helm_chart: Reference | None = None
 
-    def seen_from(self, owner: Key) -> Source:
+    def seen_from(self, owner: Key) -> SourceReference:
         objects = {
             "blueprints": self.blueprint,
             "gitrepositories": self.flux_git_repository,
@@ -64,7 +64,7 @@ class SourceRef(_Part, frozen=True):
             "buckets": self.flux_bucket,
             "helmcharts": self.flux_helm_chart,
         }
-        given: list[Source] = [self.http_repository] if self.http_repository else []
+        given: list[SourceReference] = [self.http_repository] if self.http_repository else []
         given += [SourceObject(name, ref.seen_from(owner)) for name, ref in objects.items() if ref]
         if len(given) != 1:
             raise ComponentError("spec.sourceRef must name exactly one source of a known kind")
@@ -177,7 +177,7 @@ class Component:
         return int(self.raw["metadata"].get("generation", 1))
 
     @property
-    def source(self) -> Source:
+    def source(self) -> SourceReference:
         return self.spec.source_ref.seen_from(self.key)
 
     @property
@@ -187,6 +187,10 @@ class Component:
     @property
     def release_name(self) -> str:
         return self.spec.name or self.key.name
+
+    @property
+    def timing(self) -> Timing:
+        return timing_of(self.spec)
 
     @property
     def dependencies(self) -> tuple[Key, ...]:

@@ -1,9 +1,9 @@
-"""One Component's reads and guarded writes of single dependents, during one pass."""
+"""Reading and writing one dependent at a time. Every write is guarded by what was read."""
 
 import contextlib
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeVar
 
 from holdfast_common import Conflict, NotFound, remove_finalizer
@@ -18,8 +18,9 @@ from holdfast_common.kube.objects import (
     entry_of,
     key_of,
 )
-from holdfast_component_reconciler.api.inventory import Item, Owner, owner_label
+from holdfast_component_reconciler.api.inventory import Inventory, Item, Owner, owner_label
 from holdfast_component_reconciler.api.names import DIGEST, IGNORE_FIELDS, OPERATOR, OWNER_ID
+from holdfast_component_reconciler.api.result import Findings
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.apply import drift
 from holdfast_component_reconciler.apply.decision import applied_body, ignored_paths
@@ -37,51 +38,41 @@ _ONLY_IF_ABSENT = "1"
 T = TypeVar("T")
 
 
-@dataclass
-class Progress:
-    """What a pass has found out, beyond the inventory."""
-
-    #: What it is waiting for, an object each.
-    waiting: list[str] = field(default_factory=list)
-    #: What users should know even of a Ready Component.
-    notes: list[str] = field(default_factory=list)
-    fights: list[str] = field(default_factory=list)
-    #: Kinds that may not be watched.
-    unwatched: set[str] = field(default_factory=set)
-    #: It is waiting for something that no watch reports.
-    poll: bool = False
-    #: Seconds until there is something to do without any event.
-    due: list[float] = field(default_factory=list)
-    #: Waiting for others to act, not for Kubernetes.
-    blocked: bool = False
-
-
-@dataclass
-class Site:
+@dataclass(frozen=True)
+class Applier:
     component: Component
     owner: Owner
+    #: Its client stops writing once the Component has changed.
     target: Target
-    #: The target's, which stops writing when the pass is out of date.
-    client: Client
-    #: The operator's own.
-    own_client: Client
     watches: Watches
     tracker: Tracker
-    #: Called with each change to a dependent: its subject, a reason and a message.
+    #: Called with each dependent that has been changed, a reason and a message.
     report: Callable[[ObjectReference, str, str], None]
-    #: Stores the inventory.
-    checkpoint: Callable[[], Awaitable[None]]
-    progress: Progress = field(default_factory=Progress)
+
+    @property
+    def client(self) -> Client:
+        return self.target.client
+
+    @property
+    def home(self) -> str | None:
+        """The Component's own namespace, if that is in the target cluster."""
+        return None if self.target.cluster else self.component.key.namespace
 
     async def follow(self, item: Item, *, any_version: bool = False) -> Resource | None:
         """The item's resource, which is watched from now on. None if it is not served."""
-        mapper = self.target.mapper
-        resource = await (mapper.locate if any_version else mapper.find)(
-            item.api_version, item.kind
-        )
-        if resource and not self.watches.follow(self.tracker, self.target, resource, item.id):
-            self.progress.unwatched.add(resource.qualified_name)
+        find = self.target.mapper.locate if any_version else self.target.mapper.find
+        if resource := await find(item.api_version, item.kind):
+            self.watches.follow(self.tracker, self.target, resource, item.id)
         return resource
+
+    async def served(self, item: Item) -> Resource | None:
+        """Like `follow`, but an APIService whose backend is not up yet serves nothing."""
+        try:
+            return await self.follow(item)
+        except ServerError as error:
+            if error.code != 503:
+                raise
+            return None
 
     async def read(
         self, resource: Resource, item: Item, *, metadata_only: bool = False
@@ -140,13 +131,16 @@ class Site:
         metadata = live["metadata"]
         try:
             if "deletionTimestamp" not in metadata:
-                await self.client.delete(
+                reply = await self.client.delete(
                     resource,
                     item.id.key,
                     uid=metadata["uid"],
                     resource_version=metadata["resourceVersion"],
                 )
                 self.changed(resource, live, "Deleted", "deleted")
+                if reply.get("kind") == "Status":  # otherwise the reply is the object
+                    self.saw(item, None)
+                    return None
                 again = await self.read(resource, item, metadata_only=True)
                 if again is None or again["metadata"]["uid"] != metadata["uid"]:
                     return None
@@ -158,7 +152,7 @@ class Site:
         return live
 
     async def unhold(self, resource: Resource, item: Item, live: Json) -> bool:
-        """Remove the finalizer from our CRD or APIService. On a Component it is its own."""
+        """Remove our finalizer from a CRD or APIService. A nested Component removes its own."""
         entry = entry_of(live, None)
         ours = bool(item.managed_types) and owner_label(live) == self.owner.label
         held = ours and OPERATOR in entry.finalizers
@@ -175,8 +169,19 @@ class Site:
 
     async def _patch_metadata(self, resource: Resource, live: Json, metadata: Json) -> Json:
         patch = {"metadata": {**metadata, **_version_of(live)}}
-
         return await self.client.merge_patch(resource, key_of(live), patch, field_manager=OPERATOR)
+
+
+@dataclass(frozen=True)
+class Applied:
+    """What is left after applying or deleting objects."""
+
+    inventory: Inventory
+    findings: Findings
+
+
+#: Stores an inventory before work goes on that a crash must not make the next process undo.
+Checkpoint = Callable[[Inventory], Awaitable[None]]
 
 
 def replacement(manifest: Manifest, live: Json) -> Json:

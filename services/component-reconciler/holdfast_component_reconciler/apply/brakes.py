@@ -6,7 +6,8 @@ from holdfast_component_reconciler.api.errors import ComponentError, some_of
 from holdfast_component_reconciler.api.inventory import Inventory
 from holdfast_component_reconciler.api.names import ALLOW_EMPTY, CONFIRM_PRUNE, PRUNE_LIMIT
 from holdfast_component_reconciler.api.spec import Component
-from holdfast_component_reconciler.apply.pruner import is_orphaned
+from holdfast_component_reconciler.api.status import Status, StoredRevision
+from holdfast_component_reconciler.apply.planner import held_by
 
 
 def refuse_empty(component: Component, rendered: int, inventory: Inventory) -> None:
@@ -27,13 +28,28 @@ def prune_limit(component: Component, default: int) -> int:
     return int(given[:-1])
 
 
-def held_prune(component: Component, inventory: Inventory, limit: int, revision: int) -> str:
+def held_prune(component: Component, inventory: Inventory, limit: int, status: Status) -> str:
     """Why the prune has to wait; empty if it need not."""
-    doomed = [each.id for each in inventory.obsolete if not is_orphaned(each, deleting=False)]
-    confirmed = component.annotations.get(CONFIRM_PRUNE) == str(revision)
-    if confirmed or 100 * len(doomed) <= limit * len(inventory):
+    doomed = [each.id for each in inventory.obsolete if not each.is_orphaned(deleting=False)]
+    running = status.stored_revision
+    before = max(running.objects_before, len(doomed)) if running else len(inventory)
+    confirmed = component.annotations.get(CONFIRM_PRUNE) == str(status.revision)
+    if confirmed or 100 * len(doomed) <= limit * before:
         return ""
     return (
-        f"pruning {len(doomed)} of {len(inventory)} objects is over the limit of {limit}%; "
-        f"the annotation {CONFIRM_PRUNE}={revision} confirms it: {some_of(doomed)}"
+        f"pruning {len(doomed)} of {before} objects is over the limit of {limit}%; "
+        f"the annotation {CONFIRM_PRUNE}={status.revision} confirms it: {some_of(doomed)}"
     )
+
+
+def objects_before(inventory: Inventory, running: StoredRevision | None, number: int) -> int:
+    """What the prune limit of revision `number` is a share of. `inventory` is the running one's.
+
+    While a prune is unfinished its count stays, or a second revision would dilute it.
+    """
+    if running is None or not running.digest:
+        return len(inventory)
+    if running.number == number:
+        return running.objects_before
+    unfinished = any(not held_by(each, inventory) for each in inventory.obsolete)
+    return min(running.objects_before, len(inventory)) if unfinished else len(inventory)

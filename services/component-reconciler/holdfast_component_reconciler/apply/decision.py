@@ -85,9 +85,8 @@ def update_policy(item: Item) -> str:
     return "SsaMerge" if holds_others and item.update_policy == "Recreate" else item.update_policy
 
 
-def reapply_in(manifest: Manifest, default: float, now: datetime) -> float | None:
+def reapply_in(item: Item, interval: float, now: datetime) -> float | None:
     """Seconds until the object is written again without cause; None for never."""
-    item = manifest.item
     if (
         not item.last_applied_at
         or item.reconcile_policy == "Once"
@@ -95,7 +94,7 @@ def reapply_in(manifest: Manifest, default: float, now: datetime) -> float | Non
     ):
         return None
     age = (now - datetime.fromisoformat(item.last_applied_at)).total_seconds()
-    return (manifest.options.reapply_interval or default) - age
+    return interval - age
 
 
 def decide(manifest: Manifest, live: Json | None, owner: Owner, *, reapply: bool) -> Decision:
@@ -139,7 +138,7 @@ def decide(manifest: Manifest, live: Json | None, owner: Owner, *, reapply: bool
     edits = drift.edited_fields(applied_body(manifest, live), live)
     if policy == "SsaOverride" and not edits:
         edits = drift.added_by_kubectl(live, ignored_paths(manifest, live))
-    if not edits and not stamped:  # a write under our own field manager shows in nothing else
+    if not edits and not stamped:  # all Components share one field manager, so only the stamp tells
         writer = annotations_of(live).get(OWNER_ID, "").partition("/")[2]
         return Decision(Action.APPLY, f"Component {writer} wrote other content")
     if edits:

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from holdfast_common.concurrency import in_thread
@@ -23,11 +23,10 @@ from holdfast_component_reconciler.api.inventory import (
     Owner,
 )
 from holdfast_component_reconciler.api.names import DIGEST, OPERATOR, OWNER_ID
-from holdfast_component_reconciler.api.redaction import Redactor
-from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.api.revision import Content, Rendered
+from holdfast_component_reconciler.api.spec import Spec
 from holdfast_component_reconciler.apply.options import Options, read_options
 from holdfast_component_reconciler.cluster.mapper import RESTMapper
-from holdfast_component_reconciler.render.documents import Rendered
 
 _SERVERS_OWN = (
     *("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "generation"),
@@ -39,6 +38,8 @@ _FEW = 100  # preparing more than these is worth a thread
 
 @dataclass(frozen=True)
 class Manifest:
+    """An object as it is sent, with our labels and annotations, and its item in the inventory."""
+
     body: Json
     item: Item
     options: Options
@@ -46,28 +47,16 @@ class Manifest:
 
 
 async def prepare(
-    rendered: list[Rendered],
-    component: Component,
-    component_digest: str,
-    owner: Owner,
-    mapper: RESTMapper,
-    redactor: Redactor,
+    content: Content, spec: Spec, component_digest: str, owner: Owner, mapper: RESTMapper
 ) -> list[Manifest]:
-    for each in rendered:
-        if each.body["kind"] == "Secret":
-            redactor.add(each.body.get("stringData"))
-            redactor.add_encoded(each.body.get("data"))
-    namespaced = await _scopes(rendered, component, mapper)
-    arguments = rendered, namespaced, component, component_digest, owner
-    return (
-        _prepare_all(*arguments)
-        if len(rendered) < _FEW
-        else await in_thread(_prepare_all, *arguments)
-    )
+    namespaced = await _scopes(content.objects, spec, mapper)
+    arguments = content, namespaced, spec, component_digest, owner
+    few = len(content.objects) < _FEW
+    return manifests_of(*arguments) if few else await in_thread(manifests_of, *arguments)
 
 
 async def _scopes(
-    rendered: list[Rendered], component: Component, mapper: RESTMapper
+    rendered: Sequence[Rendered], spec: Spec, mapper: RESTMapper
 ) -> dict[tuple[str, str], bool]:
     """Whether each (apiVersion, kind) is namespaced; those still to be installed too."""
     types = {(each.body["apiVersion"], each.body["kind"]): each for each in reversed(rendered)}
@@ -83,9 +72,7 @@ async def _scopes(
         if maker and maker["kind"] == CRD[1]:
             scopes[api_version, kind] = maker["spec"].get("scope") != "Cluster"
             continue
-        awaited = maker or any(
-            e.matches(group, kind) for e in component.spec.additional_managed_types
-        )
+        awaited = maker or any(e.matches(group, kind) for e in spec.additional_managed_types)
         try:
             resource = await mapper.find(api_version, kind)
         except ServerError:
@@ -95,7 +82,7 @@ async def _scopes(
         if resource is None and not awaited:
             raise ComponentError(f"{first.origin}: the cluster serves no {kind} in {api_version}")
         named = bool(first.body["metadata"].get("namespace"))
-        # A guess is corrected in the pass that first finds the kind served, before any write.
+        # A guess is corrected in the reconcile that first finds the kind served, before any write.
         scopes[api_version, kind] = resource.namespaced if resource else named
     return scopes
 
@@ -110,19 +97,20 @@ def _managed_types(obj: Json) -> tuple[ManagedType, ...]:
     return (ManagedType(str(spec.get("group")), "*", str(names.get("kind"))),)
 
 
-def _prepare_all(
-    rendered: list[Rendered],
+def manifests_of(
+    content: Content,
     namespaced: Mapping[tuple[str, str], bool],
-    component: Component,
+    spec: Spec,
     component_digest: str,
     owner: Owner,
 ) -> list[Manifest]:
+    """`namespaced` says for each apiVersion and kind whether its objects have a namespace."""
     manifests: dict[Id, Manifest] = {}
-    for each in rendered:
+    for each in content.objects:
         try:
             in_namespace = namespaced[each.body["apiVersion"], each.body["kind"]]
-            body = normalized(each.body, component.target_namespace if in_namespace else None)
-            manifest = _stamped(body, each.origin, component, component_digest, owner)
+            body = normalized(each.body, content.namespace if in_namespace else None)
+            manifest = _stamped(body, each.origin, spec, component_digest, owner)
         except ValueError as error:
             raise ComponentError(f"{each.origin}: {each.body['kind']}: {error}") from None
         if (first := manifests.setdefault(manifest.item.id, manifest)) is not manifest:
@@ -173,11 +161,9 @@ def _fold_string_data(secret: Json) -> None:
         }
 
 
-def _stamped(
-    body: Json, origin: str, component: Component, component_digest: str, owner: Owner
-) -> Manifest:
+def _stamped(body: Json, origin: str, spec: Spec, component_digest: str, owner: Owner) -> Manifest:
     metadata = body["metadata"]
-    options = read_options(metadata["annotations"], component.spec)
+    options = read_options(metadata["annotations"], spec)
     digest = ONCE if options.reconcile_policy == "Once" else digest_of(body)
     if options.reconcile_policy == ON_COMPONENT_CHANGE:
         digest += f"@{component_digest}"
@@ -206,13 +192,12 @@ def _stamped(
 
 
 def _check_order(manifests: list[Manifest]) -> None:
-    containers = [e.item for e in manifests if e.item.managed_types or e.item.id.type == NAMESPACE]
-    for container in containers:
-        for manifest in manifests:
-            item = manifest.item
-            inside = container.id.type == NAMESPACE and item.namespace == container.name
-            if not inside and not container.manages(item):
-                continue
+    namespaces = {e.item.name: e.item for e in manifests if e.item.id.type == NAMESPACE}
+    makers = [each.item for each in manifests if each.item.managed_types]
+    for manifest in manifests:
+        item = manifest.item
+        around = [namespaces[item.namespace]] if item.namespace in namespaces else []
+        for container in (*around, *(each for each in makers if each.manages(item))):
             if item.apply_order < container.apply_order:
                 raise ComponentError(
                     f"{manifest.origin}: {item.id} has an earlier apply-order than {container.id}"

@@ -71,13 +71,13 @@ class Stages:
     ORDINARY, API_SERVICES, INSTANCES = range(3)
 
     def __init__(self, items: Iterable[Item], additional: Sequence[TypePattern]) -> None:
-        self._makers = [each for each in items if each.managed_types]
+        self._managed = {(t.group, t.kind) for each in items for t in each.managed_types}
         self._additional = additional
 
     def of(self, item: Item) -> int:
         if item.id.type == API_SERVICE:
             return self.API_SERVICES
-        managed = any(each.manages(item) for each in self._makers) or any(
+        managed = not self._managed.isdisjoint([item.id.type, (item.group, "*")]) or any(
             each.matches(*item.id.type) for each in self._additional
         )
         return self.INSTANCES if managed and item.id.type not in (CRD, NAMESPACE) else self.ORDINARY

@@ -12,18 +12,18 @@ from holdfast_component_reconciler.api.errors import ComponentError, some_of
 from holdfast_component_reconciler.api.inventory import CRD, Id, Item, Owner, owner_label
 from holdfast_component_reconciler.api.names import GROUP, OWNER_ID
 from holdfast_component_reconciler.api.spec import TypePattern
-from holdfast_component_reconciler.apply.applier import Site
+from holdfast_component_reconciler.apply.applier import Applier
 from holdfast_component_reconciler.cluster.mapper import is_established
 from holdfast_component_reconciler.cluster.targets import Target
 
 _ENOUGH = 100
 
 
-async def users_of(site: Site, item: Item, live: Json, own: Collection[Id]) -> str:
+async def users_of(applier: Applier, item: Item, live: Json, own: Collection[Id]) -> str:
     """What keeps this CRD or APIService in use, in words; empty if nothing does."""
     try:
         if item.id.type != CRD:
-            found = await site.target.mapper.in_groups(
+            found = await applier.target.mapper.in_groups(
                 lambda group: group == live["spec"].get("group")
             )
             resources = found if live["spec"].get("service") else []
@@ -31,20 +31,22 @@ async def users_of(site: Site, item: Item, live: Json, own: Collection[Id]) -> s
             resources = [_resource_of(live)]
         else:
             resources = []
-        return await _describe(site, resources, own)
+        return await _describe(applier, resources, own)
     except (KubeError, ComponentError) as error:
         return f"its instances cannot be counted: {error}"
 
 
-async def users_of_types(site: Site, patterns: Sequence[TypePattern], own: Collection[Id]) -> str:
+async def users_of_types(
+    applier: Applier, patterns: Sequence[TypePattern], own: Collection[Id]
+) -> str:
     if not patterns:
         return ""
     try:
-        found = await site.target.mapper.in_groups(
+        found = await applier.target.mapper.in_groups(
             lambda g: any(e.matches_group(g) for e in patterns)
         )
         resources = [r for r in found if any(each.matches(r.group, r.kind) for each in patterns)]
-        return await _describe(site, resources, own)
+        return await _describe(applier, resources, own)
     except (KubeError, ComponentError) as error:
         return f"their instances cannot be counted: {error}"
 
@@ -62,10 +64,10 @@ async def residents(
     """The first Components, or objects that one has deployed, which are found in a Namespace."""
     target.mapper.forget()
     try:
-        survey = await target.mapper.discover()
-        for version, error in survey.failures.items():
+        discovered = await target.mapper.discover()
+        for version, error in discovered.failures.items():
             return Residents(f"its contents cannot be counted: {version}: {error}")
-        listed = (each for version in survey.resources.values() for each in version)
+        listed = (each for version in discovered.resources.values() for each in version)
         for resource in {each.qualified_name: each for each in listed}.values():
             if resource.namespaced and "list" in resource.verbs:
                 found = await _deployed_in(target, resource, namespace)
@@ -109,14 +111,14 @@ def _resource_of(crd: Json) -> Resource:
     )
 
 
-async def _describe(site: Site, resources: Sequence[Resource], own: Collection[Id]) -> str:
+async def _describe(applier: Applier, resources: Sequence[Resource], own: Collection[Id]) -> str:
     """An instance is ours only by inventory and label both, since labels get copied."""
     foreign = []
     for resource in resources:
         if "list" in resource.verbs:
-            async for obj in site.client.items(resource, Selection(metadata_only=True)):
+            async for obj in applier.client.items(resource, Selection(metadata_only=True)):
                 id_ = Id(resource.group, resource.kind, *key_of(obj))
-                if id_ not in own or owner_label(obj) != site.owner.label:
+                if id_ not in own or owner_label(obj) != applier.owner.label:
                     foreign.append(id_)
                 if len(foreign) == _ENOUGH:
                     return f"in use by {some_of(foreign)} at least"

@@ -4,11 +4,13 @@ A watch only says whether an object is still as it was last read. All else is re
 """
 
 import asyncio
+import contextlib
 import contextvars
+import dataclasses
 import functools
 import sys
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -48,12 +50,12 @@ class _Watch:
 class Seen(NamedTuple):
     #: None if the object was not there.
     resource_version: str | None
-    #: Set if there was nothing to do: the digest for which that held, and the verdict.
+    #: Set if there was nothing to do: the digest for which that held, and the object's health.
     settled: tuple[str, Health] | None = None
 
 
 class Tracker:
-    """What is remembered about one Component's dependents from pass to pass."""
+    """What is remembered about one Component's dependents from one reconcile to the next."""
 
     def __init__(self, key: Key, label: str, wake: Callable[[Key], None]) -> None:
         self.key = key
@@ -61,12 +63,14 @@ class Tracker:
         self.seen: dict[Id, Seen] = {}
         self.fights: dict[Id, Fight] = {}
         self.watches: dict[Id, _Watch] = {}
+        #: The resources that the last reconcile needed, but may not watch.
+        self.unwatched: set[str] = set()
         self._wake = wake
-        #: During a pass, the objects for which events came.
+        #: During a reconcile, the objects for which events came.
         self._touched: set[Id] | None = None
 
     def settled(self, id_: Id, digest: str) -> Health | None:
-        """The last verdict, if a healthy watch shows that nothing has changed since."""
+        """The object's last health, if a healthy watch shows that nothing has changed since."""
         seen, watch = self.seen.get(id_), self.watches.get(id_)
         if not seen or not seen.settled or seen.settled[0] != digest or not watch:
             return None
@@ -77,16 +81,20 @@ class Tracker:
         watch = self.watches.get(id_)
         return bool(watch and watch.healthy and not watch.informer.cache.get(id_.key))
 
-    def begin_pass(self) -> None:
-        self._touched = set()
-
-    def end_pass(self) -> None:
-        touched, self._touched = self._touched or (), None
-        for id_ in touched:
-            self.notice(id_)
+    @contextlib.contextmanager
+    def reconciling(self) -> Iterator[None]:
+        """Put off events until the end, when those that our own writes caused can be told."""
+        self._touched = touched = set[Id]()
+        self.unwatched = set()
+        try:
+            yield
+        finally:
+            self._touched = None
+            for id_ in touched:
+                self.notice(id_)
 
     def notice(self, id_: Id) -> None:
-        """Our own writes come back as events too, and are no reason for a pass."""
+        """Wake the Component, unless the object is as it was last read or written."""
         if self._touched is not None:
             self._touched.add(id_)
         elif id_ in self.seen and id_ in self.watches and self._outdated(id_):
@@ -123,8 +131,8 @@ class Watches:
             self._trackers[label] = Tracker(key, label, self._wake)
         return self._trackers[label]
 
-    def follow(self, tracker: Tracker, target: Target, resource: Resource, id_: Id) -> bool:
-        """False if no watch is allowed, so that the object has to be polled."""
+    def follow(self, tracker: Tracker, target: Target, resource: Resource, id_: Id) -> None:
+        """If no watch is allowed, the resource is added to the tracker's `unwatched`."""
         client, now = target.client, time.monotonic()
         choices = [(client, id_.namespace)]
         if not client.impersonated or self._share:
@@ -134,11 +142,11 @@ class Watches:
             if self._refused_until.get(scope, 0) <= now:
                 watch = self._watches.get(scope) or self._start(scope, client)
                 self._assign(tracker, id_, watch)
-                return True
+                return
         self._assign(tracker, id_, None)
-        return False
+        tracker.unwatched.add(resource.qualified_name)
 
-    def keep_only(self, tracker: Tracker, ids: Collection[Id]) -> None:
+    def keep_only(self, tracker: Tracker, ids: Container[Id]) -> None:
         for id_ in [each for each in tracker.watches if each not in ids]:
             self._assign(tracker, id_, None)
         for memory in (tracker.seen, tracker.fights):
@@ -166,7 +174,8 @@ class Watches:
     def _start(self, scope: _Scope, client: Client) -> _Watch:
         selection = Selection(scope.namespace or None, OWNER_ID, metadata_only=True)
         informer = Informer(
-            client,
+            # The watch outlives the reconcile that starts it, which the write guard would retain.
+            dataclasses.replace(client, write_guard=self._own.write_guard),
             scope.resource,
             lambda obj: sys.intern(owner_label(obj)),
             selection,
@@ -209,7 +218,7 @@ class Watches:
     def _failed(self, watch: _Watch, error: KubeError) -> None:
         if error.transient or not isinstance(error, ApiError):
             return
-        # Forbidden, or a kind that cannot be watched or has gone: the next pass picks anew.
+        # Forbidden, or a kind that cannot be watched or has gone: the next reconcile picks another.
         pause = 1.0 if isinstance(error, NotServed) else _REFUSAL_LIFE
         self._refused_until[watch.scope] = time.monotonic() + pause
         self._stop(watch)

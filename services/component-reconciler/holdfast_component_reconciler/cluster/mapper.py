@@ -1,4 +1,4 @@
-"""What one cluster serves, remembered between passes."""
+"""What one cluster serves, remembered between reconciles."""
 
 import asyncio
 import math
@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from holdfast_common import Key, KubeError
+from holdfast_common.fresh import FreshRead
 from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.discovery import Discovery
 from holdfast_common.kube.objects import CRDS, Json, Resource, key_of, split_api_version
 from holdfast_component_reconciler.api.errors import ComponentError
 
-_SURVEY_LIFE = 10.0
+_DISCOVERY_LIFE = 10.0
 #: `/apis` briefly omits groups while the API server restarts.
 _GRACE_FOR_VANISHED = 60.0
 
@@ -31,29 +32,22 @@ class Discovered:
 class RESTMapper:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._served: dict[str, tuple[float, dict[str, Resource]]] = {}
-        self._asking = asyncio.Lock()
-        self._locks: dict[str, asyncio.Lock] = {}
-        self._survey = Discovered({}, {}, {})
-        self._surveyed_at = -math.inf
+        self._versions: dict[str, FreshRead[dict[str, Resource]]] = {}
+        self._everything = FreshRead(self._discover, _DISCOVERY_LIFE)
+        self._changed_at = -math.inf
         self._last_seen: dict[str, float] = {}
 
     async def find(self, api_version: str, kind: str) -> Resource | None:
-        """A hit may be from memory. A miss never is."""
-        asked = time.monotonic()
-        if not (found := self._served.get(api_version, (0, {}))[1].get(kind)):
-            async with self._locks.setdefault(api_version, asyncio.Lock()):
-                if self._served.get(api_version, (-math.inf, {}))[0] < asked:
-                    began = time.monotonic()
-                    listed = await Discovery(self._client).resources(api_version)
-                    self._served[api_version] = began, {r.kind: r for r in listed.values()}
-                found = self._served[api_version][1].get(kind)
-        return found
+        """A hit may be from memory. A miss is always confirmed with the API server."""
+        if api_version not in self._versions:
+            self._versions[api_version] = FreshRead(lambda: self._kinds_in(api_version))
+        served = self._versions[api_version]
+        return (served.latest or {}).get(kind) or (await served.get()).get(kind)
 
     def forget(self, api_version: str = "") -> None:
-        """What is served has changed."""
-        self._served.pop(api_version, None)
-        self._surveyed_at = -math.inf
+        """Call this when the cluster's APIs have changed."""
+        self._versions.pop(api_version, None)
+        self._changed_at = time.monotonic()
 
     async def locate(self, api_version: str, kind: str) -> Resource | None:
         """The kind in any version. None only if no object of it can exist."""
@@ -89,21 +83,22 @@ class RESTMapper:
         return list(found.values())
 
     async def discover(self) -> Discovered:
-        """An API that fails or vanishes keeps its last answer, lest a chart drop objects for it."""
-        async with self._asking:
-            if time.monotonic() - self._surveyed_at > _SURVEY_LIFE:
-                self._survey = await self._take_survey()
-                self._surveyed_at = time.monotonic()
-            return self._survey
+        """An API that fails or vanishes keeps its last answer, so no chart drops objects for it."""
+        return await self._everything.get(self._changed_at)
 
-    async def _take_survey(self) -> Discovered:
+    async def _kinds_in(self, api_version: str) -> dict[str, Resource]:
+        listed = await Discovery(self._client).resources(api_version)
+        return {each.kind: each for each in listed.values()}
+
+    async def _discover(self) -> Discovered:
+        earlier = self._everything.latest
         discovery, now = Discovery(self._client), time.monotonic()
         versions = await _versions(discovery)
         answers = await asyncio.gather(*map(discovery.resources, versions), return_exceptions=True)
         self._last_seen |= dict.fromkeys(versions, now)
         resources = {
             version: listed
-            for version, listed in self._survey.resources.items()
+            for version, listed in (earlier.resources.items() if earlier else ())
             if now - self._last_seen[version] < _GRACE_FOR_VANISHED
         }
         failures = {}

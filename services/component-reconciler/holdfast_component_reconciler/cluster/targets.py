@@ -4,27 +4,31 @@ import asyncio
 import contextlib
 import dataclasses
 import hashlib
+import math
 import re
 import shutil
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from holdfast_common import Key, addresses
 from holdfast_common.config.fields import DNS_NAME
+from holdfast_common.fresh import FreshRead
 from holdfast_common.kube.client import Client
 from holdfast_common.kube.credentials import KubeconfigCredentials
 from holdfast_common.kube.errors import CredentialsError
 from holdfast_common.kube.kubeconfig import Context, read_context
 from holdfast_common.kube.metrics import KubeMetrics
 from holdfast_common.kube.objects import NAMESPACES
+from holdfast_common.kube.rate_limit import RateLimiter
 from holdfast_common.kube.transport import Transport
 from holdfast_common.workspace import Workspace
 from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.inventory import Owner
+from holdfast_component_reconciler.api.settings import KubeConfigs
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.cluster.mapper import RESTMapper
-from holdfast_component_reconciler.config import ComponentReconcilerConfiguration, KubeConfigs
 
 _PROGRAM_FIELDS = ("exec", "auth-provider")
 _FILE_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
@@ -47,16 +51,35 @@ class _Remote:
 
 class Targets:
     def __init__(
-        self, client: Client, config: ComponentReconcilerConfiguration, workspace: Workspace
+        self,
+        client: Client,
+        workspace: Workspace,
+        *,
+        default_account: str,
+        allowed: KubeConfigs,
+        allow_link_local: bool,
+        rate_limiter: Callable[[], RateLimiter | None],
     ) -> None:
         #: Our own identity in our own cluster.
         self.own = Target("", client, RESTMapper(client))
-        self._config = config
         self._workspace = workspace
+        self._default_account = default_account
+        self._allowed = allowed
+        self._allow_link_local = allow_link_local
+        self._rate_limiter = rate_limiter
         self._remotes: dict[str, _Remote] = {}
+        self._cluster_uid = FreshRead(self._read_cluster_uid)
+
+    async def owner(self, component: Key) -> Owner:
+        return Owner.of(await self._cluster_uid.get(-math.inf), component)
+
+    async def _read_cluster_uid(self) -> str:
+        """In an object's owner, it tells our cluster's Components from another cluster's."""
+        system = await self.own.client.get(NAMESPACES, Key("", "kube-system"), metadata_only=True)
+        return str(system["metadata"]["uid"])
 
     def local(self, component: Component) -> Target:
-        account = component.spec.service_account_name or self._config.default_service_account
+        account = component.spec.service_account_name or self._default_account
         if not account:
             return self.own
         if not re.fullmatch(DNS_NAME, account):
@@ -93,7 +116,7 @@ class Targets:
             try:
                 file.write_bytes(kubeconfig)
                 context = read_context([file], None)
-                refuse_unsafe(context, self._config.kube_configs)
+                refuse_unsafe(context, self._allowed)
                 await self._refuse_link_local(context)
                 credentials = KubeconfigCredentials([file], None)
                 await credentials.current()
@@ -106,13 +129,13 @@ class Targets:
             credentials,
             "holdfast-component-reconciler",
             KubeMetrics(),
-            self._config.client.rate_limiter(),
+            self._rate_limiter(),
         )
         client = dataclasses.replace(self.own.client, transport=transport)
         return _Remote(Target(digest, client, RESTMapper(client)), folder)
 
     async def _refuse_link_local(self, context: Context) -> None:
-        if self._config.artifacts.allow_link_local:
+        if self._allow_link_local:
             return
         for url in filter(None, map(context.cluster.get, ("server", "proxy-url"))):
             host = urlsplit(str(url)).hostname
@@ -122,6 +145,41 @@ class Targets:
                 raise CredentialsError(f"{host}: {error.strerror}") from None
             if any(addresses.is_link_local(str(each[4][0])) for each in found):
                 raise CredentialsError(addresses.refusal(str(host)))
+
+
+class Clusters:
+    """The clusters of one Component during one reconcile. Each is opened on first use."""
+
+    def __init__(
+        self,
+        component: Component,
+        targets: Callable[[], Awaitable[Targets]],
+        kubeconfig: Callable[[], Awaitable[bytes | None]],
+    ) -> None:
+        #: The other clusters that have been used, for `Targets.release`.
+        self.remotes: set[str] = set()
+        self._component = component
+        self._targets = targets
+        self._kubeconfig = kubeconfig
+        self._target: Target | None = None
+
+    async def owner(self) -> Owner:
+        return await (await self._targets()).owner(self._component.key)
+
+    async def target(self) -> Target:
+        """The cluster that the Component deploys to."""
+        if self._target is None:
+            kubeconfig = await self._kubeconfig()
+            self._target = await (self.local() if kubeconfig is None else self.remote(kubeconfig))
+        return self._target
+
+    async def local(self) -> Target:
+        return (await self._targets()).local(self._component)
+
+    async def remote(self, kubeconfig: bytes) -> Target:
+        target = await (await self._targets()).remote(kubeconfig, self._component.key)
+        self.remotes.add(target.cluster)
+        return target
 
 
 def refuse_unsafe(context: Context, allowed: KubeConfigs) -> None:
@@ -138,9 +196,3 @@ def refuse_unsafe(context: Context, allowed: KubeConfigs) -> None:
 async def _close(remote: _Remote) -> None:
     shutil.rmtree(remote.folder, ignore_errors=True)
     await remote.target.client.transport.close()
-
-
-async def cluster_uid(client: Client) -> str:
-    """What tells our cluster's Components from another's, in an object's owner."""
-    system = await client.get(NAMESPACES, Key("", "kube-system"), metadata_only=True)
-    return str(system["metadata"]["uid"])

@@ -1,8 +1,8 @@
 """Keeping the BlueprintVersions that Components name, and their Blueprints, and no others."""
 
-import asyncio
 import contextlib
 import time
+import weakref
 from typing import Any
 
 from holdfast_common import (
@@ -13,19 +13,22 @@ from holdfast_common import (
     add_finalizer,
     remove_finalizer,
 )
+from holdfast_common.fresh import FreshRead
 from holdfast_common.kube.client import Client, Selection
+from holdfast_common.kube.errors import AlreadyExists
 from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.informer import Informer
 from holdfast_common.kube.objects import Entry, key_of
 from holdfast_common.runtime.results import Requeue, Result
+from holdfast_component_reconciler.api.artifact import ResolvedArtifact
 from holdfast_component_reconciler.api.errors import some_of
 from holdfast_component_reconciler.api.names import OPERATOR
 from holdfast_component_reconciler.controllers.census import Census
 from holdfast_component_reconciler.controllers.triggers import Cached, Triggers
 from holdfast_component_reconciler.controllers.upstream import Upstream
-from holdfast_component_reconciler.sources.blueprint import Version
+from holdfast_component_reconciler.sources.blueprint import Version, version_object, version_of
 
-#: For users that our cache cannot see, in namespaces beyond ours.
+#: A user in a namespace that we do not watch sends no event when it lets the version go.
 _LOOK_AGAIN = Requeue(60.0)
 #: The cache may show a new version before its user. Waiting saves a list of all Components.
 _TIME_TO_BE_NAMED = 10.0
@@ -39,13 +42,24 @@ def _stem_of(blueprint: Key) -> Key:
     return _stem(Version(blueprint, "").key)
 
 
+async def preserve_version(
+    client: Client, versions: Informer[None], resolved: ResolvedArtifact
+) -> None:
+    """Keep a Blueprint's files as a BlueprintVersion. Does nothing for other sources."""
+    version = version_of(resolved.artifact)
+    if version and resolved.files is not None and not versions.cache.get(version.key):
+        body = version_object(version, resolved.artifact.revision, resolved.files)
+        with contextlib.suppress(AlreadyExists):
+            await client.create(versions.resource, body)
+
+
 class BlueprintKeeper:
     def __init__(
         self,
         iteration: Iteration,
         client: Client,
         triggers: Triggers,
-        census: Census,
+        census: FreshRead[Census],
         upstream: Upstream,
     ) -> None:
         self._client = client
@@ -55,9 +69,10 @@ class BlueprintKeeper:
         self._upstream = upstream
         self._unused_since: dict[Key, float] = {}
         self._new_until: dict[Key, float] = {}
-        self._listing = asyncio.Lock()
-        #: The namespace last listed, when that began, and the stems of its versions.
-        self._listed: tuple[str, float, set[Key]] = "", 0.0, set()
+        #: For each namespace that a worker is asking about, the stems of its versions.
+        self._stems: weakref.WeakValueDictionary[str, FreshRead[set[Key]]] = (
+            weakref.WeakValueDictionary()
+        )
         self._of_blueprint = triggers.versions.cache.add_index(lambda each: [_stem(each.key)])
         needed: list[Informer[Any]] = [triggers.components, triggers.versions, triggers.blueprints]
         leases = [upstream.leases] if upstream.leases else []
@@ -99,7 +114,7 @@ class BlueprintKeeper:
         if (young_for := self._new_until.get(key, 0) - time.monotonic()) > 0:
             return Requeue(young_for)
         asked = self._unused_since.pop(key, None) or time.monotonic()
-        if key in (await self._census.since(asked)).versions:
+        if key in (await self._census.get(asked)).versions:
             return _LOOK_AGAIN
 
         def still_unused() -> None:
@@ -143,10 +158,9 @@ class BlueprintKeeper:
             )
 
     async def _live_stems(self, namespace: str) -> set[Key]:
-        asked = time.monotonic()
-        async with self._listing:
-            if self._listed[0] != namespace or self._listed[1] < asked:
-                began, selection = time.monotonic(), Selection(namespace, metadata_only=True)
-                listed = self._client.items(self._triggers.versions.resource, selection)
-                self._listed = namespace, began, {_stem(key_of(each)) async for each in listed}
-            return self._listed[2]
+        async def read() -> set[Key]:
+            selection = Selection(namespace, metadata_only=True)
+            listed = self._client.items(self._triggers.versions.resource, selection)
+            return {_stem(key_of(each)) async for each in listed}
+
+        return await self._stems.setdefault(namespace, FreshRead(read)).get()

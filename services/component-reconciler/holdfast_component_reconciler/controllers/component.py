@@ -1,43 +1,53 @@
-"""The controller of Components: what its passes share, and when the next one is due."""
+"""The controller of Components: its queue, and what it remembers of each between reconciles."""
 
 import asyncio
-import random
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
-from holdfast_common import Iteration, Key, Requeue
+from holdfast_common import Iteration, Key, NotFound, Requeue
 from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.informer import Informer
-from holdfast_common.runtime.results import ReconcileError, Result, RetryLater
-from holdfast_component_reconciler.api.inventory import Owner
+from holdfast_common.kube.objects import Json, annotations_of
+from holdfast_common.runtime.results import RetryLater
+from holdfast_component_reconciler.api.errors import Superseded
 from holdfast_component_reconciler.api.names import REQUESTED_AT
-from holdfast_component_reconciler.apply.applier import Progress
+from holdfast_component_reconciler.api.result import ResultType
+from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.apply.watches import Tracker
-from holdfast_component_reconciler.cluster.targets import cluster_uid
-from holdfast_component_reconciler.pass_state import PassState
-from holdfast_component_reconciler.passes import run_pass
-from holdfast_component_reconciler.reporting import lifecycle
-from holdfast_component_reconciler.reporting.lifecycle import Ending, Outcome
-from holdfast_component_reconciler.shared import Shared
-
-_LONGEST_PASS = 900.0
+from holdfast_component_reconciler.controllers.reconciler import Reconciler, Request
+from holdfast_component_reconciler.controllers.schedule import Report, Schedule
+from holdfast_component_reconciler.controllers.upstream import Upstream
+from holdfast_component_reconciler.revisions.secrets import BlobSecrets
 
 
 @dataclass
 class _Memory:
     uid: str
     tracker: Tracker
-    polls: int = 0
-    request: str | None = None
+    schedule: Schedule = field(default_factory=Schedule)
+    #: The generation and annotations that the last reconcile saw. None once an input may differ.
+    seen: int | None = None
+    #: The last request that was handled. Upstream's CRD drops the status field for it.
+    requested_at: str | None = None
 
 
-class Reconciler:
-    def __init__(self, iteration: Iteration, shared: Shared) -> None:
-        self._shared = shared
+class ComponentController:
+    def __init__(
+        self,
+        iteration: Iteration,
+        reconciler: Reconciler,
+        upstream: Upstream,
+        secrets: BlobSecrets,
+        poll_interval: float,
+    ) -> None:
+        self._reconciler = reconciler
+        self._upstream = upstream
+        self._secrets = secrets
+        self._poll_interval = poll_interval
         self._memories: dict[Key, _Memory] = {}
-        self._cluster_uid = ""
-        self._asking = asyncio.Lock()
-        triggers, upstream = shared.triggers, shared.upstream
+        triggers = reconciler.triggers
         optional: list[Informer[Any]] = [triggers.secrets, *triggers.flux.values()]
         self._controller = iteration.controller(
             "component",
@@ -45,86 +55,95 @@ class Reconciler:
             triggers.components,
             after=[triggers.blueprints, triggers.versions],
             after_trying=[*optional, *([upstream.leases] if upstream.leases else [])],
-            all_keys=triggers.own_keys,
+            all_keys=self._resync,
             follow_primary=False,
-            timeout=_LONGEST_PASS,
         )
-        triggers.wake = self._controller.enqueue
+        triggers.wake = self._wake
+        secrets.on_loss.append(self._wake)
         upstream.on_free.append(self._controller.resync)
         for informer in optional:  # in case its first list comes late
             informer.on_sync.append(self._controller.resync)
 
-    async def _reconcile(self, key: Key) -> Result:
-        shared = self._shared
-        obj = await shared.read("components", key)
-        memory = self._memories.get(key)
-        ours = obj is not None and shared.triggers.shard.matches(
-            obj["metadata"].get("labels") or {}
-        )
-        if memory and not (obj and ours and obj["metadata"]["uid"] == memory.uid):
+    def check_health(self, key: Key) -> None:
+        """One of the Component's dependents has changed."""
+        self._controller.enqueue(key)
+
+    def _wake(self, key: Key) -> None:
+        if memory := self._memories.get(key):
+            memory.seen = None
+        self._controller.enqueue(key)
+
+    def _resync(self) -> list[Key]:
+        for memory in self._memories.values():
+            memory.seen = None
+        return [*self._reconciler.triggers.own_keys(), *self._secrets.with_terminating_secrets()]
+
+    async def _reconcile(self, key: Key) -> Requeue | None:
+        reconciler = self._reconciler
+        obj = await reconciler.connections.read("components", key)
+        if obj is None and not self._upstream.why_wait():
+            await reconciler.store.sweep(key, Status())  # someone may have removed its finalizer
+        if obj and not reconciler.triggers.shard.matches(obj["metadata"].get("labels") or {}):
+            obj = None
+        if key in self._memories and self._memories[key].uid != (obj and obj["metadata"]["uid"]):
             await self._forget(key)
-        if obj is None or not ours:
+        if obj is None:
+            reconciler.store.forget(key)
             return None
         uid = obj["metadata"]["uid"]
-        if why := shared.upstream.why_wait():
-            subject = ObjectReference(shared.triggers.components.resource, key, uid)
-            shared.events.warning(subject, "WaitingForUpstream", why)
+        if why := self._upstream.why_wait():
+            reference = ObjectReference(reconciler.triggers.components.resource, key, uid)
+            reconciler.reporter.events.warning(reference, "WaitingForUpstream", why)
             return None
-        owner = Owner.of(await self._own_cluster_uid(), key)
         if key not in self._memories:
-            self._memories[key] = _Memory(uid, shared.watches.tracker(key, owner.label))
-        memory = self._memories[key]
-        request = (obj["metadata"].get("annotations") or {}).get(REQUESTED_AT)
-        current = PassState(shared, obj, owner, memory.tracker)
-        current.hurried = self._controller.waiting > 0
-        # Remembered here, since upstream's CRD drops the status field.
-        if request and request != memory.request:
+            owner = await reconciler.connections.targets.owner(key)
+            self._memories[key] = _Memory(
+                uid, reconciler.connections.watches.tracker(key, owner.label)
+            )
+        report = await self._run(obj, memory := self._memories[key])
+        return self._schedule(report, memory) if report else None
+
+    async def _run(self, obj: Json, memory: _Memory) -> Report | None:
+        annotations = annotations_of(obj)
+        seen = hash((obj["metadata"]["generation"], frozenset(annotations.items())))
+        now = asyncio.get_running_loop().time()
+        last = memory.schedule.valid_inputs(now) if memory.seen == seen else None
+        requested_at = annotations.get(REQUESTED_AT)
+        if is_new := requested_at != memory.requested_at:
             memory.tracker.seen.clear()
             memory.tracker.fights.clear()
-            current.handled_request = request
-        memory.tracker.begin_pass()
+        request = Request(
+            obj,
+            memory.tracker,
+            last,
+            requested_at if is_new else None,
+            lambda: self._controller.waiting > 0,
+        )
+        memory.seen, report = seen, None
         try:
-            outcome = await run_pass(current)
-            memory.request = request
+            with memory.tracker.reconciling():
+                report = await self._reconciler.reconcile(request)
+            memory.requested_at = requested_at
+        except (Superseded, NotFound):
+            pass
         finally:
-            memory.tracker.end_pass()
-            if (left := current.seconds_left()) is not None:
-                self._controller.enqueue_after(key, left)
-        return self._next(current, outcome, memory) if outcome else None
+            if report is None:
+                memory.seen = None
+        return report
 
-    def _next(self, current: PassState, outcome: Outcome, memory: _Memory) -> Result:
-        timing, progress, ending = current.timing, current.progress, outcome.ending
-        memory.polls = 0 if current.advanced or ending is Ending.READY else memory.polls + 1
-        if current.pin_ended:
-            self._controller.enqueue(current.key)
-        if (soonest := self._soonest(progress, memory, ending)) is not None:
-            self._controller.enqueue_after(current.key, soonest)
-        if ending is Ending.FAILED:
-            raise ReconcileError(outcome.message)
-        if ending is Ending.RETRIABLE:
-            raise RetryLater(outcome.message, _jittered(timing.retry))
-        return None if ending is Ending.SUSPENDED else Requeue(_jittered(timing.requeue))
-
-    def _soonest(self, progress: Progress, memory: _Memory, ending: Ending) -> float | None:
-        due = list(progress.due)
-        if progress.unwatched:
-            due.append(self._shared.config.poll_interval)
-        if progress.poll or (progress.unwatched and progress.waiting):
-            due.append(lifecycle.poll_delay(memory.polls) + (ending is Ending.BLOCKED))
-        return min(due, default=None)
+    def _schedule(self, report: Report, memory: _Memory) -> Requeue | None:
+        now = asyncio.get_running_loop().time()
+        memory.schedule = memory.schedule.after(report, now, datetime.now(UTC), self._poll_interval)
+        delay = max(memory.schedule.due - now, 0.0)
+        if report.crash:  # the runtime logs and counts it, and backs off in the same steps
+            self._controller.enqueue_after(memory.tracker.key, delay)
+            raise report.crash
+        if report.result.type in (ResultType.FAILED, ResultType.RETRIABLE):
+            raise RetryLater(report.result.message, delay)
+        return None if delay == math.inf else Requeue(delay)
 
     async def _forget(self, key: Key) -> None:
-        memory = self._memories.pop(key)
-        self._shared.watches.forget(memory.tracker)
-        self._shared.renderer.forget(memory.uid)
-        await self._shared.targets.release(key)
-
-    async def _own_cluster_uid(self) -> str:
-        async with self._asking:
-            if not self._cluster_uid:
-                self._cluster_uid = await cluster_uid(self._shared.client)
-        return self._cluster_uid
-
-
-def _jittered(seconds: float) -> float:
-    return seconds * random.uniform(1.01, 1.05)
+        connections = self._reconciler.connections
+        connections.watches.forget(self._memories.pop(key).tracker)
+        self._reconciler.store.forget(key)
+        await connections.targets.release(key)

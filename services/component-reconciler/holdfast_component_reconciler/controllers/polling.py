@@ -22,11 +22,11 @@ def poll_http_sources(iteration: Iteration, triggers: Triggers, web: Web, interv
         ):
             answers.pop(key, None)
             return None
-        if key not in answers:  # its own first pass is asking just now
+        if key not in answers:  # the Component's first reconcile has just asked
             answers[key] = entry.fields.artifact
             return Requeue(interval)
         try:
-            offered = await web.offer(entry.fields.source)
+            offered = await web.artifact_at(entry.fields.source)
         except ComponentError:
             offered = None
         recovered = answers[key] is None and entry.fields.state == "Error"

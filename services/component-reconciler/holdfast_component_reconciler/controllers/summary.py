@@ -9,9 +9,10 @@ from holdfast_common.kube.labels import Selector
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.artifact import Artifact
 from holdfast_component_reconciler.api.errors import ComponentError
-from holdfast_component_reconciler.api.spec import Source, read_component
-from holdfast_component_reconciler.reporting import lifecycle
+from holdfast_component_reconciler.api.spec import SourceReference, read_component
+from holdfast_component_reconciler.api.status import TIMEOUT, Status
 from holdfast_component_reconciler.sources.blueprint import Version, version_of
+from holdfast_component_reconciler.stages.dependencies import is_ready
 
 
 class Summary(msgspec.Struct, frozen=True, gc=False):
@@ -21,9 +22,10 @@ class Summary(msgspec.Struct, frozen=True, gc=False):
     #: Ready at its current generation.
     ready: bool
     artifact: Artifact | None
-    source: Source | None = None
+    source: SourceReference | None = None
     secrets: tuple[str, ...] = ()
     dependencies: tuple[Key, ...] = ()
+    #: Their hash.
     annotations: int = 0
 
     @property
@@ -31,20 +33,14 @@ class Summary(msgspec.Struct, frozen=True, gc=False):
         return version_of(self.artifact)
 
 
-def is_ready(obj: Json) -> bool:
-    status, metadata = obj.get("status") or {}, obj["metadata"]
-    current = status.get("observedGeneration") == metadata.get("generation")
-    return current and status.get("state") == "Ready" and "deletionTimestamp" not in metadata
-
-
 def summarize(obj: Json, shard: Selector, *, cross_namespace: bool) -> Summary:
-    status = obj.get("status") or {}
+    status = Status.of(obj)
     summary = Summary(
         shard.matches(obj["metadata"].get("labels") or {}),
-        sys.intern(status.get("state", "")),
-        lifecycle.ready_condition(status).get("reason") == lifecycle.TIMEOUT,
+        sys.intern(status.state),
+        status.ready.reason == TIMEOUT,
         is_ready(obj),
-        lifecycle.stored_artifact(status),
+        status.artifact,
     )
     try:
         component = read_component(obj)
@@ -53,7 +49,7 @@ def summarize(obj: Json, shard: Selector, *, cross_namespace: bool) -> Summary:
             summary,
             source=component.source,
             secrets=tuple(sorted(component.spec.secret_names)),
-            # One that is refused must not let a tenant hold up another's deletion.
+            # A refused reference is left out, or a tenant could hold up another's deletion.
             dependencies=tuple(
                 e for e in component.dependencies if cross_namespace or e.namespace == namespace
             ),

@@ -9,9 +9,10 @@ from holdfast_common.kube.informer import Informer
 from holdfast_common.kube.labels import Selector
 from holdfast_common.kube.objects import SECRETS, Entry, Json
 from holdfast_component_reconciler.api.artifact import Artifact
+from holdfast_component_reconciler.api.names import FLUX_PLURALS
 from holdfast_component_reconciler.api.spec import SourceObject
-from holdfast_component_reconciler.config import FLUX_PLURALS, ComponentReconcilerConfiguration
 from holdfast_component_reconciler.controllers.summary import Summary, summarize
+from holdfast_component_reconciler.revisions.secrets import component_of
 from holdfast_component_reconciler.sources import flux
 
 Cached = Entry[Summary]
@@ -24,23 +25,24 @@ def _nothing(_: Json) -> None:
 class Triggers:
     """Every shard caches all Components, since dependencies and Blueprints reach across shards."""
 
-    def __init__(self, iteration: Iteration, config: ComponentReconcilerConfiguration) -> None:
+    def __init__(self, iteration: Iteration, shard: str, cross_namespace: bool) -> None:
         resources = iteration.resources
-        self.shard = Selector.parse(config.watch_label_selector)
+        self.shard = Selector.parse(shard)
         self.summarize = functools.partial(
-            summarize, shard=self.shard, cross_namespace=not config.no_cross_namespace_refs
+            summarize, shard=self.shard, cross_namespace=cross_namespace
         )
         self.components = iteration.watch(resources["components"], self.summarize, page_size=100)
         self.blueprints = iteration.watch(resources["blueprints"], _nothing, metadata_only=True)
         self.versions = iteration.watch(
             resources["blueprintversions"], _nothing, metadata_only=True
         )
-        self.secrets = iteration.watch(SECRETS, _nothing, metadata_only=True, best_effort=True)
+        self.secrets = iteration.watch(SECRETS, component_of, metadata_only=True, best_effort=True)
         self.flux: dict[str, Informer[Artifact | str]] = {
-            plural: iteration.watch(resources[plural], flux.offer_of, best_effort=True)
+            plural: iteration.watch(resources[plural], flux.artifact_of, best_effort=True)
             for plural in FLUX_PLURALS
             if plural in resources
         }
+        #: Reconciles a Component, and has it read its inputs again.
         self.wake: Callable[[Key], None] = lambda _: None
         #: When we first saw each Component being deleted.
         self.deleted_since: dict[Key, float] = {}
@@ -116,7 +118,7 @@ class Triggers:
 
 
 def _asks_for(entry: Cached | None) -> object:
-    """What calls for a pass when it changes. Our own status writes do not."""
+    """What calls for a reconcile when it changes. Our own status writes do not."""
     if entry is None:
         return None
     finalizers = entry.finalizers if entry.terminating else None
@@ -124,12 +126,12 @@ def _asks_for(entry: Cached | None) -> object:
 
 
 def _offers(entry: Cached | None) -> object:
-    """What matters to those who depend on it. Whether it is in a cycle shows in its state."""
+    """What matters to the Components that depend on it. The state Error may mean a cycle."""
     if entry is None:
         return None
     fields = entry.fields
     return (
-        fields.ready and fields.artifact and fields.artifact[1:],
+        fields.ready and fields.artifact and (fields.artifact.digest, fields.artifact.revision),
         fields.dependencies,
         fields.state == "Error",
     )

@@ -12,7 +12,7 @@ from holdfast_common.kube.errors import Forbidden, WriteRefused
 from holdfast_common.kube.objects import LEASES, Json
 from holdfast_common.runtime.lease import Sightings, overdue
 from holdfast_component_reconciler.api.names import OPERATOR
-from holdfast_component_reconciler.config import UpstreamLease
+from holdfast_component_reconciler.api.settings import UpstreamLease
 
 log = structlog.get_logger()
 

@@ -1,4 +1,4 @@
-"""Whether an object has got where its spec wants it, by kstatus's conventions."""
+"""Whether an object is ready, by the conventions of kstatus."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ _NO_DEADLINE = 2**31 - 1
 
 
 class Health(NamedTuple):
-    #: kstatus's word for it.
+    #: One of kstatus's words: Current, InProgress, Failed, Terminating, NotFound or Unknown.
     status: str
     why: str = ""
 
@@ -22,6 +22,7 @@ class Health(NamedTuple):
 
 
 CURRENT = Health("Current")
+MISSING = Health("NotFound", "it does not exist")
 TERMINATING = Health("Terminating", "it is being deleted")
 
 

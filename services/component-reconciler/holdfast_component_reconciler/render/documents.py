@@ -14,6 +14,7 @@ from holdfast_common import ConfigError
 from holdfast_common.config.document import decode_text, explain_syntax
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.revision import Rendered
 
 MAX_DEPTH = 128
 MAX_ALIASED_VALUES = 1_000_000
@@ -31,14 +32,6 @@ _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 _RESOLVED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
 _MERGE = object()
 _NO_KEY = object()
-
-
-@dataclass(frozen=True)
-class Rendered:
-    """One object, and where it was written."""
-
-    body: Json
-    origin: str
 
 
 def plain_scalar(text: str) -> object:

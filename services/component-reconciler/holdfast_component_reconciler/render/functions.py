@@ -1,16 +1,18 @@
-"""Answering what templates ask about the Component and about clusters."""
+"""The functions by which templates ask about the Component and about clusters."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from typing import Any
+
+import msgspec
 
 from holdfast_common import Key
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.objects import Json, Resource, is_path_segment
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.errors import ComponentError, NoCluster
+from holdfast_component_reconciler.api.names import REVISION_TYPE
 from holdfast_component_reconciler.api.redaction import Redactor
 from holdfast_component_reconciler.api.spec import Component
-from holdfast_component_reconciler.cluster.targets import Target
+from holdfast_component_reconciler.api.status import Status
+from holdfast_component_reconciler.cluster.targets import Clusters, Target
 from holdfast_component_reconciler.render.gotemplate.engine import Call
 from holdfast_component_reconciler.render.gotemplate.rewriting import LOOKUPS
 
@@ -24,27 +26,16 @@ _STEADY_STATUS = (
 _MOST_LISTED = 5000
 
 
-class NoCluster(ComponentError):
-    """A preview has no cluster to ask."""
+class TemplateFunctions:
+    """Answers each call once, so that all the runs of helm for one revision see the same."""
 
-
-@dataclass(frozen=True)
-class Clusters:
-    """Each is opened only when a template asks about it."""
-
-    target: Callable[[], Awaitable[Target]]
-    local: Callable[[], Awaitable[Target]]
-    by_kubeconfig: Callable[[bytes], Awaitable[Target]]
-
-
-@dataclass
-class Questions:
-    component: Component
-    status: Json
-    clusters: Clusters
-    redactor: Redactor
-    #: What was asked and answered. A cached render holds only while the answers do.
-    asked: list[tuple[Call, object]] = field(default_factory=list)
+    def __init__(self, component: Component, status: Status, clusters: Clusters) -> None:
+        self.component = component
+        self.status = status
+        self.clusters = clusters
+        self.asked: list[tuple[Call, object]] = []
+        #: Has the values of the Secrets that were looked up.
+        self.redactor = Redactor()
 
     async def answer(self, call: Call) -> object:
         for earlier, answer in self.asked:
@@ -61,9 +52,9 @@ class Questions:
             case "namespace":
                 return self.component.target_namespace
             case "componentDigest":
-                return self.status["processingDigest"]
+                return self.status.processing_digest
             case "componentRevision":
-                return self.status["revision"]
+                return self.status.revision
             case "component":
                 return self._as_go_struct()
             case "capabilities":
@@ -81,30 +72,33 @@ class Questions:
         metadata = {name: raw["metadata"].get(name) for name in _STEADY_METADATA}
         metadata |= {"annotations": self.component.annotations, "labels": metadata["labels"] or {}}
         header = {"apiVersion": raw.get("apiVersion"), "kind": raw.get("kind")}
-        status = {name: self.status.get(name, "") for name in _STEADY_STATUS}
+        given = msgspec.to_builtins(self.status)
+        status = {name: given.get(name, "") for name in _STEADY_STATUS}
         whole = {**header, **metadata, "spec": raw["spec"], "status": status}
         return dict(_go_fields({**whole, "objectMeta": metadata, "typeMeta": header}))
 
     async def _capabilities(self) -> Json | None:
         try:
-            survey = await (await self.clusters.target()).mapper.discover()
+            discovered = await (await self.clusters.target()).mapper.discover()
         except NoCluster:
             return None
-        kinds = [f"{r.api_version}/{r.kind}" for each in survey.resources.values() for r in each]
-        apis = sorted({*survey.resources, *kinds})
+        kinds = [
+            f"{r.api_version}/{r.kind}" for each in discovered.resources.values() for r in each
+        ]
+        apis = sorted({*discovered.resources, *kinds})
         return {
-            "version": survey.version["gitVersion"],
+            "version": discovered.version["gitVersion"],
             "apis": apis,
-            "failed": sorted(survey.failures),
+            "failed": sorted(discovered.failures),
         }
 
     async def _api_resources(self) -> list[Json]:
-        survey = await (await self.clusters.target()).mapper.discover()
-        for version, error in survey.failures.items():
+        discovered = await (await self.clusters.target()).mapper.discover()
+        for version, error in discovered.failures.items():
             raise ComponentError(f"discovery of {version} fails: {error}")
         return [
             {"GroupVersion": version, "APIResources": [_go_resource(each) for each in listed]}
-            for version, listed in sorted(survey.resources.items())
+            for version, listed in sorted(discovered.resources.items())
         ]
 
     async def _look_up(self, function: str, arguments: tuple[Any, ...]) -> object:
@@ -113,7 +107,7 @@ class Questions:
             raise ComponentError(f"it takes {wanted} strings")
         api_version, kind, namespace, name = arguments[:4]
         if wanted == 5:
-            target = await self.clusters.by_kubeconfig(arguments[4].encode())
+            target = await self.clusters.remote(arguments[4].encode())
         else:
             target = await (self.clusters.local if "ocal" in function else self.clusters.target)()
         parts = api_version.split("/")
@@ -138,6 +132,8 @@ class Questions:
     ) -> list[Json]:
         found = []
         async for each in target.client.items(resource, Selection(namespace or None, labels)):
+            if resource.group_kind == "Secret" and each.get("type") == REVISION_TYPE:
+                continue  # or storing a revision would change the answer that it was made from
             found.append(self._noted(resource, each))
             if len(found) > _MOST_LISTED:
                 raise ComponentError(f"it finds more than {_MOST_LISTED} objects")

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,20 +11,20 @@ from holdfast_common.kube import codec
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.names import OPERATOR
-from holdfast_component_reconciler.config import Artifacts
-from holdfast_component_reconciler.render import files, hooks
-from holdfast_component_reconciler.render.documents import Rendered, read_objects, text_of
+from holdfast_component_reconciler.api.revision import Rendered
+from holdfast_component_reconciler.render import capabilities, files, hooks
+from holdfast_component_reconciler.render.documents import read_objects, text_of
 from holdfast_component_reconciler.render.files import Files
 from holdfast_component_reconciler.render.gotemplate.engine import Answer, Call, Engine
 from holdfast_component_reconciler.render.gotemplate.literals import go_string
 from holdfast_component_reconciler.render.gotemplate.rewriting import Dialect, rewrite
 from holdfast_component_reconciler.render.programs import Runner
-from holdfast_component_reconciler.sources import archive
 
 _SUBCHARTS = r"(?:charts/[^/]+/)*"
 _PACKED = re.compile(rf"({_SUBCHARTS}charts/[^/_.][^/]*)\.tgz")
 _TEMPLATE = re.compile(rf"{_SUBCHARTS}templates/.+")
 _SETTINGS = re.compile(rf"{_SUBCHARTS}((Chart|values)\.yaml|crds/.+\.(ya?ml|json))")
+_IN_CRDS = re.compile(r"(?<!templates)[ /]crds/(?!templates/)")
 _HELM_TAKES = re.compile(r"[a-z0-9]([-a-z0-9]{0,51}[a-z0-9])?")
 _DEEPEST_PACKING = 8
 _FIRST_TEMPLATE = "z/holdfast-first.yaml"
@@ -36,9 +37,9 @@ class Release:
     revision: int
 
 
-def unpack_subcharts(chart: Files, scratch: Path, limits: Artifacts) -> Files:
-    """So that their templates can be rewritten, and their size is bounded."""
-    budget, chart = archive.Budget(limits), dict(chart)
+def unpack_subcharts(chart: Files, scratch: Path, unpack: Callable[[Path, Path], None]) -> Files:
+    """helm would unpack them itself, but without a limit, and without rewriting their templates."""
+    chart = dict(chart)
     for depth in range(_DEEPEST_PACKING):
         packed = [match for match in map(_PACKED.fullmatch, chart) if match]
         if not packed:
@@ -48,7 +49,7 @@ def unpack_subcharts(chart: Files, scratch: Path, limits: Artifacts) -> Files:
             files.write_files({"packed": chart.pop(match[0])}, folder)
             (folder / "files").mkdir()
             try:
-                archive.unpack(folder / "packed", folder / "files", budget)
+                unpack(folder / "packed", folder / "files")
             except ComponentError as error:
                 raise ComponentError(f"{match[0]}: {error}") from None
             for name, content in files.list_files(folder / "files", "").items():
@@ -79,29 +80,40 @@ async def render_chart(
     chart, words = await in_thread(_prepare, chart, folder, release)
     values_text = codec.encode(values).decode()
     await in_thread(files.write_files, {"values.json": values_text.encode()}, runner.folder)
+    words += f" {values_text}"
+    asked = await in_thread(capabilities.asked_apis, words)
+    flags = await _capabilities(words, asked, answer)
     arguments = [
         f"--namespace={release.namespace}",
         f"--values={runner.folder / 'values.json'}",
         "--include-crds",
         "--skip-schema-validation",  # as upstream; a schema's $ref could also name any file or URL
         *(["--is-upgrade"] if release.revision > 1 else []),
-        *await _capabilities(f"{words} {values_text}", answer),
         release.name if _HELM_TAKES.fullmatch(release.name) else "release",  # see _prepare
     ]
     engine = Engine(runner, Dialect(chart=True), answer, file_of)
     await engine.foresee(foreseen)
-    output = await engine.run(chart, "chart", arguments)
 
-    def objects() -> list[Rendered]:
-        found, parts = [], re.split(r"(?m)^---\n# Source: (.*)\n", output)
-        for source, text in zip(parts[1::2], parts[2::2], strict=True):
-            name = f"the output of {posixpath.join(folder, source.partition('/')[2])}"
-            found += [
-                hooks.translate(e, install=release.revision <= 1) for e in read_objects(text, name)
-            ]
-        return [each for each in found if each]
+    async def run(flags: list[str]) -> list[Rendered]:
+        output = await engine.run(chart, "chart", [*flags, *arguments])
+        return await in_thread(_objects_in, output, folder, release)
 
-    return await in_thread(objects)
+    objects = await run(flags)
+    # `helm install` creates crds/ before it renders. Our own CRDs never cause a later render.
+    crds = (each.body for each in objects if _IN_CRDS.search(each.origin))
+    shipped = capabilities.among((api for e in crds for api in capabilities.served_by(e)), asked)
+    missing = sorted({f"--api-versions={each}" for each in shipped}.difference(flags))
+    return await run([*flags, *missing]) if missing else objects
+
+
+def _objects_in(output: str, folder: str, release: Release) -> list[Rendered]:
+    found, parts = [], re.split(r"(?m)^---\n# Source: (.*)\n", output)
+    for source, text in zip(parts[1::2], parts[2::2], strict=True):
+        name = f"the output of {posixpath.join(folder, source.partition('/')[2])}"
+        found += [
+            hooks.translate(e, install=release.revision <= 1) for e in read_objects(text, name)
+        ]
+    return [each for each in found if each]
 
 
 def _prepare(chart: Files, folder: str, release: Release) -> tuple[Files, str]:
@@ -131,10 +143,10 @@ def _prepare(chart: Files, folder: str, release: Release) -> tuple[Files, str]:
     return prepared, " ".join(words)
 
 
-async def _capabilities(words: str, answer: Answer) -> list[str]:
+async def _capabilities(words: str, asked: list[str], answer: Answer) -> list[str]:
     if "Capabilities" not in words and "kubeVersion" not in words:
         return []
-    known = await answer(["capabilities"])
+    known = await answer(["capabilities", asked, "KubeVersion" in words])
     if not isinstance(known, dict):  # a preview without a cluster
         return []
     for api_version in known["failed"]:

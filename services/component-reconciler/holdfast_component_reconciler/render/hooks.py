@@ -3,7 +3,7 @@
 from holdfast_common.kube.objects import Json, annotations_of
 from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.names import OPERATOR
-from holdfast_component_reconciler.render.documents import Rendered
+from holdfast_component_reconciler.api.revision import Rendered
 
 _HEAVIEST = 100
 _DROPPED = {"test", "test-success", "test-failure", "pre-rollback", "post-rollback"}

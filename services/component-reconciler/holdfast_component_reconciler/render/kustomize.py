@@ -7,15 +7,11 @@ from typing import Any
 from holdfast_common.concurrency import in_thread
 from holdfast_common.kube import codec
 from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.revision import Rendered
 from holdfast_component_reconciler.api.spec import PostBuild
 from holdfast_component_reconciler.render import files
 from holdfast_component_reconciler.render.dates import quote_dates
-from holdfast_component_reconciler.render.documents import (
-    Rendered,
-    read_documents,
-    read_objects,
-    text_of,
-)
+from holdfast_component_reconciler.render.documents import read_documents, read_objects, text_of
 from holdfast_component_reconciler.render.files import Files
 from holdfast_component_reconciler.render.programs import ProgramFailed, Runner
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from holdfast_common.config.sizes import in_words
 from holdfast_common.runtime.supervision import first_cause
 from holdfast_component_reconciler.api.errors import ComponentError
-from holdfast_component_reconciler.config import Rendering
+from holdfast_component_reconciler.api.settings import Rendering
 
 # Nothing can listen on port 0, so whatever honours a proxy gets no network.
 _NO_NETWORK = "http://127.0.0.1:0"
@@ -46,6 +46,8 @@ class Runner:
     def __init__(self, programs: Programs, folder: Path) -> None:
         self.folder = folder
         self.limits = programs.limits
+        #: The names of the programs that have been started.
+        self.ran: set[str] = set()
         self._programs = programs
         self._seconds_left = self.limits.timeout
 
@@ -74,6 +76,7 @@ class Runner:
                 self._seconds_left -= loop.time() - began
 
     async def _execute(self, name: str, command: list[str], environment: dict[str, str]) -> bytes:
+        self.ran.add(name)
         for listener in self._programs.on_start:
             listener(name)
         try:

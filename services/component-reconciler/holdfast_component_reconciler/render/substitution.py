@@ -8,12 +8,8 @@ from typing import Any
 from holdfast_common.kube.objects import annotations_of
 from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.names import DISABLE_SUBSTITUTION
-from holdfast_component_reconciler.render.documents import (
-    Rendered,
-    objects_in,
-    plain_scalar,
-    read_documents,
-)
+from holdfast_component_reconciler.api.revision import Rendered
+from holdfast_component_reconciler.render.documents import objects_in, plain_scalar, read_documents
 
 _DEEPEST = 16
 _LONGEST = 4 << 20

@@ -1,171 +1,128 @@
-"""A Component's state, countdown and pin, as pure functions of status, outcome and time."""
+"""A Component's state, countdown and pin, as pure functions of status, result and time."""
 
-import enum
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from holdfast_common.kube.conditions import condition, find_condition, timestamp
-from holdfast_common.kube.objects import Json
+from holdfast_common.kube.conditions import timestamp
 from holdfast_component_reconciler.api.artifact import Artifact
 from holdfast_component_reconciler.api.digests import is_upstreams
+from holdfast_component_reconciler.api.result import Result, ResultType
 from holdfast_component_reconciler.api.spec import Timing
-
-STATES = ("Ready", "Pending", "Processing", "DeletionPending", "Deleting", "Error")
-TIMEOUT = "Timeout"
-_STAMPS = ("lastObservedAt", "lastAppliedAt")
+from holdfast_component_reconciler.api.status import TIMEOUT, SourceStatus, Status
 
 
-class Ending(enum.Enum):
-    """How a pass ended: its state and reason, then those while the Component is being deleted."""
-
-    READY = ("Ready", "Ready"), None
-    SUSPENDED = ("Pending", "Suspended"), None
-    UNFINISHED = ("Processing", "Processing"), ("Deleting", "DeletionProcessing")
-    BLOCKED = None, ("Deleting", "DeletionBlocked")
-    RETRIABLE = ("Pending", "Retrying"), ("DeletionPending", "DeletionRetrying")
-    FAILED = ("Error", "Error"), ("Error", "Error")
-
-
-@dataclass(frozen=True)
-class Outcome:
-    ending: Ending
-    message: str
-    #: In place of the ending's usual reason.
-    reason: str = ""
-
-
-def ready_condition(status: Json) -> Json:
-    return find_condition(status, "Ready") or {}
-
-
-def stored_artifact(status: Json) -> Artifact | None:
-    stored = (status.get("sourceRef") or {}).get("artifact")
-    return Artifact(*(stored.get(name, "") for name in Artifact._fields)) if stored else None
-
-
-def observe(status: Json, generation: int) -> Json:
-    """The first step of each pass. An edit restarts the countdown even if nothing else works."""
-    if status.get("observedGeneration") == generation:
+def observe(status: Status, generation: int) -> Status:
+    """The first step of each reconcile. An edit restarts the countdown even if all else fails."""
+    if status.observed_generation == generation:
         return status
-    status = _without(status, "processingSince")
-    if is_upstreams(status.get("processingDigest", "")):
-        status = _without(status, "processingDigest")  # or it would pass for unchanged later
-    return {**status, "observedGeneration": generation}
+    # Upstream's digest cannot be compared with ours, so later it would pass for unchanged.
+    digest = "" if is_upstreams(status.processing_digest) else status.processing_digest
+    return status.changed(
+        observed_generation=generation, processing_since=None, processing_digest=digest
+    )
 
 
-def pin(status: Json, *, sticky: bool) -> Artifact | None:
+def pin(status: Status, *, sticky: bool) -> Artifact | None:
     """The artifact to stay on, if nothing else has changed. It holds until Timeout is reported."""
-    counting = "processingSince" in status and ready_condition(status).get("reason") != TIMEOUT
-    return stored_artifact(status) if sticky and counting else None
+    counting = status.processing_since and status.ready.reason != TIMEOUT
+    return status.artifact if sticky and counting else None
 
 
-def is_current(status: Json, digest: str, artifact: Artifact) -> bool:
+def is_current(status: Status, digest: str, artifact: Artifact) -> bool:
     """Whether the inputs with this digest are those that the status is about."""
-    stored = status.get("processingDigest", "")
+    stored = status.processing_digest
     if is_upstreams(stored):
-        return stored == status.get("lastProcessingDigest") and artifact.same_as(
-            stored_artifact(status)
-        )
-    return bool(stored == digest)
+        return stored == status.last_processing_digest and artifact.same_as(status.artifact)
+    return stored == digest
 
 
-def take_up(status: Json, digest: str, artifact: Artifact, now: datetime) -> Json:
-    """Make the status about these inputs."""
-    taken = {
-        **status,
-        "processingDigest": digest,
-        "sourceRef": {"artifact": artifact._asdict(), "digest": artifact.identity},
-    }
+def take_up(status: Status, digest: str, artifact: Artifact, now: datetime) -> Status:
+    """Make the status about these inputs. New ones end the countdown."""
+    taken = status.changed(
+        processing_digest=digest, source_ref=SourceStatus(artifact, artifact.identity)
+    )
+    if is_upstreams(status.last_processing_digest):  # what we stored before its turn is out of date
+        taken = taken.without_stored_revision()
     if is_current(status, digest, artifact):
-        # Upstream's digest of the same inputs is restamped, and counts as no new revision.
-        restamp = is_upstreams(status["processingDigest"])
-        return {**taken, "lastProcessingDigest": digest} if restamp else taken
-    taken = _without(taken, "processingSince")
-    if "state" not in status:
+        # Our digest of the same inputs replaces upstream's, and counts as no new revision.
+        restamp = is_upstreams(status.processing_digest)
+        return taken.changed(last_processing_digest=digest) if restamp else taken
+    taken = taken.changed(processing_since=None)
+    if not status.state:
         return _in_state(taken, "Pending", "FirstSeen", "first seen", now)
     return _in_state(taken, "Processing", "Restarting", f"starting on {artifact.revision}", now)
 
 
-def attempt(status: Json, artifact: Artifact) -> Json:
+def attempt(status: Status, artifact: Artifact) -> Status:
     """The inputs have passed their checks: count a revision if they are new."""
-    attempted = {"lastAttemptedDigest": artifact.digest, "lastAttemptedRevision": artifact.revision}
-    digest = status["processingDigest"]
-    revision = status.get("revision", 0) + (digest != status.get("lastProcessingDigest"))
-    return {**status, **attempted, "lastProcessingDigest": digest, "revision": revision}
+    return status.changed(
+        last_attempted_digest=artifact.digest,
+        last_attempted_revision=artifact.revision,
+        last_processing_digest=status.processing_digest,
+        revision=status.revision + (status.processing_digest != status.last_processing_digest),
+    )
 
 
-def begin_deletion(status: Json) -> Json:
-    return _without(status, "processingSince", "processingDigest")
+def begin_deletion(status: Status, now: datetime) -> Status:
+    """A status that has no digest says how the deletion is going already, and stays."""
+    if not status.processing_digest and status.state != "Ready":
+        return status.changed(processing_since=None)
+    status = status.changed(processing_since=None, processing_digest="")
+    return _in_state(status, "Deleting", "DeletionProcessing", "the deletion has begun", now)
 
 
-def deadline(status: Json, timing: Timing) -> datetime | None:
-    if since := status.get("processingSince"):
+def deadline(status: Status, timing: Timing) -> datetime | None:
+    if since := status.processing_since:
         return datetime.fromisoformat(since) + timedelta(seconds=timing.timeout)
     return None
 
 
 def conclude(
-    status: Json, outcome: Outcome, timing: Timing, now: datetime, *, deleting: bool = False
-) -> Json:
-    state, reason = outcome.ending.value[deleting] or ("", "")
-    reason, message = outcome.reason or reason, outcome.message
-    if outcome.ending is Ending.READY:
-        status = {
-            **_without(status, "processingSince"),
-            "appliedGeneration": status["observedGeneration"],
-            "lastAppliedAt": timestamp(now),
-            "lastAppliedDigest": status["lastAttemptedDigest"],
-            "lastAppliedRevision": status["lastAttemptedRevision"],
-        }
-    elif outcome.ending is not Ending.SUSPENDED and not deleting:
-        if outcome.ending is Ending.UNFINISHED and "processingSince" not in status:
-            status = {**status, "processingSince": _exact(now)}
+    status: Status, result: Result, timing: Timing, now: datetime, *, deleting: bool = False
+) -> Status:
+    state, reason = result.type.value[deleting] or ("", "")
+    reason = result.reason or reason
+    if result.type is ResultType.READY or result.rolled_out:
+        status = status.changed(
+            processing_since=None,
+            applied_generation=status.observed_generation,
+            last_applied_at=timestamp(now),
+            last_applied_digest=status.last_attempted_digest,
+            last_applied_revision=status.last_attempted_revision,
+        )
+    elif result.type is not ResultType.SUSPENDED and not deleting:
+        if result.type is ResultType.UNFINISHED and not status.processing_since:
+            status = status.changed(processing_since=_exact(now))
         elif (due := deadline(status, timing)) and now >= due:
-            state = "Pending" if outcome.ending is Ending.RETRIABLE else "Error"
+            state = "Pending" if result.type is ResultType.RETRIABLE else "Error"
             reason = TIMEOUT
-    return _in_state(status, state, reason, message, now)
+    return _in_state(status, state, reason, result.message, now)
 
 
-def seconds_left(status: Json, timing: Timing, now: datetime) -> float | None:
+def seconds_left(status: Status, timing: Timing, now: datetime) -> float | None:
     """Until Timeout has to be reported; None if no countdown runs, or it has been."""
     due = deadline(status, timing)
-    if due is None or ready_condition(status).get("reason") in (TIMEOUT, "Suspended"):
+    if due is None or status.ready.reason in (TIMEOUT, "Suspended"):
         return None
     return max((due - now).total_seconds(), 0.0)
 
 
-def worth_writing(stored: Json, status: Json, timing: Timing, now: datetime) -> bool:
-    """Timestamps alone are renewed only by a scheduled pass."""
-    if _without(stored, *_STAMPS) != _without(status, *_STAMPS) or "lastObservedAt" not in stored:
+def worth_writing(stored: Status, status: Status, timing: Timing, now: datetime) -> bool:
+    """A status that differs only in its timestamps is written once an interval, at most."""
+    old, new = (e.changed(last_observed_at=None, last_applied_at=None) for e in (stored, status))
+    if old != new or not stored.last_observed_at:
         return True
-    reason = ready_condition(status).get("reason")
-    pending = status.get("state") in ("Pending", "DeletionPending")
-    age = (now - datetime.fromisoformat(stored["lastObservedAt"])).total_seconds()
-    return reason != "Suspended" and age >= (timing.retry if pending else timing.requeue)
+    pending = status.state in ("Pending", "DeletionPending")
+    age = (now - datetime.fromisoformat(stored.last_observed_at)).total_seconds()
+    return status.ready.reason != "Suspended" and age >= (
+        timing.retry if pending else timing.requeue
+    )
 
 
-def _in_state(status: Json, state: str, reason: str, message: str, now: datetime) -> Json:
-    verdict = {"Ready": "True", "Error": "False"}.get(state, "Unknown")
-    return {
-        **status,
-        "state": state,
-        "conditions": [condition(status, "Ready", verdict, reason, message, now)],
-        "lastObservedAt": timestamp(now),
-    }
+def _in_state(status: Status, state: str, reason: str, message: str, now: datetime) -> Status:
+    return status.in_state(state, reason, message, now).changed(last_observed_at=timestamp(now))
 
 
 def _exact(moment: datetime) -> str:
-    """Whole seconds would let the timeout come up to a second early."""
+    """With milliseconds, since whole seconds would let the timeout come up to a second early."""
     fraction = f".{moment.microsecond // 1000:03}" if moment.microsecond else ""
     return timestamp(moment).replace("Z", f"{fraction}Z")
-
-
-def _without(status: Json, *names: str) -> Json:
-    return {name: value for name, value in status.items() if name not in names}
-
-
-def poll_delay(polls: int) -> float:
-    """Upstream's pauses between looks at something unfinished that no watch reports."""
-    if polls < 5:
-        return 0.05 * 2.0**polls
-    return 1.0 if polls < 20 else 2.0 if polls < 50 else 10.0

@@ -39,7 +39,9 @@ class Metrics:
             "Deleted",
             "DriftCorrected",
         )
-        self.renders = counter("renders", "Renders that succeeded.", "result", "rendered", "cached")
+        self.renders = counter(
+            "renders", "Revisions rendered, or used again.", "result", "rendered", "cached"
+        )
         self.programs = counter(
             "program_runs", "Programs started.", "program", "helm", "kustomize", "sops"
         )

@@ -13,6 +13,7 @@ from holdfast_common.kube.conditions import timestamp
 from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.names import GROUP, OPERATOR
+from holdfast_component_reconciler.api.status import Status
 
 log = structlog.get_logger()
 
@@ -26,13 +27,13 @@ class Notifier:
         self._results = results
         self._waiting: asyncio.Queue[Json] = asyncio.Queue(_MOST_WAITING)
 
-    def send(self, subject: ObjectReference, status: Json, reason: str, message: str) -> None:
+    def send(self, subject: ObjectReference, status: Status) -> None:
         if not self._address:
             return
         resource, key, uid = subject
         metadata = {
-            f"{GROUP}/revision": status.get("lastAttemptedRevision", ""),
-            f"{GROUP}/token": f"{uid}:{status.get('processingDigest', '')}",
+            f"{GROUP}/revision": status.last_attempted_revision,
+            f"{GROUP}/token": f"{uid}:{status.processing_digest}",
         }
         event = {
             "involvedObject": {
@@ -41,10 +42,10 @@ class Notifier:
                 **key._asdict(),
                 "uid": uid,
             },
-            "severity": "error" if status.get("state") == "Error" else "info",
+            "severity": "error" if status.state == "Error" else "info",
             "timestamp": timestamp(datetime.now(UTC)),
-            "reason": reason,
-            "message": message,
+            "reason": status.ready.reason,
+            "message": status.ready.message,
             "metadata": {name: value for name, value in metadata.items() if value},
             "reportingController": OPERATOR,
             "reportingInstance": socket.gethostname(),

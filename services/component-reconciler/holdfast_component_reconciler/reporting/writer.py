@@ -1,62 +1,129 @@
-"""One pass's guarded writes to its Component, and the Events that follow from them."""
+"""The one place that writes a Component's status and finalizer."""
 
+import itertools
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
+from typing import TypeVar
 
-import structlog
+import msgspec
 
-from holdfast_common import add_finalizer, remove_finalizer
+from holdfast_common import Conflict, add_finalizer, remove_finalizer
+from holdfast_common.kube.client import Client
 from holdfast_common.kube.events import ObjectReference
-from holdfast_common.kube.objects import Entry, Json, entry_of
+from holdfast_common.kube.objects import Entry, Json, Resource, entry_of
+from holdfast_component_reconciler.api.errors import Superseded
+from holdfast_component_reconciler.api.inventory import Inventory
 from holdfast_component_reconciler.api.names import OPERATOR
 from holdfast_component_reconciler.api.spec import Timing
+from holdfast_component_reconciler.api.status import Status, StoredInventory
 from holdfast_component_reconciler.reporting import lifecycle
-from holdfast_component_reconciler.shared import Shared
+from holdfast_component_reconciler.reporting.events import Reporter
 
-log = structlog.get_logger()
+#: etcd takes 1.5 MiB by default. The rest is room for messages and for edits of the spec.
+_LARGEST_COMPONENT = 1280 << 10
+_MOST_UNREADY_LISTED = 100
+_TRIES = 5
+_KNOWN_FIELDS = {*Status.__struct_encode_fields__, "inventory"}
+
+T = TypeVar("T")
+#: Puts an inventory into the store, or raises.
+Offload = Callable[[ObjectReference, Inventory], Awaitable[StoredInventory]]
 
 
 class StatusWriter:
-    def __init__(self, shared: Shared, obj: Json) -> None:
+    """Serves one reconcile. Every write is guarded by the Component's resourceVersion."""
+
+    def __init__(
+        self, client: Client, resource: Resource, obj: Json, reporter: Reporter, offload: Offload
+    ) -> None:
         self.entry: Entry[object] = entry_of(obj, None)
-        self.stored: Json = obj.get("status") or {}
-        self.subject = ObjectReference(
-            shared.triggers.components.resource, self.entry.key, self.entry.uid
-        )
-        self._shared = shared
+        self.reference = ObjectReference(resource, self.entry.key, self.entry.uid)
+        #: What the API server has.
+        self.stored = Status.of(obj)
+        self._obj = obj
+        self._sent: Status | None = None
+        self._client = client
+        self._reporter = reporter
+        self._offload = offload
 
-    async def write(self, status: Json, timing: Timing) -> None:
-        """Raises Conflict if the Component has changed since it was read."""
-        before = self.stored
-        if not lifecycle.worth_writing(before, status, timing, datetime.now(UTC)):
+    async def write(
+        self, status: Status, timing: Timing, inventory: Inventory | None = None
+    ) -> None:
+        """Without an `inventory`, the stored one stays.
+
+        Raises Superseded if the spec has changed, and Conflict if someone else wrote the status.
+        """
+        now, raw = datetime.now(UTC), self._obj.get("status") or {}
+        if inventory is None:
+            listed, offloaded = raw.get("inventory"), self.stored.stored_inventory
+        else:
+            listed, offloaded = await self._fit(inventory)
+        if offloaded:  # by way of the stored condition, which keeps its lastTransitionTime
+            own = (each for each in self.stored.conditions if each.type == "InventoryStored")
+            status = status.changed(conditions=(*status.conditions, *own))
+        status = status.with_stored_inventory(offloaded, now)
+        same_objects = (listed or None) == (raw.get("inventory") or None)
+        if same_objects and not lifecycle.worth_writing(self.stored, status, timing, now):
             return
-        written = await self._shared.client.replace_status(
-            self.subject.resource, self.entry, status
+        # A newer upstream's fields are kept, so that it finds them again if it takes over.
+        body = {name: value for name, value in raw.items() if name not in _KNOWN_FIELDS}
+        body |= msgspec.to_builtins(status) | ({"inventory": listed} if listed else {})
+        before, resource = self.stored, self.reference.resource
+
+        async def put() -> Json:
+            self._sent = status
+            return await self._client.replace_status(resource, self.entry, body)
+
+        self._take(await self._despite_conflicts(put, also_ours=self._sent))
+        self._reporter.status_written(self.reference, before, status)
+
+    async def add_finalizer(self) -> None:
+        self.entry = await self._despite_conflicts(
+            lambda: add_finalizer(self._client, self.reference.resource, self.entry, OPERATOR)
         )
-        self.entry, self.stored = entry_of(written, None), written.get("status") or {}
-        self._announce(before, status)
 
-    async def refresh(self) -> None:
-        """After a pass was cut short, perhaps in the middle of a write of ours."""
-        obj = await self._shared.client.get(self.subject.resource, self.entry.key)
-        entry = entry_of(obj, None)
-        if (entry.uid, entry.generation) == (self.entry.uid, self.entry.generation):
-            self.entry, self.stored = entry, obj.get("status") or {}
+    async def remove_finalizer(self) -> None:
+        self.entry = await self._despite_conflicts(
+            lambda: remove_finalizer(self._client, self.reference.resource, self.entry, OPERATOR)
+        )
 
-    async def set_finalizer(self, *, present: bool) -> None:
-        change = add_finalizer if present else remove_finalizer
-        self.entry = await change(self._shared.client, self.subject.resource, self.entry, OPERATOR)
+    async def _fit(self, inventory: Inventory) -> tuple[list[Json], StoredInventory | None]:
+        """The items for the status, and where all of them are if those are not all."""
+        encoded = msgspec.json.encode(list(inventory))
+        rest = msgspec.json.encode([self._obj["metadata"], self._obj.get("spec")])
+        offloaded = None
+        if inventory and len(encoded) + len(rest) > _LARGEST_COMPONENT:
+            offloaded = await self._offload(self.reference, inventory)
+            unready = (each for each in inventory if not each.done)
+            encoded = msgspec.json.encode(list(itertools.islice(unready, _MOST_UNREADY_LISTED)))
+        return msgspec.json.decode(encoded), offloaded
 
-    def _announce(self, before: Json, status: Json) -> None:
-        old, new = map(lifecycle.ready_condition, (before, status))
-        if not new or (old.get("reason"), old.get("message")) == (new["reason"], new["message"]):
-            return
-        events = self._shared.events
-        record = events.warning if status["state"] == "Error" else events.normal
-        record(self.subject, new["reason"], new["message"])
-        if (before.get("state"), old.get("reason")) != (status["state"], new["reason"]) or status[
-            "state"
-        ] in ("Error", "Ready"):
-            self._shared.notifier.send(self.subject, status, new["reason"], new["message"])
-            log.info(
-                "state changed", state=status["state"], reason=new["reason"], message=new["message"]
-            )
+    async def _despite_conflicts(
+        self, write: Callable[[], Awaitable[T]], also_ours: Status | None = None
+    ) -> T:
+        """Labels and annotations may change at any time, which makes no status of ours wrong."""
+        for _ in range(_TRIES):
+            try:
+                return await write()
+            except Conflict:
+                await self._catch_up(also_ours)
+        return await write()
+
+    async def _catch_up(self, also_ours: Status | None) -> None:
+        live = await self._client.get(self.reference.resource, self.entry.key)
+        entry = entry_of(live, None)
+        if (entry.uid, entry.generation) != (self.entry.uid, self.entry.generation):
+            raise Superseded
+        # A write of ours may have arrived although its reply did not.
+        ours = [_comparable(each) for each in (self.stored, self._sent, also_ours) if each]
+        if _comparable(Status.of(live)) not in ours:
+            raise Conflict(409, "someone else has written the status")
+        self._take(live)
+
+    def _take(self, obj: Json) -> None:
+        self._obj, self.entry, self.stored = obj, entry_of(obj, None), Status.of(obj)
+
+
+def _comparable(status: Status) -> Status:
+    """Without the field that upstream's CRD drops."""
+    return status.changed(last_handled_reconcile_at="")

@@ -1,18 +1,20 @@
 """Unpacking a gzipped tar that nobody vouches for. Links become copies of their targets."""
 
+import functools
 import gzip
 import os
 import posixpath
 import shutil
 import tarfile
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, cast
 
 from holdfast_common.config.sizes import in_words
 from holdfast_component_reconciler.api.errors import ComponentError
-from holdfast_component_reconciler.config import Artifacts
+from holdfast_component_reconciler.api.settings import Artifacts
 
 _LARGEST_HEADER = 1 << 20
 _ROOM_FOR_A_HEADER = 4096
@@ -75,6 +77,11 @@ def unpack(packed: Path, folder: Path, budget: Budget) -> None:
         name = os.path.relpath(getattr(error, "filename", None) or folder, folder)
         why = getattr(error, "strerror", error)
         raise ComponentError(f"cannot unpack {name[:200]!r}: {why}") from None
+
+
+def unpacker(limits: Artifacts) -> Callable[[Path, Path], None]:
+    """`unpack`, for archives that have to stay within the limits together."""
+    return functools.partial(unpack, budget=Budget(limits))
 
 
 def _extract(archive: tarfile.TarFile, folder: Path, budget: Budget) -> dict[str, str]:

@@ -3,18 +3,22 @@
 import hashlib
 import json
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from holdfast_common import Key
+from holdfast_common.concurrency import in_thread
 from holdfast_common.kube.objects import Json, key_of
-from holdfast_component_reconciler.api.artifact import Artifact
+from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
 from holdfast_component_reconciler.api.digests import GO_ESCAPES
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.errors import ComponentError, Retriable
 from holdfast_component_reconciler.api.names import API_VERSION
+from holdfast_component_reconciler.sources.protocol import Read
 
 _SCHEME = "blueprint://"
+_BLOCK = 4096
 _LONGEST_STEM = 253 - len("--") - 64
 
 
@@ -28,6 +32,33 @@ class Version(NamedTuple):
     def key(self) -> Key:
         stem = self.blueprint.name[:_LONGEST_STEM].rstrip(".")
         return Key(self.blueprint.namespace, f"{stem}--{self.digest}")
+
+
+@dataclass(frozen=True)
+class BlueprintSource:
+    key: Key
+    read: Read
+
+    async def resolve(self) -> ResolvedArtifact:
+        if (obj := await self.read("blueprints", self.key)) is None:
+            raise Retriable(f"Blueprint {self.key} does not exist")
+        return ResolvedArtifact(artifact_of(obj), files_of(obj))
+
+    def cache_key(self, artifact: Artifact) -> Hashable:
+        return Version(self.key, artifact.digest)
+
+    async def fetch(self, resolved: ResolvedArtifact, folder: Path) -> int:
+        files = resolved.files
+        if files is None:
+            files = await self._preserved(Version(self.key, resolved.artifact.digest))
+        return await in_thread(write_files, files, folder) + _BLOCK * (len(files) + 1)
+
+    async def _preserved(self, version: Version) -> dict[str, str]:
+        for plural, key in (("blueprintversions", version.key), ("blueprints", self.key)):
+            obj = await self.read(plural, key)
+            if obj and digest_of_files(files := files_of(obj)) == version.digest:
+                return files
+        raise ComponentError(f"BlueprintVersion {version.key} is gone or was changed")
 
 
 def files_of(obj: Json) -> dict[str, str]:

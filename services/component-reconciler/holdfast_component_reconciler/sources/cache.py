@@ -22,7 +22,7 @@ class _Slot:
     users: int = 0
 
 
-class Store:
+class ArtifactCache:
     """All who want the same artifact share one download. Folders must not be changed."""
 
     def __init__(self, workspace: Workspace, capacity: int) -> None:

@@ -1,8 +1,16 @@
 """Flux's sources, which all publish `status.artifact`."""
 
+from collections.abc import Hashable
+from dataclasses import dataclass
+from pathlib import Path
+
 from holdfast_common.kube.conditions import find_condition
 from holdfast_common.kube.objects import Json
-from holdfast_component_reconciler.api.artifact import Artifact
+from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
+from holdfast_component_reconciler.api.errors import Retriable
+from holdfast_component_reconciler.api.spec import SourceObject
+from holdfast_component_reconciler.sources.download import Downloader
+from holdfast_component_reconciler.sources.protocol import Read
 
 KINDS = {
     "gitrepositories": "GitRepository",
@@ -12,7 +20,27 @@ KINDS = {
 }
 
 
-def offer_of(source: Json) -> Artifact | str:
+@dataclass(frozen=True)
+class FluxSource:
+    reference: SourceObject
+    read: Read
+    downloader: Downloader
+
+    async def resolve(self) -> ResolvedArtifact:
+        obj = await self.read(*self.reference)
+        offered = artifact_of(obj) if obj else "does not exist"
+        if isinstance(offered, str):
+            raise Retriable(f"{KINDS[self.reference.plural]} {self.reference.key} {offered}")
+        return ResolvedArtifact(offered)
+
+    def cache_key(self, artifact: Artifact) -> Hashable:
+        return artifact.url, artifact.digest
+
+    async def fetch(self, resolved: ResolvedArtifact, folder: Path) -> int:
+        return await self.downloader.unpack(resolved.artifact, None, folder)
+
+
+def artifact_of(source: Json) -> Artifact | str:
     """The source's artifact, or why it has no usable one."""
     status = source.get("status")
     status = status if isinstance(status, dict) else {}
@@ -22,7 +50,11 @@ def offer_of(source: Json) -> Artifact | str:
     if ready.get("observedGeneration") != source["metadata"].get("generation"):
         return "is not ready: Flux has not seen its latest change yet"
     artifact = status.get("artifact")
-    parts = [artifact.get(name) for name in Artifact._fields] if isinstance(artifact, dict) else []
+    parts = (
+        [artifact.get(name) for name in Artifact.__struct_fields__]
+        if isinstance(artifact, dict)
+        else []
+    )
     if not parts or not all(part and isinstance(part, str) for part in parts):
         return "has no artifact with a url, digest and revision"
     return Artifact(*map(str, parts))

@@ -16,8 +16,8 @@ from holdfast_common import addresses
 from holdfast_common.config.sizes import in_words
 from holdfast_component_reconciler.api.artifact import Artifact
 from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.settings import Artifacts
 from holdfast_component_reconciler.api.spec import HttpRepository
-from holdfast_component_reconciler.config import Artifacts
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _LONGEST_HEAD = 10.0
@@ -35,7 +35,7 @@ class Web:
             self._session = None
             await session.close()
 
-    async def offer(self, repository: HttpRepository) -> Artifact:
+    async def artifact_at(self, repository: HttpRepository) -> Artifact:
         return (await self._head(repository))[0]
 
     async def download(self, artifact: Artifact, file: Path, origin: HttpRepository | None) -> None:

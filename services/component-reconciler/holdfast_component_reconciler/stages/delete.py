@@ -1,75 +1,59 @@
-"""The pass over a Component that is being deleted."""
+"""Deleting a Component's objects. It needs the inventory, but neither source nor render."""
 
-import contextlib
-import time
+import dataclasses
+from collections.abc import Sequence
 
-from holdfast_common import Key
 from holdfast_common.kube.errors import Forbidden, NoReply, Unreachable
 from holdfast_component_reconciler.api.errors import ComponentError, Retriable, some_of
-from holdfast_component_reconciler.api.inventory import LEAVING, Inventory
+from holdfast_component_reconciler.api.inventory import COMPLETED, LEAVING, Inventory
 from holdfast_component_reconciler.api.names import OPERATOR
-from holdfast_component_reconciler.api.spec import Component, timing_of
-from holdfast_component_reconciler.apply.pruner import Removal
-from holdfast_component_reconciler.pass_state import PassState
-from holdfast_component_reconciler.reporting import lifecycle
-from holdfast_component_reconciler.reporting.lifecycle import Ending, Outcome
-from holdfast_component_reconciler.stages import dependencies
-from holdfast_component_reconciler.stages.references import SecretReader
+from holdfast_component_reconciler.api.result import NOTHING, Findings, Result, ResultType
+from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.apply.applier import Applied, Checkpoint
+from holdfast_component_reconciler.stages.converge import Dependents
+
+WAY_OUT = ". spec.deletePolicy Orphan would leave the objects behind"
 
 
-async def delete(state: PassState, component: Component, inventory: Inventory) -> Outcome | None:
-    state.status = lifecycle.begin_deletion(state.status)
-    with contextlib.suppress(ComponentError):  # a bad duration must not block a deletion
-        state.timing = timing_of(component.spec)
-    if users := await _depending_components(state):
-        raise Retriable(f"waiting for the deletion of its dependents: Component {some_of(users)}")
-    if others := [each for each in state.writer.entry.finalizers if each != OPERATOR]:
-        return Outcome(
-            Ending.BLOCKED, f"waiting for the removal of the finalizers {some_of(others)}"
-        )
-    orphaning = component.spec.delete_policy == "Orphan"
-    way_out = "" if orphaning else ". spec.deletePolicy Orphan would leave the objects behind"
+async def delete(
+    component: Component,
+    finalizers: Sequence[str],
+    inventory: Inventory,
+    dependents: Dependents,
+    checkpoint: Checkpoint,
+) -> tuple[Inventory, Result]:
+    """The result is READY once the Component may go."""
+    if others := [each for each in finalizers if each != OPERATOR]:
+        waiting = f"waiting for the removal of the finalizers {some_of(others)}"
+        return inventory, Result(ResultType.BLOCKED, waiting)
+    way_out = "" if component.spec.delete_policy == "Orphan" else WAY_OUT
+    inventory = inventory.updated(
+        e.changed(phase=LEAVING[0]) for e in inventory if e.phase not in (*LEAVING, COMPLETED)
+    )
     try:
-        if len(inventory) and not await _remove_all(state, component, inventory):
-            waiting = state.unfinished("waiting for")
-            blocked = Outcome(Ending.BLOCKED, waiting.message + way_out)
-            return blocked if state.progress.blocked else waiting
-    except Retriable as error:
-        return Outcome(Ending.RETRIABLE, f"{error}{way_out}")
-    except (ComponentError, Forbidden, Unreachable, NoReply) as error:
-        return Outcome(Ending.FAILED, f"{error}{way_out}")
-    await state.writer.set_finalizer(present=False)
-    message = state.redactor(state.with_notes("all dependents are dealt with"))
-    state.shared.events.normal(state.writer.subject, "Deleted", message)
-    return None
+        removed = await _remove_all(component, inventory, dependents, checkpoint)
+    except (Retriable, ComponentError, Forbidden, Unreachable, NoReply) as error:
+        return inventory, dataclasses.replace(Result.of_error(error), message=f"{error}{way_out}")
+    findings = removed.findings
+    if findings.settled:
+        done = Result(ResultType.READY, "all dependents are dealt with", findings=findings)
+        return removed.inventory, done
+    result = Result.unsettled(findings, "waiting for")
+    if findings.failures or findings.blocked:
+        kind = ResultType.FAILED if findings.failures else ResultType.BLOCKED
+        result = dataclasses.replace(result, type=kind, message=result.message + way_out)
+    return removed.inventory, result
 
 
-async def _remove_all(state: PassState, component: Component, inventory: Inventory) -> bool:
-    for item in inventory:
-        if item.phase not in (*LEAVING, "Completed"):
-            item.phase = LEAVING[0]
+async def _remove_all(
+    component: Component, inventory: Inventory, dependents: Dependents, checkpoint: Checkpoint
+) -> Applied:
+    if not len(inventory):
+        return Applied(inventory, NOTHING)
     try:
-        secrets = SecretReader(component, state.shared.read, state.redactor)
-        site = await state.site(component, await secrets.kubeconfig())
-        return await Removal(site, inventory, deleting=True).remove(list(inventory))
+        return await dependents.prune(inventory, checkpoint, deleting=True)
     except (Retriable, ComponentError, Unreachable, NoReply) as error:
         if not component.spec.kube_config or component.spec.delete_policy != "Orphan":
             raise
-        state.progress.notes.append(f"the other cluster is left as it is: {error}")
-        return True
-
-
-async def _depending_components(state: PassState) -> list[Key]:
-    triggers = state.shared.triggers
-    cached = [each.key for each in triggers.by_dependency.find(state.key)]
-    if users := dependencies.holders(state.key, cached, triggers.dependencies_of):
-        return users
-    asked = triggers.deleted_since.setdefault(state.key, time.monotonic())
-    count = await state.shared.census.since(asked)
-    listed = count.dependents.get(state.key, [])
-    if users := dependencies.holders(
-        state.key, listed, lambda key: count.dependencies.get(key, ())
-    ):
-        triggers.deleted_since[state.key] = time.monotonic()  # this count is used up
-        state.progress.poll = True  # our cache lags, or cannot see them
-    return users
+        note = f"the other cluster is left as it is: {error}"
+        return Applied(Inventory(), Findings(notes=(note,)))

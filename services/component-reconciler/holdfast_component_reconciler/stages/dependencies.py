@@ -4,11 +4,13 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from holdfast_common import Key
+from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.artifact import Artifact
 from holdfast_component_reconciler.api.errors import ComponentError, Retriable
+from holdfast_component_reconciler.api.inputs import Inputs
 from holdfast_component_reconciler.api.spec import Component, SourceObject, read_component
-from holdfast_component_reconciler.controllers.summary import is_ready
-from holdfast_component_reconciler.sources.sources import Read
+from holdfast_component_reconciler.api.status import Status
+from holdfast_component_reconciler.sources.protocol import Read
 
 Edges = Callable[[Key], Iterable[Key]]
 
@@ -46,10 +48,14 @@ def refuse_cross_namespace(component: Component) -> None:
             raise ComponentError(f"the reference to {key} is refused: noCrossNamespaceRefs is on")
 
 
-async def require_ready(
-    component: Component, artifact: Artifact, read: Read, edges: Edges, *, pinned: bool
-) -> None:
-    own = component.key
+def is_ready(obj: Json) -> bool:
+    status, metadata = obj.get("status") or {}, obj["metadata"]
+    current = status.get("observedGeneration") == metadata.get("generation")
+    return current and status.get("state") == "Ready" and "deletionTimestamp" not in metadata
+
+
+async def require_ready(component: Component, inputs: Inputs, read: Read, edges: Edges) -> None:
+    own, artifact = component.key, inputs.artifact
     if cycle := route(own, own, lambda key: component.dependencies if key == own else edges(key)):
         raise ComponentError(f"the dependencies form a cycle: {' -> '.join(map(str, cycle))}")
     for key in component.dependencies:
@@ -58,14 +64,13 @@ async def require_ready(
             raise Retriable(f"the dependency {key} does not exist")
         if not is_ready(other):
             raise Retriable(f"the dependency {key} is not ready")
-        attempted = tuple(
-            other["status"].get(f"lastAttempted{each}") for each in ("Digest", "Revision")
-        )
+        status = Status.of(other)
+        attempted = Artifact("", status.last_attempted_digest, status.last_attempted_revision)
         # A pinned Component would otherwise stall once its dependency has moved ahead.
         if (
-            not pinned
+            not inputs.pinned
             and read_component(other).source == component.source
-            and attempted != artifact[1:]
+            and not artifact.same_as(attempted)
         ):
             raise Retriable(
                 f"the dependency {key} has the same source, but is not at {artifact.revision}"

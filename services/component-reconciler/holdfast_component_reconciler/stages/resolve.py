@@ -1,44 +1,70 @@
-"""The read-only first half of a pass, which the service and its previews share."""
+"""The first stage: from a Component to its inputs. It only reads."""
 
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
 
-from holdfast_common.kube.objects import Json
-from holdfast_component_reconciler.api.errors import Retriable
-from holdfast_component_reconciler.api.redaction import Redactor
+from holdfast_component_reconciler.api.artifact import ResolvedArtifact
+from holdfast_component_reconciler.api.errors import ComponentError, Retriable
+from holdfast_component_reconciler.api.inputs import Inputs, References
+from holdfast_component_reconciler.api.result import Result
 from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.reporting import lifecycle
-from holdfast_component_reconciler.sources.sources import Read, ResolvedArtifact, Sources
-from holdfast_component_reconciler.stages.references import References, SecretReader
+from holdfast_component_reconciler.sources.protocol import Read
+from holdfast_component_reconciler.sources.sources import Sources
+from holdfast_component_reconciler.stages import dependencies
+from holdfast_component_reconciler.stages.references import read_references
 
 
 @dataclass(frozen=True)
-class Inputs:
-    references: References
-    offer: ResolvedArtifact = field(repr=False)
-    pinned: bool
+class Resolver:
+    sources: Sources
+    read: Read
+    cross_namespace: bool
+    #: Gives any Component's dependencies. Without it, they are not waited for.
+    edges: dependencies.Edges | None
 
-    @property
-    def digest(self) -> str:
-        return self.references.digest_with(self.offer.artifact)
+    async def resolve(self, component: Component, status: Status) -> Inputs:
+        component.refuse_unknown_fields()
+        if not self.cross_namespace:
+            dependencies.refuse_cross_namespace(component)
+        return await self.with_artifact(
+            component, status, await read_references(component, self.read)
+        )
 
-    def taken_up(self, status: Json) -> Json:
-        return lifecycle.take_up(status, self.digest, self.offer.artifact, datetime.now(UTC))
+    async def with_artifact(
+        self, component: Component, status: Status, references: References
+    ) -> Inputs:
+        last = status.artifact
+        if last and not lifecycle.is_current(status, references.digest_with(last), last):
+            last = None  # something other than the source has changed
+        if last and lifecycle.pin(status, sticky=component.spec.sticky):
+            return Inputs(references, ResolvedArtifact(last), pinned=True)
+        try:
+            return Inputs(
+                references, await self.sources.open(component.source, self.read).resolve()
+            )
+        except (ComponentError, Retriable) as error:
+            running = status.stored_revision
+            if not last or not running or running.number != status.revision:
+                raise
+            return Inputs(references, ResolvedArtifact(last), outage=Result.of_error(error))
+
+    async def require_dependencies(self, component: Component, inputs: Inputs) -> None:
+        if self.edges:
+            await dependencies.require_ready(component, inputs, self.read, self.edges)
+
+    def fetched(
+        self, component: Component, inputs: Inputs
+    ) -> contextlib.AbstractAsyncContextManager[Path]:
+        """The artifact's files, for as long as the block lasts. Raises Unfetchable."""
+        return self.sources.fetched(self.sources.open(component.source, self.read), inputs.resolved)
 
 
-async def gather_inputs(
-    component: Component, status: Json, sources: Sources, read: Read, redactor: Redactor
-) -> Inputs:
-    references = await SecretReader(component, read, redactor).references()
-    pinned = lifecycle.pin(status, sticky=component.spec.sticky)
-    if pinned and lifecycle.is_current(status, references.digest_with(pinned), pinned):
-        return Inputs(references, ResolvedArtifact(pinned), True)
-    return Inputs(references, await sources.offer(component.source, read), False)
-
-
-def require_wanted(component: Component, offer: ResolvedArtifact) -> None:
+def require_wanted(component: Component, inputs: Inputs) -> None:
     """spec.digest and spec.revision only hold back; they never fetch an older artifact."""
     for name in ("digest", "revision"):
-        wanted, offered = getattr(component.spec, name), getattr(offer.artifact, name)
+        wanted, offered = getattr(component.spec, name), getattr(inputs.artifact, name)
         if wanted and wanted != offered:
             raise Retriable(f"the source is at {name} {offered}, but spec.{name} is {wanted}")

@@ -1,13 +1,13 @@
 import pytest
 
 from holdfast_common.workspace import Workspace
-from holdfast_component_reconciler.sources import cache as store
+from holdfast_component_reconciler.sources import cache as artifact_cache
 
 
 @pytest.mark.parametrize(("capacity", "most"), [(20, 100), (1000, 2)], ids=["bytes", "number"])
 async def test_the_longest_unused_artifact_goes_first(tmp_path, monkeypatch, capacity, most):
-    monkeypatch.setattr(store, "MOST_ARTIFACTS", most)
-    cache, folders = store.Store(Workspace(str(tmp_path)), capacity), {}
+    monkeypatch.setattr(artifact_cache, "MOST_ARTIFACTS", most)
+    cache, folders = artifact_cache.ArtifactCache(Workspace(str(tmp_path)), capacity), {}
 
     async def fill(_):
         return 10

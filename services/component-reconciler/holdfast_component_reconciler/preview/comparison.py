@@ -1,18 +1,15 @@
-"""What a pass would do to the cluster, by the service's own decisions and server-side dry runs."""
+"""What a reconcile would change, by the service's own decisions and server-side dry runs."""
 
 import copy
 import difflib
 from dataclasses import dataclass
 
-from holdfast_cli.preview.rendering import Result
 from holdfast_common import ApiError, NotFound
 from holdfast_common.concurrency import each_of
 from holdfast_common.kube.objects import LAST_APPLIED, Json, Resource
 from holdfast_component_reconciler.api.errors import ComponentError, some_of
 from holdfast_component_reconciler.api.inventory import (
-    COMPLETED,
     NAMESPACE,
-    PURGING,
     Inventory,
     Item,
     Owner,
@@ -21,7 +18,7 @@ from holdfast_component_reconciler.api.inventory import (
 from holdfast_component_reconciler.api.names import DIGEST, OPERATOR
 from holdfast_component_reconciler.api.redaction import HIDDEN, Redactor
 from holdfast_component_reconciler.api.spec import Component
-from holdfast_component_reconciler.apply import brakes, drift, usage
+from holdfast_component_reconciler.apply import drift, usage
 from holdfast_component_reconciler.apply.applier import replacement
 from holdfast_component_reconciler.apply.decision import (
     Action,
@@ -30,14 +27,10 @@ from holdfast_component_reconciler.apply.decision import (
     ignored_paths,
     is_paused,
 )
-from holdfast_component_reconciler.apply.manifests import Manifest, prepare
-from holdfast_component_reconciler.apply.pruner import (
-    asks_for_deletion,
-    contains,
-    is_orphaned,
-    is_permanent,
-)
-from holdfast_component_reconciler.cluster.targets import Target
+from holdfast_component_reconciler.apply.manifests import Manifest
+from holdfast_component_reconciler.apply.planner import Plan, plan_removal
+from holdfast_component_reconciler.apply.pruner import asks_for_deletion
+from holdfast_component_reconciler.cluster.targets import Clusters, Target
 from holdfast_component_reconciler.render.documents import as_yaml
 
 _NOISE = "managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"
@@ -64,28 +57,22 @@ class Change:
 
 
 async def compare(
-    result: Result, stored: Json, owner: Owner, target: Target, prune_limit: int, redactor: Redactor
+    plan: Plan, component: Component, clusters: Clusters, *, prune_held: bool
 ) -> list[Change]:
-    component, inventory = result.component, Inventory(stored)
-    if result.status["revision"] != stored.get("revision"):
-        inventory.supersede()
-    manifests = await prepare(
-        result.objects, component, result.inputs.digest, owner, target.mapper, redactor
-    )
-    brakes.refuse_empty(component, len(manifests), inventory)
-    inventory.take([each.item for each in manifests])
-    limit = brakes.prune_limit(component, prune_limit)
-    held = brakes.held_prune(component, inventory, limit, result.status["revision"])
-    applied = await each_of(manifests, lambda each: _applied(each, owner, target))
+    owner, target, inventory = await clusters.owner(), await clusters.target(), plan.inventory
+    applied = await each_of(plan.manifests, lambda each: _applied(each, owner, target))
+    home = None if target.cluster else component.key.namespace
+    removal = plan_removal(inventory, component.spec.additional_managed_types, home, deleting=False)
+    going = [each for stage in removal.stages for group in stage for each in group]
     pruned = await each_of(
-        inventory.obsolete, lambda e: _pruned(e, component, inventory, owner, target, bool(held))
+        going, lambda each: _pruned(each, component, inventory, owner, target, prune_held)
     )
     return [each for each in (*applied, *pruned) if each]
 
 
 async def _applied(manifest: Manifest, owner: Owner, target: Target) -> Change | None:
     item = manifest.item
-    if item.phase in (*PURGING, COMPLETED):
+    if item.purged:
         return None
     resource = await target.mapper.find(item.api_version, item.kind)
     if resource is None:
@@ -147,14 +134,10 @@ async def _pruned(
         return None
     residents = usage.Residents()
     if item.id.type == NAMESPACE:
-        residents = await usage.residents(target, item.name, owner, inventory.items)
+        residents = await usage.residents(target, item.name, owner, {e.id for e in inventory})
     detached = component.spec.delete_policy == "Orphan" and not asks_for_deletion(live)
-    spared = detached or residents.own or is_permanent(item, component, target)
-    if spared or is_orphaned(item, deleting=False):
+    if detached or residents.own or item.is_orphaned(deleting=False):
         return Change("orphan", item, live, live, "it stays, but leaves the inventory")
-    staying = (each for each in inventory if each.digest or is_orphaned(each, deleting=False))
-    if any(contains(item, each) for each in staying):
-        return None
     waits = {
         "the prune limit is confirmed": held,
         "it is no longer paused": is_paused(live),

@@ -1,1 +1,0 @@
-"""Rendering and comparing deployed Components, through the service's own code."""

@@ -1,0 +1,61 @@
+"""All that a revision is made from."""
+
+from dataclasses import dataclass, field
+
+from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
+from holdfast_component_reconciler.api.digests import digest_of
+from holdfast_component_reconciler.api.result import Result
+from holdfast_component_reconciler.api.spec import Component
+
+
+@dataclass(frozen=True, repr=False)
+class References:
+    """What the Secrets that a Component names contribute, merged with its own spec."""
+
+    values: Json
+    variables: dict[str, str]
+    decryption_keys: dict[str, bytes] | None
+    #: The values and variables that came from Secrets, for masking.
+    secrets: frozenset[str]
+    #: Of the Component and the parts of Secrets that it uses.
+    digest: str
+
+    def digest_with(self, artifact: Artifact) -> str:
+        """`status.processingDigest`. Each change to it counts a revision."""
+        return digest_of([self.digest, artifact.identity])
+
+
+@dataclass(frozen=True)
+class Inputs:
+    references: References
+    resolved: ResolvedArtifact = field(repr=False)
+    #: The artifact is the sticky pin, so the source was not asked.
+    pinned: bool = False
+    #: The source failed like this, so the artifact is that of the running revision.
+    outage: Result | None = None
+
+    @property
+    def artifact(self) -> Artifact:
+        return self.resolved.artifact
+
+    @property
+    def digest(self) -> str:
+        return self.references.digest_with(self.artifact)
+
+    def render_digest(self, component: Component) -> str:
+        """Of only what a render reads. While it stays the same, the stored objects are used."""
+        spec, references = component.spec, self.references
+        return digest_of(
+            {
+                "source": component.source,
+                "artifact": self.artifact.identity,
+                "path": spec.path,
+                "release": [component.target_namespace, component.release_name],
+                "cluster": spec.kube_config,
+                "values": references.values,
+                "variables": references.variables,
+                "keys": references.decryption_keys,
+                "patches": [spec.post_build.patches, spec.post_build.images],
+            }
+        )

@@ -1,0 +1,103 @@
+"""What a reconcile found, and how it ended."""
+
+import enum
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+from holdfast_component_reconciler.api.errors import ComponentError, Retriable, some_of
+
+
+@dataclass(frozen=True, slots=True)
+class Findings:
+    """What applying or deleting objects has shown, beyond their items in the inventory."""
+
+    #: For each object that is not ready or not gone yet, why.
+    waiting: tuple[str, ...] = ()
+    #: For each object that could not be written, why.
+    failures: tuple[str, ...] = ()
+    #: What users should know even of a Ready Component.
+    notes: tuple[str, ...] = ()
+    #: Objects that someone changes back as fast as they are repaired.
+    fights: tuple[str, ...] = ()
+    #: No watch will report the end of what is being waited for.
+    poll: bool = False
+    #: Someone else has to act, such as by deleting an instance of a CRD.
+    blocked: bool = False
+    #: Seconds until there is something to do even without an event.
+    due: float = math.inf
+
+    @classmethod
+    def of(cls, parts: Iterable["Findings"]) -> "Findings":
+        listed = list(parts)
+        return cls(
+            tuple(text for each in listed for text in each.waiting),
+            tuple(text for each in listed for text in each.failures),
+            tuple(text for each in listed for text in each.notes),
+            tuple(text for each in listed for text in each.fights),
+            any(each.poll for each in listed),
+            any(each.blocked for each in listed),
+            min((each.due for each in listed), default=math.inf),
+        )
+
+    @property
+    def settled(self) -> bool:
+        return not self.waiting and not self.failures
+
+
+NOTHING = Findings()
+
+
+class ResultType(enum.Enum):
+    """Each has a state and reason, and another pair for a Component that is being deleted."""
+
+    READY = ("Ready", "Ready"), None
+    SUSPENDED = ("Pending", "Suspended"), None
+    UNFINISHED = ("Processing", "Processing"), ("Deleting", "DeletionProcessing")
+    BLOCKED = None, ("Deleting", "DeletionBlocked")
+    RETRIABLE = ("Pending", "Retrying"), ("DeletionPending", "DeletionRetrying")
+    FAILED = ("Error", "Error"), ("Error", "Error")
+
+
+@dataclass(frozen=True)
+class Result:
+    type: ResultType
+    message: str
+    #: In place of the type's usual reason.
+    reason: str = ""
+    findings: Findings = NOTHING
+    #: The longest that the backoff after a failure may get.
+    retry_within: float = math.inf
+    #: The revision is applied and ready, although the result is a failure of the source.
+    rolled_out: bool = False
+
+    @classmethod
+    def of_error(cls, error: Exception) -> "Result":
+        if isinstance(error, Retriable):
+            return cls(ResultType.RETRIABLE, str(error), error.reason)
+        within = error.retry_within if isinstance(error, ComponentError) else math.inf
+        return cls(ResultType.FAILED, str(error), retry_within=within)
+
+    @classmethod
+    def unsettled(cls, findings: Findings, doing: str) -> "Result":
+        if findings.failures:
+            return cls(ResultType.FAILED, some_of(findings.failures, "; "), findings=findings)
+        message = f"{doing} {some_of(sorted(findings.waiting), '; ')}"
+        return cls(ResultType.UNFINISHED, message, findings=findings)
+
+    def despite(self, problem: "Result | None") -> "Result":
+        """The problem with the inputs, if there is one, with what this result adds to it."""
+        if problem is None:
+            return self
+        failed = (self.message,) if self.type is ResultType.FAILED else ()
+        findings = replace(self.findings, notes=(*self.findings.notes, *failed))
+        return replace(problem, findings=findings, rolled_out=self.type is ResultType.READY)
+
+    def masked(self, mask: Callable[[str], str]) -> "Result":
+        notes, fights = (tuple(map(mask, e)) for e in (self.findings.notes, self.findings.fights))
+        findings = replace(self.findings, notes=notes, fights=fights)
+        return replace(self, message=mask(self.message), findings=findings)
+
+    def with_notes(self, *more: str) -> str:
+        notes = [*sorted({*self.findings.notes, *self.findings.fights}), *more]
+        return f"{self.message}. Note: {some_of(notes, '; ')}" if notes else self.message

@@ -1,0 +1,60 @@
+"""The sections of the service's configuration that single stages read."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from holdfast_common import Section
+from holdfast_common.config.fields import NamespaceOrEmpty, PositiveDuration
+from holdfast_common.config.sizes import Size
+
+
+class Artifacts(Section):
+    max_packed_size: Size = 100 << 20
+    """The largest download."""
+    max_unpacked_size: Size = 500 << 20
+    """The most that an archive may hold."""
+    max_files: Annotated[int, Field(ge=1)] = 50_000
+    """The most files, folders and links in an archive."""
+    max_redirects: Annotated[int, Field(ge=0)] = 10
+    download_timeout: PositiveDuration = 60.0
+    """The deadline of one download, redirects included."""
+    poll_interval: PositiveDuration = 30.0
+    """How often an httpRepository is asked for its digest."""
+    cache_size: Size = 1 << 30
+    """The disk space for artifacts that no Component is using just now."""
+    allow_link_local: bool = False
+    """Also connect to link-local addresses, where clouds serve a node's credentials."""
+
+
+class Rendering(Section):
+    helm: str = "helm"
+    """The program's path, or its name on the PATH."""
+    kustomize: str = "kustomize"
+    """The program's path, or its name on the PATH."""
+    sops: str = "sops"
+    """The program's path, or its name on the PATH."""
+    timeout: PositiveDuration = 60.0
+    """How long all the programs of one render may take."""
+    max_output: Size = 32 << 20
+    """The most YAML that one render may produce."""
+    max_memory: Size = 1 << 30
+    """The most memory of one program, on Linux."""
+    max_processes: Annotated[int, Field(ge=1, le=256)] = 4
+    """How many programs run at once."""
+    cache_size: Size = 32 << 20
+    """The memory for compressed revisions. The others are read from their Secrets."""
+
+
+class KubeConfigs(Section):
+    allow_exec: bool = False
+    """Let a Component's kubeconfig run programs, by `exec` or `auth-provider`."""
+    allow_files: bool = False
+    """Let a Component's kubeconfig name this process's files."""
+
+
+class UpstreamLease(Section):
+    wait: bool = True
+    """Do nothing while SAP component-operator holds its Lease."""
+    namespace: NamespaceOrEmpty = ""
+    """Where to look for that Lease. Empty: everywhere."""

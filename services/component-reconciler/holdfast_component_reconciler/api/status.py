@@ -1,0 +1,153 @@
+"""A Component's status. It uses only upstream's fields, since a cluster may keep upstream's CRD.
+
+That is why the digests of what is stored in Secrets are written into conditions.
+"""
+
+import re
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+
+from holdfast_common.kube.conditions import condition
+from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.api.artifact import Artifact
+from holdfast_component_reconciler.api.digests import is_upstreams
+
+STATES = ("Ready", "Pending", "Processing", "DeletionPending", "Deleting", "Error")
+TIMEOUT = "Timeout"
+_CONDITIONS = ("Ready", "Stored", "InventoryStored")
+_REVISION = re.compile(
+    r"revision (\d+) (?:was not stored|has the digest sha256:([0-9a-f]{64}), "
+    r"and follows one of (\d+) objects(?:\. It is kept in memory only: (.*))?)",
+    re.DOTALL,
+)
+_INVENTORY = re.compile(r"the list of all (\d+) objects has the digest sha256:([0-9a-f]{64})")
+
+
+class _Part(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
+    pass
+
+
+class Condition(_Part, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: str = ""
+
+
+class SourceStatus(_Part, frozen=True):
+    artifact: Artifact | None = None
+    digest: str = ""
+
+
+class StoredRevision(NamedTuple):
+    """The running revision, which the inventory belongs to."""
+
+    number: int
+    #: Empty for one that was applied by a release that did not store revisions.
+    digest: str = ""
+    #: How many objects there were before it. The prune limit is a share of these.
+    objects_before: int = 0
+    #: Why no Secret could be made for it.
+    refusal: str = ""
+
+
+class StoredInventory(NamedTuple):
+    """An inventory that is too large for the status."""
+
+    size: int
+    digest: str
+
+
+class Status(_Part, frozen=True):
+    """Every field but `inventory`, which may be large and may live in the store."""
+
+    observed_generation: int = -1
+    applied_generation: int = 0
+    revision: int = 0
+    state: str = ""
+    conditions: tuple[Condition, ...] = ()
+    source_ref: SourceStatus | None = None
+    processing_since: str | None = None
+    processing_digest: str = ""
+    last_processing_digest: str = ""
+    last_attempted_digest: str = ""
+    last_attempted_revision: str = ""
+    last_applied_digest: str = ""
+    last_applied_revision: str = ""
+    last_applied_at: str | None = None
+    last_observed_at: str | None = None
+    last_handled_reconcile_at: str = ""
+
+    @classmethod
+    def of(cls, obj: Json) -> "Status":
+        """One that does not fit the CRD's schema counts as empty, and is written anew."""
+        try:
+            return msgspec.convert(obj.get("status") or {}, cls)
+        except msgspec.ValidationError:
+            return cls()
+
+    def changed(self, **fields: object) -> "Status":
+        return msgspec.structs.replace(self, **fields)
+
+    @property
+    def artifact(self) -> Artifact | None:
+        return self.source_ref.artifact if self.source_ref else None
+
+    @property
+    def ready(self) -> Condition:
+        """The Ready condition, with empty fields if there is none."""
+        return self._condition("Ready")
+
+    @property
+    def stored_revision(self) -> StoredRevision | None:
+        found = _REVISION.fullmatch(self._condition("Stored").message)
+        # Upstream keeps conditions that it does not know, while it applies other content.
+        if not found or is_upstreams(self.last_processing_digest):
+            return None
+        return StoredRevision(int(found[1]), found[2] or "", int(found[3] or 0), found[4] or "")
+
+    @property
+    def stored_inventory(self) -> StoredInventory | None:
+        found = _INVENTORY.fullmatch(self._condition("InventoryStored").message)
+        return StoredInventory(int(found[1]), found[2]) if found else None
+
+    def in_state(self, state: str, reason: str, message: str, now: datetime) -> "Status":
+        verdict = {"Ready": "True", "Error": "False"}.get(state, "Unknown")
+        return self._with("Ready", verdict, reason, message, now).changed(state=state)
+
+    def with_stored_revision(self, stored: StoredRevision, now: datetime) -> "Status":
+        number, digest, before, refusal = stored
+        if not digest:
+            return self._with(
+                "Stored", "False", "NotStored", f"revision {number} was not stored", now
+            )
+        message = (
+            f"revision {number} has the digest sha256:{digest}, and follows one of {before} objects"
+        )
+        if refusal:
+            message += f". It is kept in memory only: {refusal}"
+            return self._with("Stored", "False", "Refused", message, now)
+        return self._with("Stored", "True", "Stored", message, now)
+
+    def without_stored_revision(self) -> "Status":
+        return self.changed(conditions=tuple(e for e in self.conditions if e.type != "Stored"))
+
+    def with_stored_inventory(self, stored: StoredInventory | None, now: datetime) -> "Status":
+        if stored is None:
+            return self.changed(
+                conditions=tuple(e for e in self.conditions if e.type != "InventoryStored")
+            )
+        message = f"the list of all {stored.size} objects has the digest sha256:{stored.digest}"
+        return self._with("InventoryStored", "True", "TooLargeForStatus", message, now)
+
+    def _condition(self, kind: str) -> Condition:
+        return next((each for each in self.conditions if each.type == kind), Condition())
+
+    def _with(self, kind: str, state: str, reason: str, message: str, now: datetime) -> "Status":
+        before = {"conditions": [msgspec.to_builtins(self._condition(kind))]}
+        new = msgspec.convert(condition(before, kind, state, reason, message, now), Condition)
+        by_type = {each.type: each for each in (*self.conditions, new)}
+        return self.changed(conditions=tuple(by_type[e] for e in _CONDITIONS if e in by_type))

@@ -1,0 +1,177 @@
+"""What to apply and to delete, and in which order, as pure functions of manifests and inventory.
+
+`decision.py` adds what to do about each object, once its live state is known.
+"""
+
+import dataclasses
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from holdfast_component_reconciler.api.digests import is_upstreams
+from holdfast_component_reconciler.api.errors import some_of
+from holdfast_component_reconciler.api.inventory import (
+    COMPLETED,
+    CRD,
+    LEAVING,
+    NAMESPACE,
+    SCHEDULED,
+    Id,
+    Inventory,
+    Item,
+)
+from holdfast_component_reconciler.api.spec import TypePattern
+from holdfast_component_reconciler.apply import order
+from holdfast_component_reconciler.apply.manifests import Manifest
+
+_SYSTEM_NAMESPACES = "default", "kube-system", "kube-public", "kube-node-lease"
+
+
+@dataclass(frozen=True)
+class Step:
+    """Its groups are written one after the other. The next step waits until all are ready."""
+
+    groups: tuple[tuple[Manifest, ...], ...]
+    #: Objects that have done their work by then, and are deleted.
+    purge: tuple[Id, ...] = ()
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: tuple[Step, ...]
+    #: It lists every manifest, and marks all else as obsolete.
+    inventory: Inventory
+    #: Those that the inventory did not list before. Someone else may own them.
+    new: tuple[Manifest, ...] = ()
+    #: There is something to write or prune that the stored inventory does not say yet.
+    changed: bool = False
+    #: Only objects that have been applied before are written.
+    repair_only: bool = False
+
+    @property
+    def manifests(self) -> list[Manifest]:
+        return [each for step in self.steps for group in step.groups for each in group]
+
+
+@dataclass(frozen=True)
+class RemovalPlan:
+    #: Like a Step's: each stage has to be gone before the next begins.
+    stages: tuple[tuple[tuple[Item, ...], ...], ...]
+    #: Namespaces and CRDs that are orphaned after all, with that policy.
+    spared: tuple[Item, ...]
+    notes: tuple[str, ...]
+
+
+def plan_apply(
+    manifests: Sequence[Manifest],
+    inventory: Inventory,
+    additional: Sequence[TypePattern],
+    *,
+    rebuilt: bool = False,
+) -> Plan:
+    """`rebuilt` is `Revision.rebuilt`."""
+    taken = [_continued(each, inventory.get(each.item.id), rebuilt) for each in manifests]
+    wanted = Inventory(each.item for each in taken)
+    left = [each for each in inventory if each.id not in wanted]
+    obsolete = [e.changed(digest="", phase=LEAVING[0]) if e.digest else e for e in left]
+    changed = any(each.digest for each in left) or any(
+        each.phase == SCHEDULED and each != inventory.get(each.id) for each in wanted
+    )
+    after = wanted.updated(obsolete)
+    new = tuple(each for each in taken if each.item.id not in inventory)
+    return Plan(_steps(taken, order.Stages(after, additional)), after, new, changed)
+
+
+def plan_repair(
+    manifests: Sequence[Manifest], inventory: Inventory, additional: Sequence[TypePattern]
+) -> Plan:
+    """Keep up what is running, under the inventory's policies, and change nothing else."""
+    running = [
+        dataclasses.replace(each, item=item)
+        for each in manifests
+        if (item := inventory.get(each.item.id)) and item.digest == each.item.digest
+    ]
+    return Plan(_steps(running, order.Stages(inventory, additional)), inventory, repair_only=True)
+
+
+def _continued(manifest: Manifest, old: Item | None, rebuilt: bool) -> Manifest:
+    if old is None:
+        return manifest
+    item = manifest.item.changed(last_applied_at=old.last_applied_at)
+    # Upstream's digest stands for this same object, unless `Inventory.superseded` said otherwise.
+    if old.digest == item.digest or is_upstreams(old.digest) or (rebuilt and old.purged):
+        item = item.changed(phase=old.phase or SCHEDULED, status=old.status)
+    return Manifest(manifest.body, item, manifest.options, manifest.origin)
+
+
+def _steps(manifests: Sequence[Manifest], stages: order.Stages) -> tuple[Step, ...]:
+    steps: list[Step] = []
+    waves = order.grouped(manifests, lambda each: each.item.apply_order)
+    unpurged: dict[Id, int] = {}
+    for wave, following in zip(waves, [*waves[1:], None], strict=False):
+        for stage in order.grouped(wave, lambda each: stages.of(each.item)):
+            groups = order.grouped(stage, lambda each: order.apply_rank(each.item))
+            steps.append(Step(tuple(map(tuple, groups))))
+        unpurged |= {e.item.id: at for e in wave if (at := e.options.purge_order) is not None}
+        due = [
+            id_
+            for id_, at in unpurged.items()
+            if following is None or at < following[0].item.apply_order
+        ]
+        for id_ in due:
+            del unpurged[id_]
+        steps[-1] = Step(steps[-1].groups, tuple(due))
+    return tuple(steps)
+
+
+def plan_removal(
+    inventory: Inventory, additional: Sequence[TypePattern], home: str | None, *, deleting: bool
+) -> RemovalPlan:
+    """Of the obsolete objects or, with `deleting`, of all.
+
+    `home` is the Component's own namespace, unless it deploys to another cluster.
+    """
+    items = list(inventory) if deleting else inventory.obsolete
+    orphans = [e for e in items if e.is_orphaned(deleting=deleting) and e.phase != COMPLETED]
+    spared, notes, going = [], [], []
+    for item in items:
+        if item.id.type in (NAMESPACE, CRD) and not item.is_orphaned(deleting=deleting):
+            if is_permanent(item, home) or any(contains(item, each) for each in orphans):
+                item = item.changed(delete_policy="Orphan")
+                spared.append(item)
+            elif not deleting and (inside := held_by(item, inventory)):
+                notes.append(f"{item.id} is not pruned while it holds {some_of(inside)}")
+                continue
+        going.append(item)
+    stages = _removal_stages(going, order.Stages(inventory, additional))
+    return RemovalPlan(tuple(stages), tuple(spared), tuple(notes))
+
+
+def _removal_stages(
+    items: Collection[Item], stages: order.Stages
+) -> Iterable[tuple[tuple[Item, ...], ...]]:
+    def place(item: Item) -> int:
+        """Instances go while their controller still runs, and Namespaces last."""
+        return 2 if item.id.type == NAMESPACE else 0 if stages.of(item) == stages.INSTANCES else 1
+
+    for wave in order.grouped(items, lambda each: each.delete_order):
+        for stage in order.grouped(wave, place):
+            yield tuple(map(tuple, order.grouped(stage, order.delete_rank)))
+
+
+def is_permanent(item: Item, home: str | None) -> bool:
+    """Whether it is one of Kubernetes's own Namespaces, or the one that the Component is in."""
+    return item.id.type == NAMESPACE and item.name in (*_SYSTEM_NAMESPACES, home)
+
+
+def contains(container: Item, item: Item) -> bool:
+    """Whether deleting the one would take the other with it."""
+    if container.id.type == NAMESPACE:
+        return item.namespace == container.name
+    return container.id.type == CRD and container.manages(item)
+
+
+def held_by(container: Item, inventory: Inventory) -> list[Id]:
+    """The objects that are still rendered, and would go with this Namespace or CRD."""
+    if container.id.type not in (NAMESPACE, CRD):
+        return []
+    return [each.id for each in inventory if each.digest and contains(container, each)]

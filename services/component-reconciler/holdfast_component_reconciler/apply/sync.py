@@ -1,0 +1,174 @@
+"""Making one dependent what its manifest says: read it, decide, write it, and assess its health."""
+
+import dataclasses
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from holdfast_common import ApiError
+from holdfast_common.kube.conditions import timestamp
+from holdfast_common.kube.errors import NotServed
+from holdfast_common.kube.objects import Json, Resource
+from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.inventory import (
+    COMPLETED,
+    READY,
+    SCHEDULED,
+    Item,
+    owner_label,
+)
+from holdfast_component_reconciler.api.names import PAUSED
+from holdfast_component_reconciler.api.result import NOTHING, Findings
+from holdfast_component_reconciler.apply.adoption import Observed
+from holdfast_component_reconciler.apply.applier import Applier, until_no_conflict
+from holdfast_component_reconciler.apply.decision import Action, Decision, decide, reapply_in
+from holdfast_component_reconciler.apply.fights import Fight
+from holdfast_component_reconciler.apply.manifests import Manifest
+from holdfast_component_reconciler.apply.watches import Seen
+from holdfast_component_reconciler.health.kstatus import MISSING, TERMINATING, Health, assess
+
+_LONGEST_COMPLAINT = 600
+_POLL = Findings(poll=True)
+
+Synced = tuple[Item, Findings]
+
+
+def with_health(item: Item, health: Health, findings: Findings = NOTHING) -> Synced:
+    if not health.ready:
+        waiting = (f"{item.id}: {health.why}",)
+        return item.changed(status=health.status), dataclasses.replace(findings, waiting=waiting)
+    phase = SCHEDULED if item.phase == SCHEDULED else READY
+    return item.changed(status=health.status, phase=phase), findings
+
+
+class Syncer:
+    def __init__(
+        self,
+        applier: Applier,
+        reapply_interval: float,
+        observed: Observed,
+        mask: Callable[[str], str],
+    ) -> None:
+        self._applier = applier
+        self._reapply_interval = reapply_interval
+        self._observed = observed
+        self._mask = mask
+
+    async def sync(self, manifest: Manifest) -> Synced:
+        item = manifest.item
+        try:
+            resource = await self._applier.served(item)
+            if resource and resource.namespaced == bool(item.namespace):
+                return self._with_next_reapply(manifest, *await self._sync(resource, manifest))
+        except NotServed:
+            self._applier.target.mapper.forget(item.api_version)
+        except ApiError as error:
+            complaint = _complaint(self._mask(str(error)), error.code, item)
+            return item, Findings(failures=(f"{item.id} ({manifest.origin}): {complaint}",))
+        except ComponentError as error:
+            return item, Findings(failures=(str(error),))
+        unserved = Health("Unknown", f"{item.api_version} does not serve its kind yet")
+        return with_health(item, unserved, _POLL)
+
+    async def _sync(self, resource: Resource, manifest: Manifest) -> Synced:
+        item, applier = manifest.item, self._applier
+        reapply = (due := self._reapply_in(manifest, item)) is not None and due <= 0
+        # An item that still says "not applied" missed its last update, which a crash or a
+        # superseded status write has lost. Reading the object brings it up to date.
+        recorded = item.phase != SCHEDULED and item.last_applied_at
+        if recorded and not reapply and (known := applier.tracker.settled(item.id, item.digest)):
+            return with_health(item, known)
+        # Every write is guarded by what was read, so an earlier read does no harm.
+        earlier = [self._observed[item.id]] if item.id in self._observed else []
+
+        async def attempt() -> Synced:
+            live = earlier.pop() if earlier else await applier.read(resource, item)
+            decision = decide(manifest, live, applier.owner, reapply=reapply)
+            return await self._act(decision, resource, manifest, live)
+
+        return await until_no_conflict(attempt) or with_health(
+            item, Health("InProgress", "it keeps changing while it is written"), _POLL
+        )
+
+    async def _act(
+        self, decision: Decision, resource: Resource, manifest: Manifest, live: Json | None
+    ) -> Synced:
+        item, applier, action = manifest.item, self._applier, decision.action
+        if action is Action.COMPLETE:
+            return item.changed(phase=COMPLETED, status=""), NOTHING
+        if decision.undoes and (fight := self._fight_over(item, decision)):
+            return with_health(item, assess(live) if live else MISSING, fight)
+        if live is not None:
+            if action is Action.PAUSE:
+                note = f"{item.id} is left alone, as {PAUSED} asks"
+                return with_health(item, assess(live), Findings(notes=(note,)))
+            leaving = action in (Action.RECREATE, Action.AWAIT_DELETION)
+            if leaving and (live := await applier.delete(resource, item, live)):
+                watched = owner_label(live) == applier.owner.label
+                return with_health(item, TERMINATING, NOTHING if watched else _POLL)
+        written = await self._write(action, resource, manifest, live)
+        self._report(decision, resource, item, live, written)
+        health = assess(written)
+        version = written["metadata"].get("resourceVersion")
+        applier.tracker.seen[item.id] = Seen(version, (item.digest, health))
+        if health.ready and item.managed_types and item.phase != READY:
+            applier.target.mapper.forget()
+        if action not in (Action.NONE, Action.RESTAMP) or not item.last_applied_at:
+            item = item.changed(last_applied_at=timestamp(datetime.now(UTC)))
+        if item.phase == SCHEDULED or live is None:
+            item = item.changed(phase="Updating" if live else "Creating")
+        return with_health(item, health)
+
+    async def _write(
+        self, action: Action, resource: Resource, manifest: Manifest, live: Json | None
+    ) -> Json:
+        applier = self._applier
+        if live is None:
+            return await applier.create(resource, manifest)
+        writes = {
+            Action.APPLY: applier.apply,
+            Action.REPLACE: applier.replace,
+            Action.RESTAMP: applier.restamp,
+        }
+        return await writes[action](resource, manifest, live) if action in writes else live
+
+    def _report(
+        self, decision: Decision, resource: Resource, item: Item, live: Json | None, written: Json
+    ) -> None:
+        applier, version = self._applier, written["metadata"].get("resourceVersion")
+        if live and live["metadata"].get("resourceVersion") == version:
+            return
+        if decision.undoes:
+            applier.tracker.fights.setdefault(item.id, Fight()).note_repair(time.monotonic())
+            applier.changed(resource, written, "DriftCorrected", self._mask(decision.undoes))
+        else:
+            reason = "Updated" if live else "Created"
+            applier.changed(resource, written, reason, reason.lower())
+
+    def _fight_over(self, item: Item, decision: Decision) -> Findings | None:
+        """What to report in place of a repair, if it is too soon for another."""
+        fight = self._applier.tracker.fights.get(item.id)
+        if not fight or not (wait := fight.wait(time.monotonic())):
+            return None
+        text = f"{item.id} keeps being changed back ({decision.undoes}), so repairs are slowed down"
+        return Findings(fights=(text,), due=wait)
+
+    def _with_next_reapply(self, manifest: Manifest, item: Item, findings: Findings) -> Synced:
+        due = self._reapply_in(manifest, item) if findings.settled and not item.purged else None
+        if due is None or not 0 < due < findings.due:
+            return item, findings
+        return item, dataclasses.replace(findings, due=due)
+
+    def _reapply_in(self, manifest: Manifest, item: Item) -> float | None:
+        interval = manifest.options.reapply_interval or self._reapply_interval
+        return reapply_in(item, interval, datetime.now(UTC))
+
+
+def _complaint(text: str, code: int, item: Item) -> str:
+    """The API server may quote a whole Pod template before it gives the reason."""
+    half = _LONGEST_COMPLAINT // 2
+    if len(text) > _LONGEST_COMPLAINT:
+        text = f"{text[:half].rpartition(' ')[0]} [...] {text[-half:].partition(' ')[2]}"
+    if code == 422 and item.last_applied_at and item.update_policy != "Recreate":
+        text += ". If the object cannot be changed in place, the update policy recreate replaces it"
+    return text

@@ -1,0 +1,64 @@
+"""How one reconcile reaches its Component's dependents."""
+
+import dataclasses
+import functools
+from dataclasses import dataclass
+
+from holdfast_common.kube.cache import Cache
+from holdfast_common.kube.events import ObjectReference
+from holdfast_component_reconciler.api.errors import Superseded
+from holdfast_component_reconciler.api.names import DISABLE_EVENTS
+from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.apply.applier import Applier
+from holdfast_component_reconciler.apply.watches import Tracker, Watches
+from holdfast_component_reconciler.cluster.targets import Clusters, Targets
+from holdfast_component_reconciler.controllers.summary import Summary
+from holdfast_component_reconciler.reporting.events import Reporter
+from holdfast_component_reconciler.sources.protocol import Read
+from holdfast_component_reconciler.stages.converge import Dependents
+from holdfast_component_reconciler.stages.references import read_kubeconfig
+
+
+@dataclass(frozen=True)
+class Connections:
+    targets: Targets
+    watches: Watches
+    components: Cache[Summary]
+    read: Read
+    reporter: Reporter
+
+    def clusters(self, component: Component) -> Clusters:
+        async def targets() -> Targets:
+            return self.targets
+
+        return Clusters(
+            component, targets, functools.partial(read_kubeconfig, component, self.read)
+        )
+
+    def dependents(
+        self, component: Component, reference: ObjectReference, clusters: Clusters, tracker: Tracker
+    ) -> Dependents:
+        seen = self.components.get(component.key)
+        was_in_shard = bool(seen and seen.fields.in_shard)
+
+        def require_current() -> None:
+            """Runs right before each write to a dependent. A cache that lags is no obstacle."""
+            cached = self.components.get(component.key)
+            if cached and cached.uid == component.uid:
+                moved = was_in_shard and not cached.fields.in_shard
+                if moved or cached.generation > component.generation:
+                    raise Superseded
+
+        async def connect() -> Applier:
+            target = await clusters.target()
+            quiet = bool(target.cluster) or component.annotations.get(DISABLE_EVENTS) == "true"
+            return Applier(
+                component,
+                await clusters.owner(),
+                dataclasses.replace(target, client=target.client.guarded(require_current)),
+                self.watches,
+                tracker,
+                functools.partial(self.reporter.dependent_changed, reference, quiet=quiet),
+            )
+
+        return Dependents(connect, self.targets.own.client)

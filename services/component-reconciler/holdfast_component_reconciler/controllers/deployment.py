@@ -1,0 +1,120 @@
+"""Running the pipeline for a Component that is to be deployed, and what to do when it stops short.
+
+A reconcile that reads the inputs ends in an `InputCheck`. Until they may have changed, later
+reconciles take that for granted and start from the stored revision. Those are *health checks*.
+"""
+
+import dataclasses
+from dataclasses import dataclass
+
+from holdfast_common import Conflict, KubeError
+from holdfast_common.kube.errors import WriteRefused
+from holdfast_component_reconciler.api.errors import ComponentError, Retriable, Unfetchable
+from holdfast_component_reconciler.api.result import Findings, Result, ResultType
+from holdfast_component_reconciler.apply import brakes
+from holdfast_component_reconciler.pipeline import Pipeline
+from holdfast_component_reconciler.stages.converge import Dependents
+from holdfast_component_reconciler.stages.journal import ClusterJournal
+from holdfast_component_reconciler.stages.plan import plan_repair
+
+#: OSError is what a full or vanished work folder gives.
+EXPECTED = (ComponentError, Retriable, KubeError, OSError)
+
+
+@dataclass(frozen=True)
+class InputCheck:
+    #: The inputs were accepted, and their revision is the running one.
+    deployed: bool
+    #: The source was not asked, because of the sticky pin.
+    pinned: bool = False
+    #: What was wrong with them or their source. The status goes on saying so.
+    problem: Result | None = None
+
+
+def result_of(error: Exception) -> Result:
+    """Raises those errors that the status cannot or need not report."""
+    if isinstance(error, Conflict | WriteRefused):
+        raise error
+    if isinstance(error, OSError):
+        return Result(ResultType.FAILED, f"the service cannot use its files; see workDir: {error}")
+    return Result.of_error(error)
+
+
+@dataclass(frozen=True)
+class Deployment:
+    pipeline: Pipeline
+    journal: ClusterJournal
+    dependents: Dependents
+    default_prune_limit: int
+
+    async def run(self, last: InputCheck | None) -> tuple[Result, InputCheck]:
+        """With `last`, a health check is tried first. If that will do, `last` is returned again."""
+        if last and (result := await self._health_check(last)):
+            return result, last
+        before = self.journal.status.stored_revision
+        result, inputs = await self._from_inputs()
+        after = self.journal.status.stored_revision
+        if before and after and before.digest == after.digest:  # another has just been stored
+            await self.journal.restore_store()
+        return result, inputs
+
+    async def _from_inputs(self) -> tuple[Result, InputCheck]:
+        pipeline, journal, inputs = self.pipeline, self.journal, None
+        try:
+            limit = brakes.prune_limit(pipeline.component, self.default_prune_limit)
+            inputs = await pipeline.resolve(journal)
+            revision = await pipeline.revise(inputs, journal)
+            result = await pipeline.deploy(revision, journal, self.dependents, limit)
+            return result.despite(inputs.outage), InputCheck(True, inputs.pinned, inputs.outage)
+        except EXPECTED as error:
+            pinned = bool(inputs and inputs.pinned)
+            if pinned and isinstance(error, Unfetchable):
+                return await self._without_manifests(error), InputCheck(True, pinned)
+            problem = result_of(error)
+            if isinstance(error, KubeError) and error.transient:  # a repair would only wait again
+                return problem, InputCheck(False, pinned, problem)
+        return await self._repair(problem), InputCheck(False, pinned, problem)
+
+    async def _health_check(self, last: InputCheck) -> Result | None:
+        """None if the inputs have to be read after all."""
+        if last.problem and not last.deployed:
+            return await self._repair(last.problem)
+        pipeline, status = self.pipeline, self.journal.status
+        component = pipeline.component
+        try:
+            revision = await pipeline.reviser.running(component, status)
+            if not revision or revision.number != status.revision:
+                return None
+            if not await pipeline.reviser.holds(component, revision, status, pipeline.clusters):
+                return None
+        except EXPECTED:
+            return None
+        limit = brakes.prune_limit(component, self.default_prune_limit)
+        result = await pipeline.deploy(revision, self.journal, self.dependents, limit)
+        return result.despite(last.problem)
+
+    async def _repair(self, problem: Result) -> Result:
+        """Keep the running revision up while no other can be deployed."""
+        component, journal = self.pipeline.component, self.journal
+        try:
+            revision = await self.pipeline.reviser.running(component, journal.status)
+            # Its objects do not belong into a cluster that only a failing spec names.
+            if not revision or revision.content.kube_config != component.spec.kube_config:
+                return problem
+            plan = await plan_repair(component, revision, journal.inventory, self.pipeline.clusters)
+            applied = await self.dependents.apply(revision, plan, {}, journal.checkpoint)
+        except (Conflict, WriteRefused):
+            raise
+        except EXPECTED:
+            return problem  # most likely it has the same cause
+        journal.inventory = applied.inventory
+        repaired = Result.unsettled(applied.findings, "waiting for").masked(revision.redactor)
+        return repaired.despite(problem)
+
+    async def _without_manifests(self, error: Unfetchable) -> Result:
+        """The pinned revision is not stored and cannot be rendered, but may still become ready."""
+        seen = await self.dependents.observe(self.journal.inventory)
+        why = Findings(notes=(f"judged from the inventory, since {error}",), poll=True)
+        seen = dataclasses.replace(seen, findings=Findings.of([seen.findings, why]))
+        limit = brakes.prune_limit(self.pipeline.component, self.default_prune_limit)
+        return await self.pipeline.prune(seen, self.journal, self.dependents, limit)

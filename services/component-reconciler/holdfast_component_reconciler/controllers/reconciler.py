@@ -1,0 +1,189 @@
+"""One reconcile of one Component. However it ends, the status says so."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from holdfast_common.fresh import FreshRead
+from holdfast_common.kube.client import Client
+from holdfast_common.kube.errors import Forbidden
+from holdfast_common.kube.informer import Informer
+from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.api.errors import Superseded, some_of
+from holdfast_component_reconciler.api.names import OPERATOR
+from holdfast_component_reconciler.api.result import Findings, Result, ResultType
+from holdfast_component_reconciler.api.spec import Component, SourceObject, read_component
+from holdfast_component_reconciler.api.status import Status
+from holdfast_component_reconciler.apply.watches import Tracker
+from holdfast_component_reconciler.controllers.blueprints import preserve_version
+from holdfast_component_reconciler.controllers.census import Census
+from holdfast_component_reconciler.controllers.connections import Connections
+from holdfast_component_reconciler.controllers.deadline import Deadline
+from holdfast_component_reconciler.controllers.deletion import held_by_others
+from holdfast_component_reconciler.controllers.deployment import (
+    EXPECTED,
+    Deployment,
+    InputCheck,
+    result_of,
+)
+from holdfast_component_reconciler.controllers.schedule import Report
+from holdfast_component_reconciler.controllers.triggers import Triggers
+from holdfast_component_reconciler.pipeline import Pipeline
+from holdfast_component_reconciler.reporting.events import Reporter
+from holdfast_component_reconciler.reporting.writer import StatusWriter
+from holdfast_component_reconciler.revisions.store import RevisionStore
+from holdfast_component_reconciler.stages.converge import Dependents
+from holdfast_component_reconciler.stages.delete import delete
+from holdfast_component_reconciler.stages.journal import ClusterJournal
+from holdfast_component_reconciler.stages.resolve import Resolver
+from holdfast_component_reconciler.stages.revise import Reviser
+
+
+@dataclass(frozen=True)
+class Request:
+    obj: Json
+    tracker: Tracker
+    #: If this is given, nothing but a dependent has changed since, so a health check will do.
+    last: InputCheck | None
+    #: A new value of the annotation that asks for a reconcile.
+    requested_at: str | None
+    #: Whether other Components are waiting for a worker.
+    is_busy: Callable[[], bool]
+
+
+@dataclass(frozen=True)
+class Reconciler:
+    client: Client
+    triggers: Triggers
+    census: FreshRead[Census]
+    connections: Connections
+    resolver: Resolver
+    reviser: Reviser
+    store: RevisionStore
+    reporter: Reporter
+    prune_limit: int
+
+    def writer_of(self, obj: Json) -> StatusWriter:
+        resource = self.triggers.components.resource
+        return StatusWriter(self.client, resource, obj, self.reporter, self.store.save_inventory)
+
+    async def reconcile(self, request: Request) -> Report | None:
+        """None if the Component has gone. Raises only if no status can be written."""
+        writer, deadline = self.writer_of(request.obj), Deadline()
+        if writer.entry.terminating and OPERATOR not in writer.entry.finalizers:
+            return None
+        before = writer.stored
+        journal = ClusterJournal(
+            writer,
+            self.store,
+            self.reporter.events,
+            preserve=functools.partial(preserve_version, self.client, self.triggers.versions),
+            is_busy=request.is_busy,
+            on_status=deadline.follow,
+        )
+        inputs, crash = None, None
+        try:
+            async with deadline.timeout:
+                result, inputs = await self._run(request, writer, journal)
+        except Superseded:
+            raise
+        except Exception as error:
+            if deadline.timeout.expired():
+                result = _cut_short(journal)
+            elif isinstance(error, EXPECTED):
+                result = result_of(error)
+            else:
+                # Its text may quote anything, such as a Secret's value.
+                cause = f"an internal error ({type(error).__name__}); the service's log has more"
+                result, crash = Result(ResultType.FAILED, cause), error
+        if writer.entry.terminating and result.type is ResultType.READY:
+            self.reporter.events.normal(writer.reference, "Deleted", result.with_notes())
+            return None
+        unwatched = set() if writer.entry.terminating else self._unwatched_inputs(request.obj)
+        if request.requested_at:
+            journal.status = journal.status.changed(last_handled_reconcile_at=request.requested_at)
+        noted = _with_notes(result, journal.status, unwatched | request.tracker.unwatched)
+        result = await journal.conclude(noted)
+        for fight in result.findings.fights:
+            self.reporter.events.warning(writer.reference, "DriftFight", fight)
+        await self.store.sweep(writer.entry.key, writer.stored)
+        return Report(
+            result,
+            journal.status,
+            journal.timing,
+            inputs,
+            polls_inputs=bool(unwatched),
+            polls_dependents=bool(request.tracker.unwatched),
+            advanced=writer.stored != before,
+            crash=crash,
+        )
+
+    async def _run(
+        self, request: Request, writer: StatusWriter, journal: ClusterJournal
+    ) -> tuple[Result, InputCheck | None]:
+        component = read_component(request.obj)
+        await journal.open(component)
+        clusters = self.connections.clusters(component)
+        dependents = self.connections.dependents(
+            component, writer.reference, clusters, request.tracker
+        )
+        inputs = None
+        if writer.entry.terminating:
+            result = await self._delete(component, writer, journal, dependents)
+        elif component.spec.suspend:
+            result = Result(ResultType.SUSPENDED, "spec.suspend is set")
+        else:
+            pipeline = Pipeline(component, clusters, self.resolver, self.reviser)
+            deployment = Deployment(pipeline, journal, dependents, self.prune_limit)
+            result, inputs = await deployment.run(request.last)
+        self.connections.watches.keep_only(request.tracker, journal.inventory)
+        if result.type in (ResultType.READY, ResultType.UNFINISHED):
+            await self.connections.targets.release(component.key, keep=clusters.remotes)
+        return result, inputs
+
+    async def _delete(
+        self,
+        component: Component,
+        writer: StatusWriter,
+        journal: ClusterJournal,
+        dependents: Dependents,
+    ) -> Result:
+        if held := await held_by_others(component.key, self.triggers, self.census):
+            return held
+        journal.inventory, result = await delete(
+            component, writer.entry.finalizers, journal.inventory, dependents, journal.checkpoint
+        )
+        if result.type is ResultType.READY:
+            await journal.close()
+        return result
+
+    def _unwatched_inputs(self, obj: Json) -> set[str]:
+        triggers = self.triggers
+        optional: list[Informer[Any]] = [triggers.secrets, *triggers.flux.values()]
+        refused = [each for each in optional if isinstance(each.failure, Forbidden)]
+        if not refused:
+            return set()
+        summary = triggers.summarize(obj)
+        needed: list[Informer[Any] | None] = [triggers.secrets] if summary.secrets else []
+        if isinstance(summary.source, SourceObject):
+            needed.append(triggers.flux.get(summary.source.plural))
+        return {each.resource.qualified_name for each in needed if each and each in refused}
+
+
+def _cut_short(journal: ClusterJournal) -> Result:
+    unready = some_of((each.id for each in journal.inventory if not each.done), "; ")
+    message = f"still working on {unready or 'the source'}"
+    return Result(ResultType.UNFINISHED, message, findings=Findings(due=0))
+
+
+def _with_notes(result: Result, status: Status, unwatched: set[str]) -> Result:
+    notes = (
+        [f"{some_of(sorted(unwatched))} may not be watched, and are polled"] if unwatched else []
+    )
+    if (running := status.stored_revision) and running.refusal:
+        notes.append(
+            f"revision {running.number} is kept in memory only, since storing it is refused"
+        )
+    return dataclasses.replace(result, message=result.with_notes(*notes))

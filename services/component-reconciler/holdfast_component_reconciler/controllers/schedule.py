@@ -1,0 +1,88 @@
+"""When a Component's next reconcile is due, and whether that has to read the inputs again."""
+
+import math
+import random
+from dataclasses import dataclass
+from datetime import datetime
+
+from holdfast_common.runtime.queue import backoff
+from holdfast_component_reconciler.api.result import Result, ResultType
+from holdfast_component_reconciler.api.spec import Timing
+from holdfast_component_reconciler.api.status import Status
+from holdfast_component_reconciler.controllers.deployment import InputCheck
+from holdfast_component_reconciler.reporting import lifecycle
+
+
+@dataclass(frozen=True)
+class Report:
+    """How a reconcile went."""
+
+    result: Result
+    status: Status
+    timing: Timing
+    #: None if it did not get as far as reading the inputs.
+    inputs: InputCheck | None
+    #: Some of these may not be watched.
+    polls_inputs: bool = False
+    polls_dependents: bool = False
+    #: It has changed the status.
+    advanced: bool = False
+    #: An exception that nothing expected. The status has been written all the same.
+    crash: Exception | None = None
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Its times are on the event loop's clock."""
+
+    #: What health checks take for granted, until `inputs_due`.
+    inputs: InputCheck | None = None
+    inputs_due: float = -math.inf
+    #: When the next reconcile of either kind is due.
+    due: float = math.inf
+    failures: int = 0
+    polls: int = 0
+
+    def valid_inputs(self, now: float) -> InputCheck | None:
+        return self.inputs if now < self.inputs_due else None
+
+    def after(
+        self, report: Report, now: float, clock: datetime, poll_interval: float
+    ) -> "Schedule":
+        """Health checks neither put off the next reading of the inputs nor count as a retry."""
+        result, timing = report.result, report.timing
+        health_check = report.inputs is not None and report.inputs is self.inputs
+        failures = self.failures + (not health_check) if result.type is ResultType.FAILED else 0
+        delay = min(
+            _interval(result, timing, failures), poll_interval if report.polls_inputs else math.inf
+        )
+        inputs_due = min(now + delay, self.inputs_due if health_check else math.inf)
+        if report.inputs and report.inputs.pinned and not lifecycle.pin(report.status, sticky=True):
+            inputs_due = now  # what the source offered during the pin sends no second event
+        polls = 0 if report.advanced or result.type is ResultType.READY else self.polls + 1
+        findings = result.findings
+        delays = [findings.due, poll_interval if report.polls_dependents else math.inf]
+        if findings.poll or (report.polls_dependents and findings.waiting):
+            delays.append(_poll_delay(polls) + (result.type is ResultType.BLOCKED))
+        if (left := lifecycle.seconds_left(report.status, timing, clock)) is not None:
+            delays.append(left)
+        return Schedule(
+            report.inputs, inputs_due, min(inputs_due, now + min(delays)), failures, polls
+        )
+
+
+def _interval(result: Result, timing: Timing, failures: int) -> float:
+    match result.type:
+        case ResultType.FAILED:
+            return min(backoff(max(failures - 1, 0)), result.retry_within)
+        case ResultType.SUSPENDED:
+            return math.inf
+    usual = timing.retry if result.type is ResultType.RETRIABLE else timing.requeue
+    return usual * random.uniform(1.01, 1.05)
+
+
+def _poll_delay(polls: int) -> float:
+    """Upstream's pauses between looks at something unfinished that no watch reports."""
+    if polls < 5:
+        return 0.05 * 2.0**polls
+    return 1.0 if polls < 20 else 2.0 if polls < 50 else 10.0

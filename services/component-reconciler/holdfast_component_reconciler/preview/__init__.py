@@ -1,0 +1,1 @@
+"""Running the pipeline without writing anything, for `holdfast render`, `diff` and `why`."""

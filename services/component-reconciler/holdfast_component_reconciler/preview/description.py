@@ -1,0 +1,108 @@
+"""A Component's situation in words, for `holdfast why` and `doctor`."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from holdfast_common import KubeError
+from holdfast_common.config.durations import format_duration
+from holdfast_common.kube.client import Client
+from holdfast_common.kube.objects import Json, Resource, key_of
+from holdfast_common.workspace import Workspace
+from holdfast_component_reconciler.api.errors import ComponentError, Retriable
+from holdfast_component_reconciler.api.inventory import LEAVING, Item
+from holdfast_component_reconciler.api.settings import Artifacts
+from holdfast_component_reconciler.api.spec import Component, read_component
+from holdfast_component_reconciler.api.status import Status
+from holdfast_component_reconciler.cluster.mapper import RESTMapper
+from holdfast_component_reconciler.health.kstatus import MISSING, assess
+from holdfast_component_reconciler.reporting import lifecycle
+from holdfast_component_reconciler.revisions.blobs import BlobCache
+from holdfast_component_reconciler.revisions.secrets import BlobSecrets
+from holdfast_component_reconciler.revisions.store import RevisionStore
+from holdfast_component_reconciler.sources.sources import Sources, reader
+
+_MOST_DESCRIBED = 100
+
+
+async def describe(
+    obj: Json, client: Client, resources: Mapping[str, Resource], limits: Artifacts
+) -> list[str]:
+    """For a Component that has a Ready condition. Raises ComponentError for an invalid spec."""
+    component, status = read_component(obj), Status.of(obj)
+    lines = [f"{status.state} ({status.ready.reason}): {status.ready.message}"]
+    if status.observed_generation != component.generation:
+        lines.append("its latest change has not been seen yet")
+    if attempted := status.last_attempted_revision:
+        applied = status.last_applied_revision or "none"
+        lines.append(f"revision {status.revision} is {attempted}; last Ready: {applied}")
+    if pinned := lifecycle.pin(status, sticky=component.spec.sticky):
+        lines.append(f"pinned to {pinned.revision} until Ready or timeout")
+    if "deletionTimestamp" not in obj["metadata"]:
+        lines += await _newer(component, status, client, resources, limits)
+    now = datetime.now(UTC)
+    if due := lifecycle.deadline(status, component.timing):
+        left = format_duration(abs(round((due - now).total_seconds())))
+        lines.append(f"times out in {left}" if due > now else f"timed out {left} ago")
+    try:
+        inventory = await RevisionStore(BlobSecrets(client), BlobCache(0)).load_inventory(obj)
+    except ComponentError as error:
+        return [*lines, str(error)]
+    mapper, unfinished = (
+        RESTMapper(client),
+        [e for e in inventory if e.phase in LEAVING or not e.done],
+    )
+    for item in unfinished[:_MOST_DESCRIBED]:
+        if item.phase in LEAVING:
+            lines.append(f"not deleted yet: {item.id}")
+        else:
+            why = "" if component.spec.kube_config else await _why_unready(client, mapper, item)
+            lines.append(f"not ready: {item.id} ({item.phase}){why}")
+    rest = len(unfinished) - _MOST_DESCRIBED
+    return [*lines, f"and {rest} more objects"] if rest > 0 else lines
+
+
+async def store_faults(obj: Json, client: Client) -> list[str]:
+    """What is wrong with the Component's Secrets. Raises Forbidden if they may not be read."""
+    status, secrets, faults = Status.of(obj), BlobSecrets(client), []
+    if (running := status.stored_revision) and running.refusal:
+        faults.append(f"revision {running.number} is kept in memory only: {running.refusal}")
+    elif running and running.digest and not await secrets.read(key_of(obj), running.digest):
+        faults.append(f"the Secrets of revision {running.number} are gone or were changed")
+    if (inventory := status.stored_inventory) and not await secrets.read(
+        key_of(obj), inventory.digest
+    ):
+        faults.append("the Secrets of its inventory are gone or were changed, so nothing is pruned")
+    return faults
+
+
+async def _newer(
+    component: Component,
+    status: Status,
+    client: Client,
+    resources: Mapping[str, Resource],
+    limits: Artifacts,
+) -> list[str]:
+    workspace = Workspace()
+    sources = Sources(limits, workspace)
+    try:
+        offered = (
+            await sources.open(component.source, reader(client, resources)).resolve()
+        ).artifact
+    except (ComponentError, Retriable, KubeError) as error:
+        return [f"source: {error}"]
+    finally:
+        await sources.web.close()
+        workspace.close()
+    return (
+        [] if offered.same_as(status.artifact) else [f"waiting at the source: {offered.revision}"]
+    )
+
+
+async def _why_unready(client: Client, mapper: RESTMapper, item: Item) -> str:
+    try:
+        resource = await mapper.find(item.api_version, item.kind)
+        live = await client.find(resource, item.id.key) if resource else None
+    except KubeError as error:
+        return f": {error}"
+    why = (assess(live) if live else MISSING).why
+    return f": {why}" if why else ""

@@ -1,0 +1,208 @@
+"""The first stages of the pipeline, on Components and files that need not be in any cluster."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from holdfast_common import Key, KubeError
+from holdfast_common.kube.client import Client
+from holdfast_common.kube.objects import Json, Resource, key_of
+from holdfast_common.workspace import Workspace
+from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
+from holdfast_component_reconciler.api.errors import ComponentError, NoCluster, Retriable
+from holdfast_component_reconciler.api.inputs import Inputs, References
+from holdfast_component_reconciler.api.inventory import Inventory
+from holdfast_component_reconciler.api.names import API_VERSION
+from holdfast_component_reconciler.api.redaction import Redactor
+from holdfast_component_reconciler.api.spec import Component, read_component
+from holdfast_component_reconciler.api.status import Status
+from holdfast_component_reconciler.apply import brakes
+from holdfast_component_reconciler.apply.manifests import normalized
+from holdfast_component_reconciler.cluster.targets import Clusters, Targets
+from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
+from holdfast_component_reconciler.pipeline import Pipeline
+from holdfast_component_reconciler.preview.comparison import compare
+from holdfast_component_reconciler.render.documents import read_objects, text_of
+from holdfast_component_reconciler.render.programs import Programs
+from holdfast_component_reconciler.reporting import lifecycle
+from holdfast_component_reconciler.revisions.blobs import BlobCache
+from holdfast_component_reconciler.revisions.secrets import BlobSecrets
+from holdfast_component_reconciler.revisions.store import RevisionStore
+from holdfast_component_reconciler.sources.sources import Sources, reader
+from holdfast_component_reconciler.stages.journal import Journal
+from holdfast_component_reconciler.stages.references import read_kubeconfig, read_references
+from holdfast_component_reconciler.stages.resolve import Resolver
+from holdfast_component_reconciler.stages.revise import Reviser
+from holdfast_component_reconciler.wiring import new_renderer, new_targets
+
+_PLURALS = {
+    (API_VERSION, "Component"): "components",
+    (API_VERSION, "Blueprint"): "blueprints",
+    ("v1", "Secret"): "secrets",
+}
+
+#: Gives a client and the served resources, or raises NoCluster. It is called only when needed.
+Connect = Callable[[], Awaitable[tuple[Client, Mapping[str, Resource]]]]
+
+
+@dataclass(frozen=True)
+class Diff:
+    #: The source's.
+    revision: str
+    lines: list[str]
+
+
+@dataclass(frozen=True)
+class _FolderResolver(Resolver):
+    """Takes a local folder for the artifact, and asks no source."""
+
+    folder: Path
+    #: The folder passes for the artifact that the status names.
+    as_deployed: bool
+
+    async def with_artifact(
+        self, component: Component, status: Status, references: References
+    ) -> Inputs:
+        local = Artifact(self.folder.as_uri(), "local", "local")
+        return Inputs(references, ResolvedArtifact((self.as_deployed and status.artifact) or local))
+
+    def fetched(
+        self, component: Component, inputs: Inputs
+    ) -> contextlib.AbstractAsyncContextManager[Path]:
+        return contextlib.nullcontext(self.folder)
+
+
+class Previewer:
+    """Its methods raise ComponentError, Retriable and KubeError, with Secret values masked."""
+
+    def __init__(
+        self,
+        config: ComponentReconcilerConfiguration,
+        connect: Connect,
+        find_program: Callable[[str], str | None],
+        folder: Path | None,
+        notice: Callable[[str], None],
+    ) -> None:
+        """`folder` stands in for every artifact."""
+        self._config = config
+        self._connect = connect
+        self._folder = folder and folder.resolve()
+        self._notice = notice
+        self._workspace = Workspace()
+        self._sources = Sources(config.artifacts, self._workspace)
+        self._renderer = new_renderer(
+            config, self._workspace, Programs(config.rendering, find_program)
+        )
+        self._given: dict[tuple[str, Key], Json] = {}
+        self._targets: Targets | None = None
+
+    async def close(self) -> None:
+        if self._targets:
+            await self._targets.close()
+        await self._sources.web.close()
+        self._workspace.close()
+
+    def add_file(self, raw: bytes, name: str, namespace: str) -> None:
+        """Its Blueprints and Secrets are used in place of the cluster's."""
+        for each in read_objects(text_of(raw, name), name):
+            if plural := _PLURALS.get((each.body["apiVersion"], each.body["kind"])):
+                try:
+                    obj = normalized(each.body, namespace)
+                except ValueError as error:
+                    raise ComponentError(f"{name}: {error}") from None
+                self._given[plural, key_of(obj)] = obj
+
+    @property
+    def components(self) -> list[Json]:
+        """Those in the files."""
+        return [obj for (plural, _), obj in self._given.items() if plural == "components"]
+
+    async def render(self, obj: Json) -> list[Json]:
+        """As for a first install."""
+        component = read_component(obj)
+        pipeline = self._pipeline(component, RevisionStore(None, BlobCache(0)))
+        journal = Journal(lifecycle.observe(Status(), component.generation), Inventory())
+        revision = await pipeline.revise(await pipeline.resolve(journal), journal)
+        return [each.body for each in revision.content.objects]
+
+    async def diff(self, obj: Json) -> Diff:
+        """What the service would do next, if the Component were `obj`."""
+        # Unchanged files are no new revision, which would rerun hooks.
+        if self._folder and not (same := await self._diff(obj, as_deployed=True)).lines:
+            return same
+        return await self._diff(obj, as_deployed=False)
+
+    async def _diff(self, obj: Json, *, as_deployed: bool) -> Diff:
+        component, (client, _) = read_component(obj), await self._connect()
+        store = RevisionStore(BlobSecrets(client), BlobCache(0))
+        pipeline = self._pipeline(component, store, as_deployed=as_deployed)
+        status = lifecycle.observe(Status.of(obj), component.generation)
+        journal = Journal(status, await store.load_inventory(obj))
+        inputs = await pipeline.resolve(journal)
+        if inputs.outage:
+            raise ComponentError(inputs.outage.message)
+        # Only a render can tell what is in a folder, whatever the store has for that artifact.
+        unstored = Journal(journal.status.without_stored_revision(), Inventory())
+        revision = await pipeline.revise(inputs, unstored if self._folder else journal)
+        plan = await pipeline.plan(revision, journal)
+        redactor = Redactor(revision.redactor.secrets | await self._deployed_secrets(obj, store))
+        status = journal.status.changed(revision=revision.number)
+        status = status.with_stored_revision(journal.running(revision), datetime.now(UTC))
+        limit = brakes.prune_limit(component, self._config.prune_limit)
+        held = bool(brakes.held_prune(component, plan.inventory, limit, status))
+        with redactor.masking():
+            changes = await compare(plan, component, pipeline.clusters, prune_held=held)
+        lines = [line for each in changes for line in each.lines(redactor)]
+        return Diff(inputs.artifact.revision, lines)
+
+    async def _deployed_secrets(self, obj: Json, store: RevisionStore) -> set[str]:
+        """The live objects hold the values of the Secrets as they were, which files may replace."""
+        running = await store.load(key_of(obj), Status.of(obj))
+        secrets, read = (
+            set(running.redactor.secrets if running else ()),
+            reader(*await self._connect()),
+        )
+        with contextlib.suppress(ComponentError, Retriable, KubeError):
+            if self._given and (live := await read("components", key_of(obj))):
+                secrets |= (await read_references(read_component(live), read)).secrets
+        return secrets
+
+    def _pipeline(
+        self, component: Component, store: RevisionStore, *, as_deployed: bool = False
+    ) -> Pipeline:
+        usual = self._sources, self._read, not self._config.no_cross_namespace_refs, None
+        folder = self._folder
+        resolver = _FolderResolver(*usual, folder, as_deployed) if folder else Resolver(*usual)
+        if folder:  # a folder has no digest or revision to wait for
+            spec = msgspec.structs.replace(component.spec, digest="", revision="")
+            component = dataclasses.replace(component, spec=spec)
+        kubeconfig = functools.partial(read_kubeconfig, component, self._read)
+        clusters = Clusters(component, self._open_targets, kubeconfig)
+        reviser = Reviser(self._renderer, store, resolver.fetched, lambda _: None)
+        return Pipeline(component, clusters, resolver, reviser)
+
+    async def _open_targets(self) -> Targets:
+        try:
+            client, _ = await self._connect()
+        except NoCluster as error:
+            self._notice(f"the source asks about the cluster, but there is none: {error}")
+            raise
+        self._targets = self._targets or new_targets(self._config, self._workspace, client)
+        return self._targets
+
+    async def _read(self, plural: str, key: Key) -> Json | None:
+        if given := self._given.get((plural, key)):
+            return given
+        try:
+            return await reader(*await self._connect())(plural, key)
+        except NoCluster as error:
+            hint = "add it with -f" if plural == "secrets" else "pass its files with --source"
+            raise ComponentError(
+                f"{plural}/{key.name} needs a cluster, or {hint}: {error}"
+            ) from None

@@ -1,0 +1,72 @@
+"""Finding the random values in a render, and putting those that are deployed in their place."""
+
+import copy
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from holdfast_common.kube.objects import Json
+
+_MOST_TRIED = 8
+
+_Place = tuple[str | int, ...]
+
+
+def with_deployed_values(first: Any, second: Any, live: Any) -> Any:
+    """`first`, with the live value wherever a `second` render of the same inputs differs."""
+    if first == second or live is None:
+        return first
+    if all(isinstance(each, dict) for each in (first, second, live)):
+        return {
+            name: with_deployed_values(value, second.get(name), live.get(name))
+            for name, value in first.items()
+        }
+    if all(isinstance(each, list) for each in (first, second, live)) and len(first) == len(second):
+        return [
+            with_deployed_values(item, other, _counterpart(item, at, live))
+            for at, (item, other) in enumerate(zip(first, second, strict=True))
+        ]
+    return live if type(live) is type(first) else first
+
+
+def reconstructed(body: Json, live: Json, is_original: Callable[[Json], bool]) -> Json | None:
+    """The body that was once applied, if taking some of the live values gives it exactly.
+
+    That finds what two renders need not show, such as a date, or one of few choices. Not all
+    differences can be taken, since the API server rewrites values such as `1000m`.
+    """
+    differences = list(_differences(body, live, ()))
+    most = len(differences)
+    for size in range(most, 0 if most <= _MOST_TRIED else most - 1, -1):
+        for chosen in itertools.combinations(differences, size):
+            candidate = copy.deepcopy(body)
+            for (*parents, last), value in chosen:
+                container: Any = candidate
+                for step in parents:
+                    container = container[step]
+                container[last] = value
+            if is_original(candidate):
+                return candidate
+    return None
+
+
+def _counterpart(item: object, at: int, live: list[Any]) -> Any:
+    """By name if possible, since an admission webhook may have inserted items."""
+    if isinstance(item, dict) and "name" in item:
+        for each in live:
+            if isinstance(each, dict) and each.get("name") == item["name"]:
+                return each
+    return live[at] if at < len(live) else None
+
+
+def _differences(wanted: Any, live: Any, place: _Place) -> Iterator[tuple[_Place, object]]:
+    if type(wanted) is not type(live):
+        return
+    if isinstance(wanted, dict):
+        for name, value in wanted.items():
+            yield from _differences(value, live.get(name), (*place, name))
+    elif isinstance(wanted, list):
+        for at, item in enumerate(wanted):
+            yield from _differences(item, _counterpart(item, at, live), (*place, at))
+    elif wanted != live:
+        yield place, live

@@ -1,0 +1,178 @@
+"""Blobs as immutable Secrets in their Component's namespace."""
+
+import base64
+import contextlib
+import hashlib
+from collections.abc import Callable, Collection
+
+from holdfast_common import Conflict, Key, NotFound, remove_finalizer
+from holdfast_common.kube.client import Client
+from holdfast_common.kube.errors import AlreadyExists
+from holdfast_common.kube.events import ObjectReference
+from holdfast_common.kube.informer import Informer
+from holdfast_common.kube.objects import SECRETS, Entry, Json, annotations_of, entry_of
+from holdfast_component_reconciler.api.names import (
+    INVENTORY_FINALIZER,
+    REVISION_TYPE,
+    STORED_FOR,
+    STORES,
+)
+from holdfast_component_reconciler.api.revision import Blob
+from holdfast_component_reconciler.revisions.blobs import blob_of
+
+#: A Secret holds 1 MiB at most. Every part but the last is full, which tells a reader to go on.
+PART_SIZE = 1_000_000
+_MOST_PARTS = 512
+_PREFIX = "holdfast."
+_KEY = "content"
+
+
+def component_of(secret: Json) -> str:
+    """The name of the Component that this Secret stores something for; empty for other Secrets."""
+    metadata = secret["metadata"]
+    ours = metadata["name"].startswith(_PREFIX) and STORES in (metadata.get("labels") or ())
+    return str(annotations_of(secret).get(STORED_FOR, "")) if ours else ""
+
+
+def _stem(component: Key, digest: str) -> str:
+    """The hash covers the Component's whole name, of which only the start may fit."""
+    unique = hashlib.sha256(f"{component.name}/{digest}".encode()).hexdigest()[:16]
+    return f"{_PREFIX}{component.name[:200].rstrip('.-')}.{unique}"
+
+
+def _parts(component: Key, blob: Blob) -> dict[Key, bytes]:
+    stem = _stem(component, blob.digest)
+    return {
+        Key(component.namespace, f"{stem}.{at}"): blob.data[start : start + PART_SIZE]
+        for at, start in enumerate(range(0, len(blob.data) + 1, PART_SIZE))
+    }
+
+
+def _data_of(secret: Json) -> bytes:
+    return base64.b64decode((secret.get("data") or {}).get(_KEY) or "")
+
+
+class BlobSecrets:
+    def __init__(self, client: Client, watched: Informer[str] | None = None) -> None:
+        """`watched` caches `component_of` each Secret. Without it, nothing can be swept."""
+        #: Called with a Component whose Secret is being deleted by someone else.
+        self.on_loss: list[Callable[[Key], None]] = []
+        self._client = client
+        self._watched = watched
+        #: By Component, the Secrets that we wrote or verified. Being immutable, they stay good.
+        self._good: dict[Key, dict[Key, Entry[str]]] = {}
+        self._index = None
+        if watched:
+            self._index = watched.cache.add_index(
+                lambda e: [Key(e.key.namespace, e.fields)] if e.fields else []
+            )
+            watched.on_change.append(self._changed)
+
+    def with_terminating_secrets(self) -> list[Key]:
+        """Components that may have gone without their Secrets' finalizers being removed."""
+        index = self._index
+        if index is None:
+            return []
+        return [key for key in index.terms() if any(e.terminating for e in index.find(key))]
+
+    async def read(self, component: Key, digest: str) -> Blob | None:
+        """None if a part is missing or has been changed."""
+        stem, secrets, parts = _stem(component, digest), [], []
+        for at in range(_MOST_PARTS):
+            secret = await self._client.find(SECRETS, Key(component.namespace, f"{stem}.{at}"))
+            if secret is None:
+                return None
+            secrets.append(secret)
+            parts.append(_data_of(secret))
+            if len(parts[-1]) < PART_SIZE:
+                break
+        if (blob := blob_of(b"".join(parts))).digest != digest:
+            return None
+        for secret in secrets:
+            self._note(component, secret)
+        return blob
+
+    async def create(self, component: ObjectReference, blob: Blob, role: str) -> None:
+        for key, data in _parts(component.key, blob).items():
+            try:
+                await self._create(component, key, data, role)
+            except AlreadyExists:
+                await self._ensure(component, key, data, role)
+
+    async def ensure(self, component: ObjectReference, blob: Blob, role: str) -> None:
+        """Put back the parts that are missing or wrong. Costs nothing while the watch shows all."""
+        for key, data in _parts(component.key, blob).items():
+            good = self._good.get(component.key, {}).get(key)
+            cached = self._watched.cache.get(key) if self._watched else None
+            if not (good and cached and good.resource_version == cached.resource_version):
+                await self._ensure(component, key, data, role)
+
+    async def sweep(self, component: Key, keep: Collection[str]) -> None:
+        """Delete the Component's Secrets, except those of the blobs with these digests."""
+        stems = {_stem(component, each) for each in keep}
+        good = self._good.get(component, {})
+        cached = self._index.find(component) if self._index else []
+        for key, entry in (good | {each.key: each for each in cached}).items():
+            if key.name.rpartition(".")[0] not in stems:
+                await self._delete(component, entry)
+
+    def forget(self, component: Key) -> None:
+        self._good.pop(component, None)
+
+    async def _ensure(self, component: ObjectReference, key: Key, data: bytes, role: str) -> None:
+        found = await self._client.find(SECRETS, key)
+        if found and _data_of(found) == data:
+            self._note(component.key, found)
+            return
+        if found:
+            await self._delete(component.key, entry_of(found, ""))
+        await self._create(component, key, data, role)
+
+    async def _create(self, component: ObjectReference, key: Key, data: bytes, role: str) -> None:
+        resource, (_, name), uid = component
+        owner = {
+            "apiVersion": resource.api_version,
+            "kind": resource.kind,
+            "name": name,
+            "uid": uid,
+        }
+        metadata = {
+            **key._asdict(),
+            "labels": {STORES: role},
+            "annotations": {STORED_FOR: name},
+            "ownerReferences": [owner],
+            # The deletion of a namespace would take the inventory before its Component is done.
+            "finalizers": [INVENTORY_FINALIZER] if role == "inventory" else [],
+        }
+        content = {_KEY: base64.b64encode(data).decode()}
+        secret = {"metadata": metadata, "type": REVISION_TYPE, "immutable": True, "data": content}
+        self._note(component.key, await self._client.create(SECRETS, secret))
+
+    async def _delete(self, component: Key, entry: Entry[object]) -> None:
+        self._good.get(component, {}).pop(entry.key, None)
+        with contextlib.suppress(NotFound):
+            try:
+                await self._release_and_delete(entry)
+            except Conflict:
+                live = await self._client.get(SECRETS, entry.key, metadata_only=True)
+                await self._release_and_delete(entry_of(live, None))
+
+    async def _release_and_delete(self, entry: Entry[object]) -> None:
+        entry = await remove_finalizer(self._client, SECRETS, entry, INVENTORY_FINALIZER)
+        if not entry.terminating:
+            await self._client.delete(
+                SECRETS, entry.key, uid=entry.uid, resource_version=entry.resource_version
+            )
+
+    def _note(self, component: Key, secret: Json) -> None:
+        entry = entry_of(secret, component.name)
+        self._good.setdefault(component, {})[entry.key] = entry
+
+    def _changed(self, old: Entry[str] | None, new: Entry[str] | None) -> None:
+        if not old or not old.fields:
+            return
+        component = Key(old.key.namespace, old.fields)
+        gone = new is None and old.key in self._good.get(component, ())
+        if gone or (new and new.terminating and not old.terminating):
+            for listener in self.on_loss:
+                listener(component)

@@ -1,0 +1,130 @@
+"""Saving and loading revisions, and inventories that are too large for the status.
+
+The status vouches for each by its digest. What does not match that digest counts as lost.
+"""
+
+import contextlib
+
+from holdfast_common import ApiError, Conflict, Key
+from holdfast_common.kube.errors import Forbidden
+from holdfast_common.kube.events import ObjectReference
+from holdfast_common.kube.objects import Json, key_of
+from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.inventory import Inventory, Item
+from holdfast_component_reconciler.api.revision import Blob, Content, Revision
+from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.api.status import Status, StoredInventory
+from holdfast_component_reconciler.revisions.blobs import BlobCache, pack, unpack
+from holdfast_component_reconciler.revisions.secrets import BlobSecrets
+
+_REVISION, _INVENTORY = "revision", "inventory"
+
+
+class InventoryLost(ComponentError):
+    """The status vouches for an inventory that the store does not have."""
+
+
+class InventoryRefused(ComponentError):
+    """An inventory fits neither the status nor the store."""
+
+
+class RevisionStore:
+    def __init__(self, secrets: BlobSecrets | None, cache: BlobCache) -> None:
+        """Without `secrets`, there is nothing to load but what is in the cache."""
+        self._secrets = secrets
+        self._cache = cache
+
+    async def load(self, component: Key, status: Status) -> Revision | None:
+        """The running revision. None if there is none, or it is lost."""
+        if not (stored := status.stored_revision) or not stored.digest:
+            return None
+        try:
+            blob = await self._read(component, stored.digest, _REVISION)
+        except Forbidden:
+            return None
+        return Revision(stored.number, await unpack(blob, Content), blob) if blob else None
+
+    async def propose(self, component: Component, number: int, content: Content) -> Revision:
+        """Keep a new render in memory, so that a retry of what follows need not repeat it."""
+        blob = await pack(content)
+        self._cache.put(component.key, component.uid, blob)
+        return Revision(number, content, blob)
+
+    async def proposed(self, component: Component, number: int) -> Revision | None:
+        blob = self._cache.get(component.key, component.uid)
+        return Revision(number, await unpack(blob, Content), blob) if blob else None
+
+    async def save(self, component: ObjectReference, revision: Revision) -> str:
+        """Returns why the API server refused it, if it did. It then lives in memory only."""
+        refusal = await self._write(component, revision.blob, _REVISION, new=True)
+        self._cache.put(component.key, _REVISION, revision.blob)
+        return refusal
+
+    def withdraw_proposal(self, component: ObjectReference) -> None:
+        self._cache.drop(component.key, [component.uid])
+
+    async def restore(self, component: ObjectReference, status: Status) -> str | None:
+        """Put lost Secrets back from memory. Returns as `save` does; None without a copy."""
+        inventory, revision = status.stored_inventory, status.stored_revision
+        if inventory and (blob := self._cache.find(component.key, inventory.digest)):
+            await self._write(component, blob, _INVENTORY, new=False)
+        if revision and (blob := self._cache.find(component.key, revision.digest)):
+            return await self._write(component, blob, _REVISION, new=False)
+        return None
+
+    async def load_inventory(self, obj: Json) -> Inventory:
+        """Raises InventoryLost."""
+        if not (stored := Status.of(obj).stored_inventory):
+            return Inventory.parse((obj.get("status") or {}).get("inventory"))
+        why = "its Secrets are gone or were changed"
+        try:
+            if blob := await self._read(key_of(obj), stored.digest, _INVENTORY):
+                return Inventory(await unpack(blob, list[Item]))
+        except Forbidden as error:
+            why = str(error)
+        raise InventoryLost(f"the inventory of {stored.size} objects cannot be read: {why}")
+
+    async def save_inventory(
+        self, component: ObjectReference, inventory: Inventory
+    ) -> StoredInventory:
+        blob = await pack(list(inventory))
+        known = self._cache.find(component.key, blob.digest)
+        if refusal := await self._write(component, blob, _INVENTORY, new=not known):
+            raise InventoryRefused(
+                f"the inventory of {len(inventory)} objects is too large for the status, "
+                f"and cannot be stored: {refusal}"
+            )
+        self._cache.put(component.key, _INVENTORY, blob)
+        return StoredInventory(len(inventory), blob.digest)
+
+    async def sweep(self, component: Key, status: Status) -> None:
+        """Delete the Secrets that `status`, which must be the API server's, does not vouch for."""
+        keep = [each.digest for each in (status.stored_revision, status.stored_inventory) if each]
+        if self._secrets:
+            with contextlib.suppress(Forbidden):  # the garbage collector takes them in the end
+                await self._secrets.sweep(component, keep)
+
+    def forget(self, component: Key) -> None:
+        self._cache.forget(component)
+        if self._secrets:
+            self._secrets.forget(component)
+
+    async def _read(self, component: Key, digest: str, role: str) -> Blob | None:
+        blob = self._cache.find(component, digest)
+        if not blob and self._secrets and (blob := await self._secrets.read(component, digest)):
+            self._cache.put(component, role, blob)
+        return blob
+
+    async def _write(self, component: ObjectReference, blob: Blob, role: str, *, new: bool) -> str:
+        refusal = ""
+        try:
+            if self._secrets:
+                await (self._secrets.create if new else self._secrets.ensure)(component, blob, role)
+        except ApiError as error:
+            if error.transient or isinstance(error, Conflict):
+                raise
+            refusal = str(error)
+        if role == _REVISION:
+            irreplaceable = self._cache.irreplaceable
+            (irreplaceable.add if refusal else irreplaceable.discard)(component.key)
+        return refusal

@@ -1,0 +1,23 @@
+"""What every kind of source can do."""
+
+from collections.abc import Awaitable, Callable, Hashable
+from pathlib import Path
+from typing import Protocol
+
+from holdfast_common import Key
+from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
+
+#: Reads an object as the service, by its resource's plural. Raises Retriable if that is unserved.
+Read = Callable[[str, Key], Awaitable[Json | None]]
+
+
+class Source(Protocol):
+    async def resolve(self) -> ResolvedArtifact:
+        """What the source offers now. Raises ComponentError or Retriable."""
+
+    def cache_key(self, artifact: Artifact) -> Hashable:
+        """Never the digest alone: claiming another tenant's would be enough to get its files."""
+
+    async def fetch(self, resolved: ResolvedArtifact, folder: Path) -> int:
+        """Put the artifact's verified files into the folder. Returns their size on the disk."""

@@ -1,0 +1,42 @@
+"""The last stages: applying a plan to the cluster, and pruning what is obsolete."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from holdfast_common.kube.client import Client
+from holdfast_component_reconciler.api.inventory import Inventory
+from holdfast_component_reconciler.api.revision import Revision
+from holdfast_component_reconciler.apply import rollout
+from holdfast_component_reconciler.apply.adoption import Observed, check_adoption
+from holdfast_component_reconciler.apply.applier import Applied, Applier, Checkpoint
+from holdfast_component_reconciler.apply.planner import Plan
+from holdfast_component_reconciler.apply.pruner import Pruner
+from holdfast_component_reconciler.apply.sync import Syncer
+
+
+@dataclass(frozen=True)
+class Dependents:
+    """One Component's objects in its target cluster, which is connected to on first use."""
+
+    connect: Callable[[], Awaitable[Applier]]
+    #: The service's own identity.
+    own_client: Client
+
+    async def check_adoption(self, plan: Plan) -> Observed:
+        return await check_adoption(plan, await self.connect())
+
+    async def apply(
+        self, revision: Revision, plan: Plan, observed: Observed, checkpoint: Checkpoint
+    ) -> Applied:
+        applier = await self.connect()
+        syncer = Syncer(applier, applier.component.timing.reapply, observed, revision.redactor)
+        return await rollout.roll_out(plan, syncer, Pruner(applier, self.own_client), checkpoint)
+
+    async def observe(self, inventory: Inventory) -> Applied:
+        return await rollout.observe(inventory, await self.connect())
+
+    async def prune(
+        self, inventory: Inventory, checkpoint: Checkpoint, *, deleting: bool = False
+    ) -> Applied:
+        pruner = Pruner(await self.connect(), self.own_client, deleting=deleting)
+        return await pruner.prune(inventory, checkpoint)

@@ -1,0 +1,35 @@
+"""The third stage: from a revision and the inventory to a plan. It asks only for kinds' scopes."""
+
+from holdfast_component_reconciler.api.inventory import Inventory
+from holdfast_component_reconciler.api.revision import Revision
+from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.apply import brakes, planner
+from holdfast_component_reconciler.apply.manifests import Manifest, prepare
+from holdfast_component_reconciler.apply.planner import Plan
+from holdfast_component_reconciler.cluster.targets import Clusters
+
+
+async def plan_revision(
+    component: Component, revision: Revision, digest: str, inventory: Inventory, clusters: Clusters
+) -> Plan:
+    """`digest` is `status.processingDigest`, which some objects are written again for."""
+    manifests = await _manifests(component, revision, digest, clusters)
+    brakes.refuse_empty(component, len(manifests), inventory)
+    additional = component.spec.additional_managed_types
+    return planner.plan_apply(manifests, inventory, additional, rebuilt=revision.rebuilt)
+
+
+async def plan_repair(
+    component: Component, revision: Revision, inventory: Inventory, clusters: Clusters
+) -> Plan:
+    """For the running revision, while the status may be about inputs that cannot be deployed."""
+    digest = next((each.digest.partition("@")[2] for each in inventory if "@" in each.digest), "")
+    manifests = await _manifests(component, revision, digest, clusters)
+    return planner.plan_repair(manifests, inventory, component.spec.additional_managed_types)
+
+
+async def _manifests(
+    component: Component, revision: Revision, digest: str, clusters: Clusters
+) -> list[Manifest]:
+    owner, target = await clusters.owner(), await clusters.target()
+    return await prepare(revision.content, component.spec, digest, owner, target.mapper)

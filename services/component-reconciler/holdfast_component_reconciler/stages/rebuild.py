@@ -1,0 +1,166 @@
+"""Rebuilding a revision that is running but not stored, so that none of its random values change.
+
+Such a revision was applied by upstream or by an earlier release, or its Secrets were lost.
+"""
+
+import asyncio
+import itertools
+import operator
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from holdfast_common.concurrency import each_of, in_thread
+from holdfast_common.kube.objects import Json, annotations_of, split_api_version
+from holdfast_component_reconciler.api.digests import digest_of
+from holdfast_component_reconciler.api.inventory import Id, Inventory, Item, owner_label
+from holdfast_component_reconciler.api.names import DIGEST
+from holdfast_component_reconciler.api.revision import Rendered
+from holdfast_component_reconciler.api.status import Status
+from holdfast_component_reconciler.apply.manifests import normalized
+from holdfast_component_reconciler.render import lookups
+from holdfast_component_reconciler.render.functions import TemplateFunctions
+from holdfast_component_reconciler.render.renderer import Render
+from holdfast_component_reconciler.revisions.random_values import (
+    reconstructed,
+    with_deployed_values,
+)
+
+#: Between the two renders, so that a timestamp in whole seconds differs too.
+_TICK = 1.0
+
+T = TypeVar("T")
+
+
+class _Pair(NamedTuple):
+    """An object of the first render, the same of the second, and its item in the inventory."""
+
+    first: Rendered
+    second: Json
+    item: Item
+
+
+def is_applied(status: Status, inventory: Inventory) -> bool:
+    """Whether the inventory is of the inputs that the status names, and not of earlier ones."""
+    if not len(inventory):
+        return False
+    if running := status.stored_revision:
+        return running.number == status.revision
+    return bool(status.processing_since) or (
+        status.applied_generation == status.observed_generation
+        and status.last_applied_digest == status.last_attempted_digest
+    )
+
+
+async def as_applied(
+    objects: Sequence[Rendered],
+    render_again: Callable[[], Awaitable[Render]],
+    inventory: Inventory,
+    status: Status,
+    functions: TemplateFunctions,
+) -> tuple[Rendered, ...]:
+    """The objects, with the live value wherever a render is random."""
+    namespace, clusters = functions.component.target_namespace, functions.clusters
+    items = [_item_of(each.body, inventory, namespace) for each in objects]
+    if all(item and _is_original(e.body, item) for e, item in zip(objects, items, strict=True)):
+        return tuple(objects)
+    await asyncio.sleep(_TICK)
+    pairs = _paired(objects, items, (await render_again()).objects, inventory)
+    target, owner = await clusters.target(), await clusters.owner()
+    # If nothing that the render reads can have changed, every difference from the past is chance.
+    all_chance = bool(
+        status.stored_revision or status.state == "Ready" or status.processing_since
+    ) and not lookups.finds_objects(lookups.record(functions, objects))
+
+    async def rebuilt(at: int) -> Rendered:
+        if not (pair := pairs.get(at)) or _is_original(pair.first.body, pair.item):
+            return pair.first if pair else objects[at]
+        resource = await target.mapper.find(pair.item.api_version, pair.item.kind)
+        live = await target.client.find(resource, pair.item.id.key) if resource else None
+        # An object that an unfinished rollout has not reached has an older render's values.
+        if not live or (owner_label(live), annotations_of(live).get(DIGEST)) != (
+            owner.label,
+            pair.item.digest,
+        ):
+            return pair.first
+        return await in_thread(_with_live_values, pair, live, all_chance)
+
+    return tuple(await each_of(range(len(objects)), rebuilt))
+
+
+def _with_live_values(pair: _Pair, live: Json, all_chance: bool) -> Rendered:
+    item = pair.item
+    try:  # with stringData folded into data, as the live object has it
+        first, second = (
+            normalized(e, item.namespace or None) for e in (pair.first.body, pair.second)
+        )
+    except ValueError:
+        return pair.first  # the plan says what is wrong with it
+    body = with_deployed_values(first, second, live)
+    if all_chance and not _is_original(body, item):
+        body = reconstructed(body, live, lambda each: _is_original(each, item)) or body
+    return Rendered(body, pair.first.origin)
+
+
+def _is_original(body: Json, item: Item) -> bool:
+    try:
+        return digest_of(normalized(body, item.namespace or None)) == item.digest.partition("@")[0]
+    except ValueError:
+        return False
+
+
+def _type_of(body: Json) -> tuple[str, str]:
+    return split_api_version(body["apiVersion"])[0], body["kind"]
+
+
+def _place_of(body: Json) -> tuple[str, ...]:
+    return (
+        *_type_of(body),
+        str(body["metadata"].get("namespace")),
+        str(body["metadata"].get("name")),
+    )
+
+
+def _item_of(body: Json, inventory: Inventory, default_namespace: str) -> Item | None:
+    namespace, name = body["metadata"].get("namespace"), str(body["metadata"].get("name"))
+    found = (
+        inventory.get(Id(*_type_of(body), each, name))
+        for each in (str(namespace or default_namespace), "")
+    )
+    return next((each for each in found if each and each.digest), None)
+
+
+def _paired(
+    first: Sequence[Rendered],
+    items: Sequence[Item | None],
+    second: Sequence[Rendered],
+    inventory: Inventory,
+) -> dict[int, _Pair]:
+    """By position in `first`. An object with a random name gets the most similar unclaimed one."""
+    others = {_place_of(each.body): each for each in second}
+    twins = [others.pop(_place_of(each.body), None) for each in first]
+    claimed = {each.id for each in items if each}
+    unclaimed = [each for each in inventory if each.digest and each.id not in claimed]
+    pairs = {}
+    for at, (rendered, twin, item) in enumerate(zip(first, twins, items, strict=True)):
+        if twin and item:
+            pairs[at] = _Pair(rendered, twin.body, item)
+        elif not twin and not item:
+            kind, name = _type_of(rendered.body), str(rendered.body["metadata"].get("name"))
+            place = _most_similar(name, {e: e[3] for e in others if e[:2] == kind})
+            item = _most_similar(name, {e: e.name for e in unclaimed if e.id.type == kind})
+            if place and item:
+                unclaimed.remove(item)
+                renamed = Rendered(_named(rendered.body, item.name), rendered.origin)
+                pairs[at] = _Pair(renamed, _named(others.pop(place).body, item.name), item)
+    return pairs
+
+
+def _most_similar(name: str, names: Mapping[T, str]) -> T | None:
+    def common_start(other: str) -> int:
+        return sum(1 for _ in itertools.takewhile(bool, map(operator.eq, name, other)))
+
+    return max(names, key=lambda each: common_start(names[each]), default=None)
+
+
+def _named(body: Json, name: str) -> Json:
+    return {**body, "metadata": {**body["metadata"], "name": name}}

@@ -1,0 +1,110 @@
+"""The second stage: from inputs to a revision, which is loaded if possible and else rendered."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from holdfast_component_reconciler.api.errors import Unfetchable
+from holdfast_component_reconciler.api.inputs import Inputs
+from holdfast_component_reconciler.api.inventory import Inventory
+from holdfast_component_reconciler.api.revision import Content, Revision
+from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.api.status import Status
+from holdfast_component_reconciler.cluster.targets import Clusters
+from holdfast_component_reconciler.render import lookups
+from holdfast_component_reconciler.render.functions import TemplateFunctions
+from holdfast_component_reconciler.render.renderer import Render, Renderer
+from holdfast_component_reconciler.revisions.store import RevisionStore
+from holdfast_component_reconciler.stages import rebuild
+
+Fetch = Callable[[Component, Inputs], contextlib.AbstractAsyncContextManager[Path]]
+
+
+@dataclass(frozen=True)
+class Reviser:
+    renderer: Renderer
+    store: RevisionStore
+    fetch: Fetch
+    #: Called with `rendered` or `cached`.
+    count: Callable[[str], None]
+
+    async def revise(
+        self,
+        component: Component,
+        inputs: Inputs,
+        status: Status,
+        inventory: Inventory,
+        clusters: Clusters,
+    ) -> Revision:
+        """`status` has taken up the inputs. `inventory` is still that of the running revision."""
+        wanted, running = inputs.render_digest(component), status.stored_revision
+        # A number names one content for ever, so another render of the same inputs takes the next.
+        number = status.revision + bool(running and running.number == status.revision)
+        stored = await self.store.load(component.key, status)
+        usable = stored if stored and stored.content.inputs == wanted else None
+        if usable and await self.holds(component, usable, status, clusters):
+            self.count("cached")
+            return dataclasses.replace(usable, number=status.revision)
+        rebuilding = stored is None and rebuild.is_applied(status, inventory)
+        next_status = status.changed(revision=number)
+        revision = await self.store.proposed(component, number)
+        if (
+            revision
+            and revision.content.inputs == wanted
+            and await self.holds(component, revision, next_status, clusters)
+        ):
+            self.count("cached")
+            return dataclasses.replace(revision, rebuilt=rebuilding)
+        functions = TemplateFunctions(component, next_status, clusters)
+        try:
+            content = await self._render(
+                inputs, functions, status, inventory if rebuilding else None
+            )
+        except Unfetchable:
+            if not (usable and inputs.pinned):
+                raise
+            return dataclasses.replace(usable, number=status.revision)
+        self.count("rendered")
+        revision = await self.store.propose(component, number, content)
+        return dataclasses.replace(revision, rebuilt=rebuilding)
+
+    async def running(self, component: Component, status: Status) -> Revision | None:
+        return await self.store.load(component.key, status)
+
+    async def holds(
+        self, component: Component, revision: Revision, status: Status, clusters: Clusters
+    ) -> bool:
+        """Whether its templates would get the same answers now. Raises if that cannot be told."""
+        functions = TemplateFunctions(component, status, clusters)
+        with revision.redactor.masking():
+            return await lookups.still_hold(revision.content, functions)
+
+    async def _render(
+        self,
+        inputs: Inputs,
+        functions: TemplateFunctions,
+        status: Status,
+        applied: Inventory | None,
+    ) -> Content:
+        """With `applied`, the result is to be what that inventory was made from."""
+        component = functions.component
+        release = status.revision if applied else functions.status.revision
+        async with self.fetch(component, inputs) as root:
+
+            async def render() -> Render:
+                return await self.renderer.render(root, inputs.references, functions, release)
+
+            first = await render()
+            objects = first.objects
+            if applied and first.templated:
+                objects = await rebuild.as_applied(objects, render, applied, status, functions)
+        return Content(
+            inputs.render_digest(component),
+            component.target_namespace,
+            component.spec.kube_config,
+            lookups.record(functions, objects),
+            tuple(sorted(first.secrets)),
+            objects,
+        )
