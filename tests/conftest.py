@@ -13,10 +13,14 @@ from holdfast_common.kube.credentials import find_credentials
 from holdfast_common.kube.metrics import KubeMetrics
 from holdfast_common.kube.transport import Transport
 from holdfast_sandbox.control_plane import ControlPlane
-from tests.support.api import NAMESPACE, Api
+from holdfast_sandbox.kubelet import NODE as NODE_NAME
+from holdfast_sandbox.provisioner import STORAGE_CLASS as STORAGE_CLASS_NAME
+from holdfast_sandbox.workloads import start_workloads
+from tests.support.api import NAMESPACE, NODE, SERVICE_ACCOUNT, STORAGE_CLASS, Api
 from tests.support.launcher import Launcher
 from tests.support.proxy import Proxy
 from tests.support.solar import Solar
+from tests.support.waiting import eventually
 
 settings.register_profile(
     "seeded",
@@ -105,6 +109,22 @@ def controller_manager(plane):
     yield lambda *names: started.append(plane.start_controller_manager(names, "--kube-api-qps=500"))
     for process in started:
         process.kill()
+
+
+@pytest.fixture
+def workloads(plane, api):
+    """Workloads in this test's namespace run, through the real controllers and the stand-in."""
+    processes = start_workloads(plane, api.namespace)
+    try:
+        eventually(lambda: api.get(SERVICE_ACCOUNT, "default"), "Pods can be admitted")
+        yield processes
+        for process in processes:
+            process.require_running()
+    finally:
+        for process in processes:
+            process.kill()
+        api.delete(NODE, NODE_NAME)
+        api.delete(STORAGE_CLASS, STORAGE_CLASS_NAME)
 
 
 @pytest.fixture
