@@ -22,7 +22,7 @@ spec:
           spec:
             restartPolicy: Never
             containers:
-              - {name: greet, image: busybox, command: [echo, hello]}
+              - {name: greet, image: "busybox:{{ .job }}", command: [echo, hello]}
       {{- end }}
 ---
 apiVersion: core.cs.sap.com/v1alpha1

@@ -34,7 +34,7 @@ class Cluster:
 
 @contextlib.contextmanager
 def local_cluster(
-    console: Console, *, controller_manager: bool = False, renderers: bool = False
+    console: Console, *, workloads: bool = False, renderers: bool = False
 ) -> Iterator[Cluster]:
     if sys.platform == "win32":
         raise no_builds("kube-apiserver")
@@ -44,6 +44,7 @@ def local_cluster(
         )
     from holdfast_sandbox.control_plane import ControlPlane, clean_environment
     from holdfast_sandbox.services import FREE_PORTS, ServiceProcess, installed
+    from holdfast_sandbox.workloads import start_workloads
 
     with _interruptible_once(), contextlib.ExitStack() as stack:
         for program in ("etcd", "kube-apiserver", "kubectl"):
@@ -53,8 +54,8 @@ def local_cluster(
         with console.status("Starting etcd and kube-apiserver"):
             plane = stack.enter_context(ControlPlane())
             plane.install_crds(crd_manifests())
-            if controller_manager:
-                plane.start_controller_manager(["namespace", "garbagecollector", "serviceaccount"])
+            if workloads:
+                start_workloads(plane)
         services = {}
         with console.status("Starting the services"):
             for name, service in SERVICES.items():

@@ -19,7 +19,7 @@ from holdfast_sandbox import http
 from holdfast_sandbox.programs import cache_folder
 from holdfast_sandbox.services import installed
 from tests.support.launcher import wait_exit
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE, eventually
 
 
 def processes_in(folder):
@@ -84,6 +84,8 @@ def test_the_sandbox_serves_until_ctrl_c(holdfast, scratch):
             f"holdfast-{name}" in subprocess.getoutput(" ".join(command)) for name in SERVICES
         )
     )
+    for arguments in ("create deployment web --image=web", "rollout status deployment/web"):
+        subprocess.run([*command[:3], *arguments.split()], check=True, timeout=PATIENCE)
     sandbox.send(signal.SIGINT)
     assert wait_exit(sandbox) == 0
     assert not processes_in(scratch) and not list(scratch.iterdir())

@@ -7,6 +7,7 @@ import time
 
 from holdfast_cli.catalog import chart_files
 from holdfast_cli.local import Cluster, local_cluster, plain_console
+from holdfast_sandbox.pod_status import FAILING, NEVER_READY
 from holdfast_sandbox.programs import find_program
 
 
@@ -18,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     console = plain_console()
-    with local_cluster(console, controller_manager=True, renderers=True) as cluster:
+    with local_cluster(console, workloads=True, renderers=True) as cluster:
         kubectl = find_program("kubectl")
         if arguments.prometheus:
             console.print(f"Prometheus is up at http://127.0.0.1:{_start_prometheus(cluster)}")
@@ -35,7 +36,11 @@ def run(arguments: argparse.Namespace) -> int:
                 f"http://127.0.0.1:{service.port('probes')}/healthz"
             )
         with contextlib.suppress(KeyboardInterrupt):
-            console.print("\nNo kubelet runs, so no Pod starts. Ctrl-C stops and removes it all.")
+            console.print(
+                "\nPods are reported ready, but no container runs. "
+                f"The image tags :{NEVER_READY} and :{FAILING} make one hang or fail."
+            )
+            console.print("Ctrl-C stops and removes it all.")
             running = dict(cluster.services)
             while True:
                 for process in cluster.plane.processes.values():
