@@ -1,11 +1,12 @@
-"""Paths into an object, such as `spec.volumes[*].secret.secretName`."""
+"""Following the paths of a reference, such as `spec.volumes[*].secret.secretName`."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-_STEP = re.compile(r'\.([\w-]+)|\["([^"]+)"\]|(\[\*\])')
+from holdfast_common.field_paths import Every, Match, parse_steps
+
+_HINT = 'write names joined by dots, [*] for a list and ["a.b/c"] for an unusual name'
 _MOST_STEPS = 32
 
 Positions = tuple[int, ...]
@@ -14,24 +15,21 @@ Positions = tuple[int, ...]
 @dataclass(frozen=True)
 class FieldPath:
     text: str
-    #: None stands for every item of a list.
-    steps: tuple[str | None, ...]
+    steps: tuple[str | Every, ...]
 
     @classmethod
     def parse(cls, text: str) -> "FieldPath":
         """Raises ValueError."""
-        rest, steps = f".{text}", list[str | None]()
-        while rest:
-            match = _STEP.match(rest)
-            if not match:
+        steps = list[str | Every]()
+        for step in parse_steps(text, hint=_HINT):
+            if isinstance(step, Match):
                 raise ValueError(
-                    f"{text[:200]!r} is not a path: cannot read it from {rest[:20]!r} on; "
-                    'write names joined by dots, [*] for a list and ["a.b/c"] for an unusual name'
+                    f"{text[:200]!r}: a reference cannot pick a list's item with [field=value]; "
+                    "write [*], and narrow it with `when`"
                 )
-            if len(steps) == _MOST_STEPS:
-                raise ValueError(f"{text[:200]!r} has more than {_MOST_STEPS} steps")
-            steps.append(match[1] or match[2])
-            rest = rest[match.end() :]
+            steps.append(step)
+        if len(steps) > _MOST_STEPS:
+            raise ValueError(f"{text[:200]!r} has more than {_MOST_STEPS} steps")
         return cls(text, tuple(steps))
 
     def find(self, obj: Any) -> Iterator[tuple[str, Positions]]:
@@ -43,7 +41,7 @@ class FieldPath:
         remaining = iter(positions)
         for step in self.steps:
             try:
-                obj = obj[next(remaining) if step is None else step]
+                obj = obj[next(remaining) if isinstance(step, Every) else step]
             except (LookupError, TypeError):
                 return ""
         if isinstance(obj, bool):
@@ -52,15 +50,15 @@ class FieldPath:
 
     def shares_lists_with(self, other: "FieldPath") -> bool:
         """Whether `other` passes through every list that this path does."""
-        depth = max((at + 1 for at, step in enumerate(self.steps) if step is None), default=0)
+        depth = max((at + 1 for at, step in enumerate(self.steps) if step == Every()), default=0)
         return self.steps[:depth] == other.steps[:depth]
 
 
 def _find(
-    value: Any, steps: Sequence[str | None], positions: Positions
+    value: Any, steps: Sequence[str | Every], positions: Positions
 ) -> Iterator[tuple[str, Positions]]:
     for at, step in enumerate(steps):
-        if step is None:
+        if isinstance(step, Every):
             for position, item in enumerate(value if isinstance(value, list) else ()):
                 yield from _find(item, steps[at + 1 :], (*positions, position))
             return

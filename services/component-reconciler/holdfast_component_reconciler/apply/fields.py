@@ -1,43 +1,36 @@
 """Paths to fields, such as `spec.containers[name=app].image`, and leaving those to others."""
 
 import copy
-import re
-from typing import Any, NamedTuple
+from typing import Any
 
+from holdfast_common.field_paths import Every, Match, parse_steps
 from holdfast_common.kube.objects import Json
 
-_STEP = re.compile(r"""\.?([\w$/-]+)|\[["']([^"']+)["']\]|\[([\w-]+)=([^\]]+)\]""")
+__all__ = ["Match", "Path", "parse_paths", "with_live_values"]
+
+_HINT = "write one such as spec.replicas, data['a.txt'] or spec.containers[name=app].image"
 _MISSING = object()
-
-
-class Match(NamedTuple):
-    """The item of a list whose `field` is `value`."""
-
-    field: str
-    value: str
-
-    def picks(self, item: object) -> bool:
-        return isinstance(item, dict) and str(item.get(self.field)) == self.value
-
 
 Path = tuple[str | Match, ...]
 
 
 def parse_paths(text: str) -> list[Path]:
     """A list with commas. Raises ValueError."""
-    paths = []
-    for written in filter(None, map(str.strip, text.split(","))):
-        steps = list(_STEP.finditer(written))
-        if "".join(each[0] for each in steps) != written or written.startswith(("/", "[")):
+    return [_parse_path(each) for each in map(str.strip, text.split(",")) if each]
+
+
+def _parse_path(text: str) -> Path:
+    path = list[str | Match]()
+    for step in parse_steps(text, hint=_HINT, lenient=True):
+        if isinstance(step, Every):
             raise ValueError(
-                f"{written!r} is not a path such as spec.replicas, data['a.txt'] or "
-                "spec.containers[name=app].image"
+                f"{text} cannot be ignored: [*] is not supported here; "
+                "name the whole list, or one item as in containers[name=app]"
             )
-        path = tuple(each[1] or each[2] or Match(each[3], each[4]) for each in steps)
-        if path[0] in ("apiVersion", "kind") or (path[0] == "metadata" and len(path) < 3):
-            raise ValueError(f"{written} cannot be ignored; name single labels or annotations")
-        paths.append(path)
-    return paths
+        path.append(step)
+    if path[0] in ("apiVersion", "kind") or (path[0] == "metadata" and len(path) < 3):
+        raise ValueError(f"{text} cannot be ignored; name single labels or annotations")
+    return tuple(path)
 
 
 def with_live_values(manifest: Json, live: Json, paths: list[Path]) -> Json:
