@@ -3,6 +3,23 @@
 import asyncio
 import contextlib
 import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Burst:
+    """Signals that await one answer. It has no clock, so a pure state machine can hold one."""
+
+    first: float
+    last: float
+
+    @classmethod
+    def including(cls, now: float, so_far: "Burst | None") -> "Burst":
+        """The burst after a signal at `now`, which begins one if none is under way."""
+        return cls(so_far.first if so_far else now, now)
+
+    def due(self, quiet: float, limit: float) -> float:
+        return min(self.last + quiet, self.first + limit)
 
 
 class Debouncer:
@@ -11,14 +28,13 @@ class Debouncer:
     def __init__(self, quiet: float, limit: float = math.inf) -> None:
         self._quiet = quiet
         self._limit = limit
-        self._first = self._last = 0.0
+        self._burst = Burst(0.0, 0.0)
         self._pending = asyncio.Event()
 
     def signal(self) -> None:
-        self._last = asyncio.get_running_loop().time()
-        if not self._pending.is_set():
-            self._first = self._last
-            self._pending.set()
+        so_far = self._burst if self._pending.is_set() else None
+        self._burst = Burst.including(asyncio.get_running_loop().time(), so_far)
+        self._pending.set()
 
     async def wait(self, timeout: float | None = None) -> bool:
         """Wait for a burst to end. False if none began within `timeout`."""
@@ -29,7 +45,7 @@ class Debouncer:
             return False
         loop = asyncio.get_running_loop()
         slept_until = -math.inf
-        while (due := min(self._last + self._quiet, self._first + self._limit)) > slept_until:
+        while (due := self._burst.due(self._quiet, self._limit)) > slept_until:
             await asyncio.sleep(due - loop.time())
             slept_until = due
         self._pending.clear()

@@ -3,6 +3,8 @@
 import enum
 from dataclasses import dataclass, replace
 
+from holdfast_common.debounce import Burst
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -23,25 +25,25 @@ class Outcome(enum.Enum):
 class Settling:
     #: When the next check is due; None while quiet or while a check runs.
     due: float | None = None
-    #: When the first event came that no check has begun after.
-    burst_began: float | None = None
+    #: The events that no check has begun after.
+    burst: Burst | None = None
     equal: int = 0
     errors: int = 0
     #: Like `errors`, but events do not reset it.
     errors_despite_events: int = 0
 
     def after_event(self, now: float, timing: Timing) -> "Settling":
-        began = now if self.burst_began is None else self.burst_began
-        due = min(now + timing.debounce, began + max(timing.max_debounce, timing.debounce))
-        return Settling(due, began, errors_despite_events=self.errors_despite_events)
+        burst = Burst.including(now, self.burst)
+        due = burst.due(timing.debounce, max(timing.max_debounce, timing.debounce))
+        return Settling(due, burst, errors_despite_events=self.errors_despite_events)
 
     def checking(self) -> "Settling":
-        return replace(self, due=None, burst_began=None)
+        return replace(self, due=None, burst=None)
 
     def after_check(self, outcome: Outcome, began: float, timing: Timing) -> "Settling":
         failed = outcome is Outcome.ERROR
         lasting = self.errors_despite_events + 1 if failed else 0
-        if self.burst_began is not None:  # an event came meanwhile, and has restarted the streaks
+        if self.burst is not None:  # an event came meanwhile, and has restarted the streaks
             return replace(self, errors_despite_events=lasting)
         equal = self.equal + 1 if outcome is Outcome.EQUAL else 0
         due = None if equal >= timing.stable_checks else began + timing.recheck_interval
