@@ -117,6 +117,8 @@ def test_broad_rights_follow_their_switches(template):
     )
     granted = verbs(tenants, "component-reconciler")
     assert admin not in granted and ("serviceaccounts", "impersonate") in granted
+    on_secrets = {verb for resource, verb in granted if resource == "secrets"}
+    assert on_secrets == {"get", "list", "watch", "create", "patch", "delete"}
     own = {"clusterAdmin": False, "config": {"defaultServiceAccount": "a"}}
     assert verbs({"componentReconciler": own}, "component-reconciler") == granted
     assert ("deployments", "patch") not in verbs({}, "crdwatch")

@@ -79,9 +79,14 @@
 - apiGroups: [source.toolkit.fluxcd.io]
   resources: [gitrepositories, ocirepositories, buckets, helmcharts]
   verbs: [get, list, watch]
+{{- /*
+It reads the Secrets that Components name. It also stores rendered revisions as Secrets of type
+holdfast.dev/revision in each Component's namespace, as itself, since a tenant's account need not
+have any right to Secrets. RBAC cannot narrow a right to one type of Secret.
+*/}}
 - apiGroups: [""]
   resources: [secrets]
-  verbs: [get, list, watch]
+  verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [get]
