@@ -11,6 +11,7 @@ from tests.support.api import (
     SERVICE_ACCOUNT,
     Api,
 )
+from tests.support.chart import Helm
 from tests.support.deployed import COMPONENT, Deployer, config_map, manifest
 
 PEEK = "{{ (lookup `v1` `Secret` namespace `private`).data.k }}"
@@ -22,6 +23,10 @@ def grant(api, account, *resources):
         api.patch(ROLE, account, {"rules": rules})
         return
     api.create(SERVICE_ACCOUNT, account)
+    bind(api, account, rules)
+
+
+def bind(api, account, rules):
     api.create(ROLE, account, rules=rules)
     api.create(
         ROLE_BINDING,
@@ -31,10 +36,27 @@ def grant(api, account, *resources):
     )
 
 
-def test_a_tenant_creates_only_what_its_account_may(api, app, start, new_namespace):
+@pytest.fixture
+def start_multitenant(plane, api, new_namespace, start, tmp_path):
+    """Starts the service with exactly the rights that the chart gives it under multitenancy."""
+    values = {
+        "multitenancy": {"enabled": True},
+        "componentReconciler": {"config": {"namespace": api.namespace}},
+    }
+    objects = Helm(tmp_path).template(values)
+    # Its account and Lease get their own namespace, so that tenants' roles stay apart from its own.
+    home, account = new_namespace(), "holdfast-component-reconciler"
+    token = home.token_with(account, objects[f"ClusterRole/{account}:holdfast"]["rules"])
+    bind(home, account, objects[f"Role/{account}"]["rules"])
+    kubeconfig = plane.write_kubeconfig(tmp_path / "multitenant.kubeconfig", token=token)
+    lease = f"--leader-election-namespace={home.namespace}"
+    return lambda *flags: start(lease, *flags, via=kubeconfig, elect=True)
+
+
+def test_a_tenant_creates_only_what_its_account_may(api, app, start_multitenant, new_namespace):
     other = new_namespace()
     grant(api, "tenant", "configmaps")
-    start("--default-service-account=tenant")
+    start_multitenant("--default-service-account=tenant")
     app.deploy(config_map("a"))
     app.wait("Ready")
     api.delete(CONFIG_MAP, "a")
@@ -50,12 +72,12 @@ def test_a_tenant_creates_only_what_its_account_may(api, app, start, new_namespa
 
 @pytest.mark.parametrize("function", ["lookup", "localLookup"])
 def test_a_tenant_reads_only_what_its_account_may_even_through_a_cached_render(
-    api, app, start, function
+    api, app, start_multitenant, function
 ):
     grant(api, "trusted", "configmaps", "secrets")
     grant(api, "tenant", "configmaps")
     app.secret("private", k="hush")
-    start()
+    start_multitenant()
     app.deploy(
         config_map("{{ name }}", PEEK.replace("lookup", function)), serviceAccountName="trusted"
     )
@@ -107,21 +129,23 @@ def test_a_kubeconfig_may_neither_run_programs_nor_name_files(plane, app, start,
     assert not witness.exists()
 
 
-def test_a_tenant_that_deploys_its_own_rights_can_be_deleted(api, app, start):
+def test_a_tenant_that_deploys_its_own_rights_can_be_deleted(api, app, start_multitenant):
     grant(api, "tenant", "configmaps")
     everything = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
     api.patch(ROLE, "tenant", {"rules": everything})
-    start()
+    start_multitenant()
     app.deploy(api.get(ROLE_BINDING, "tenant"), config_map("a"), serviceAccountName="tenant")
     app.wait("Ready")
     app.remove()
     assert api.names(CONFIG_MAP) == api.names(ROLE_BINDING) == []
 
 
-def test_orphan_is_the_way_out_of_a_deletion_without_access(plane, api, app, start, holdfast):
+def test_orphan_is_the_way_out_of_a_deletion_without_access(
+    plane, api, app, start_multitenant, holdfast
+):
     grant(api, "tenant", "configmaps")
     app.secret("remote", value=plane.kubeconfig.read_text())
-    start()
+    start_multitenant()
     app.deploy(config_map("a"), name="a", serviceAccountName="tenant")
     app.deploy(config_map("b"), name="b", kubeConfig={"secretRef": {"name": "remote"}})
     for name in "ab":
