@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PYTEST := pytest --numprocesses 2 --dist worksteal
+SUITE := tests/chaos tests/chart tests/integration tests/unit
 
-.PHONY: install demo sandbox test lint format test-packaging chaos bench schema pins clean
+.PHONY: install demo sandbox test test-unit coverage lint format test-packaging chaos bench schema pins clean
 
 install: $(INSTALLED)
 
@@ -20,7 +22,18 @@ sandbox: install
 	$(BIN)/holdfast sandbox
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/chaos tests/chart tests/integration tests/unit
+	$(BIN)/$(PYTEST) $(SUITE)
+
+# Needs no cluster, no downloaded program and no network.
+test-unit: install
+	$(BIN)/pytest tests/unit
+
+# ARGS chooses other tests. The report is made even if some of them fail.
+coverage: install
+	rm -rf dist/coverage dist/coverage-data
+	MEASURE_SERVICES=1 PYTHONPATH=$(CURDIR)/tests/support/measured \
+		$(BIN)/coverage run -m $(PYTEST) $(or $(ARGS),$(SUITE)); status=$$?; \
+		$(BIN)/coverage combine --quiet && $(BIN)/coverage report && $(BIN)/coverage html && exit $$status
 
 lint: install
 	$(BIN)/ruff check

@@ -1,5 +1,10 @@
 """Starting services as real processes."""
 
+import contextlib
+import os
+import signal
+import subprocess
+
 import yaml
 
 from holdfast_cli.catalog import SERVICES
@@ -7,6 +12,23 @@ from holdfast_sandbox.services import FREE_PORTS, ServiceProcess, installed
 from tests.support.waiting import eventually
 
 QUICK_LEASE = {"leaseDuration": "4s", "renewDeadline": "3s", "retryPeriod": "500ms"}
+
+
+class MeasuredProcess(ServiceProcess):
+    """Saves its coverage data before it is killed, through `measured/sitecustomize.py`."""
+
+    def send(self, number):
+        if number == signal.SIGKILL:
+            self.kill()
+        else:
+            super().send(number)
+
+    def kill(self):
+        super().send(signal.SIGUSR1)
+        super().send(signal.SIGCONT)  # a test may have stopped it
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._popen.wait(10)
+        super().kill()
 
 
 class Launcher:
@@ -43,7 +65,8 @@ class Launcher:
         return process
 
     def run(self, command, env=None):
-        process = ServiceProcess(command, self._folder / f"{len(self.started)}.log", env)
+        kind = MeasuredProcess if os.environ.get("MEASURE_SERVICES") else ServiceProcess
+        process = kind(command, self._folder / f"{len(self.started)}.log", env)
         self.started.append(process)
         return process
 
