@@ -213,3 +213,20 @@ def test_copied_labels_and_a_broken_api_elsewhere_do_not_change_a_prune(api, app
     app.update(config_map("new"))
     app.remove()
     assert api.names(CONFIG_MAP) == ["copy"]
+
+
+def test_new_objects_do_not_dilute_the_prune_limit(api, app, start):
+    old, new = ([config_map(f"{e}{n}") for n in range(count)] for e, count in (("o", 4), ("n", 13)))
+    first = start()
+    app.deploy(*old, metadata={"annotations": {"holdfast.dev/prune-limit": "30%"}})
+    app.wait("Ready")
+    app.publish(*new[:12])
+    app.wait("Pending/PruneHeld", "pruning 4 of 4 objects", revision=2)
+    first.kill()
+    app.publish(*new)
+    start()
+    app.wait("Pending/PruneHeld", "pruning 4 of 4 objects", revision=3)
+    assert len(api.names(CONFIG_MAP)) == 17
+    api.annotate(COMPONENT, "app", {"holdfast.dev/confirm-prune": "3"})
+    app.wait("Ready", revision=3)
+    assert len(app.update(*new[:10])["inventory"]) == 10

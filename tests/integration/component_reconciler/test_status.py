@@ -1,0 +1,101 @@
+"""However a reconcile ends, the status is true."""
+
+import shutil
+import sys
+
+from tests.support.api import CONFIG_MAP
+from tests.support.deployed import COMPONENT, config_map, deployment
+from tests.support.launcher import wait_logged
+from tests.support.waiting import eventually
+
+CRASHING = """
+import sys
+from holdfast_component_reconciler import pipeline, service
+
+def plan(*_):
+    raise KeyError("a value that may be secret")
+
+pipeline.Pipeline.plan = plan
+sys.exit(service.main())
+"""
+
+
+def test_a_bug_ends_in_an_error_and_backs_off(app, start, launch):
+    service = start(program=[sys.executable, "-c", CRASHING])
+    app.deploy(config_map("a"))
+    status = app.wait("Error/Error", "an internal error (KeyError)")
+    assert "secret" not in status["conditions"][0]["message"]
+    eventually(lambda: len(service.logged("reconcile crashed")) >= 8, "it is retried")
+    assert service.logged("reconcile crashed")[7]["retryIn"] == 0.64
+    service.kill()
+    launch.started.remove(service)  # its tracebacks are expected
+
+
+def test_without_its_work_folder_it_says_so_backs_off_and_still_repairs(api, app, start, tmp_path):
+    shown = "{{ (lookup `v1` `ConfigMap` namespace `theirs`).data.v }}"
+    api.create(CONFIG_MAP, "theirs", data={"v": "1"})
+    service = start()
+    app.deploy(config_map("a", shown), deployment("web"), timeout="1h")
+    app.wait("Processing", "waiting for")
+    shutil.rmtree(tmp_path / "work")
+    api.patch(CONFIG_MAP, "theirs", {"data": {"v": "2"}})
+    app.turn_clock_forward(hours=2)
+    app.wait("Error/Timeout", "workDir")
+    eventually(lambda: any(e["retryIn"] > 1 for e in service.logged("reconcile failed")), "backoff")
+    assert len(service.logged("reconcile failed")) < 20
+    api.delete(CONFIG_MAP, "a")
+    app.wait_value("a", "1")
+    app.deploy(config_map("new"), name="new")
+    app.wait("Error", "workDir", name="new")
+
+
+def test_a_status_that_the_api_server_refuses_is_replaced_by_the_refusal(app, start, proxy):
+    start(via=proxy)
+    app.deploy(deployment("web"))
+    app.wait("Processing", "waiting for")
+    proxy.inject("PUT .*/components/app/status", status=413, times=1)
+    app.report_ready()
+    app.api.wait_event("app", "Error", "the status cannot be stored")
+    app.wait("Ready")
+
+
+def test_a_conflict_loses_no_phase_and_repeats_no_work(api, app, start, proxy):
+    def relabel():
+        api.patch(COMPONENT, "app", {"metadata": {"labels": {"touched": "yes"}}})
+
+    proxy.inject("PATCH .*/configmaps/a", times=1, after=relabel)
+    start(via=proxy)
+    app.deploy(config_map("a"))
+    (item,) = app.wait("Ready")["inventory"]
+    assert (item["phase"], item["status"]) == ("Ready", "Current") and item["lastAppliedAt"]
+    assert [each.status for each in proxy.seen("PUT .*/components/")][-2:] == [409, 200]
+    assert len(proxy.seen("GET .*/blueprints/app")) == 1
+
+
+def test_phases_catch_up_after_a_status_write_was_superseded(app, start, proxy):
+    proxy.inject("PATCH .*/configmaps/a", times=1, after=lambda: app.edit(timeout="1h"))
+    start(via=proxy)
+    app.deploy(config_map("a"))
+    (item,) = app.wait("Ready", revision=2)["inventory"]
+    assert item["phase"] == "Ready" and item["lastAppliedAt"]
+
+
+def test_a_lost_reply_to_a_status_write_is_no_conflict(app, start, proxy):
+    proxy.inject("PUT .*/components/app/status", lose_reply=True, times=1)
+    service = start(via=proxy)
+    app.deploy(config_map("a"))
+    app.wait("Ready", revision=1)
+    wait_logged(service, "state changed", reason="FirstSeen")
+    assert len(proxy.seen("GET .*/blueprints/app")) == 1
+
+
+def test_a_deleted_component_is_not_ready_even_while_it_waits_for_a_worker(api, app, start, proxy):
+    start(via=proxy, config={"concurrency": 1, "client": {"requestTimeout": "10m"}})
+    for name in "ab":
+        app.deploy(config_map(name), name=name)
+        app.wait("Ready", name=name)
+    proxy.inject("DELETE .*/configmaps/", hang=True)
+    for name in "ab":
+        api.delete(COMPONENT, name)
+        assert app.wait("Deleting", name=name)["conditions"][0]["status"] == "Unknown"
+        eventually(lambda: proxy.seen("DELETE .*/configmaps/a"), "the only worker hangs")
