@@ -96,7 +96,7 @@ spec:
                   type: boolean
                 suspend: {type: boolean, description: Apply and prune nothing.}
                 requeueInterval:
-                  description: The time between passes when Ready. By default 10m.
+                  description: The time between reconciles when Ready. By default 10m.
                   type: string
                   pattern: '^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$'
                 retryInterval:
@@ -263,7 +263,7 @@ spec:
                         digest: {type: string}
                         revision: {type: string}
                 inventory:
-                  description: The objects that are deployed, or about to be.
+                  description: The objects that are deployed, or about to be. Of very many, only the unready.
                   type: array
                   items:
                     type: object
