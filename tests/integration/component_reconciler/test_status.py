@@ -4,6 +4,7 @@ import shutil
 import sys
 
 from tests.support.api import CONFIG_MAP
+from tests.support.artifacts import sha256, tarball
 from tests.support.deployed import COMPONENT, config_map, deployment
 from tests.support.launcher import wait_logged
 from tests.support.waiting import eventually
@@ -57,6 +58,21 @@ def test_a_status_that_the_api_server_refuses_is_replaced_by_the_refusal(app, st
     app.report_ready()
     app.api.wait_event("app", "Error", "the status cannot be stored")
     app.wait("Ready")
+
+
+def test_a_failure_to_learn_the_clusters_identity_is_reported(app, start, proxy):
+    proxy.inject("GET /api/v1/namespaces/kube-system$", status=403)
+    start(via=proxy)
+    app.deploy(config_map("a"))
+    app.wait("Error", "HTTP 403")
+
+
+def test_a_file_name_that_is_not_utf_8_can_be_reported(app, start, web):
+    packed = tarball({"caf\udce9.yaml": "a: b: c"})
+    start()
+    url = web.serve("/app", packed, headers={"ETag": sha256(packed)})
+    app.create(sourceRef={"httpRepository": {"url": url}})
+    app.wait("Error", "caf\ufffd.yaml:1")
 
 
 def test_a_conflict_loses_no_phase_and_repeats_no_work(api, app, start, proxy):

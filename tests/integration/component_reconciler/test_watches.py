@@ -15,7 +15,7 @@ async def test_a_watch_that_nobody_needs_frees_its_cache_at_once(api, plane, con
     request.addfinalizer(gc.enable)
     client, dependent = connect(plane.kubeconfig), Id("", "ConfigMap", api.namespace, "a")
     watches = Watches(client, print, timeout=60, share=False)
-    tracker = watches.tracker(Key(api.namespace, "app"), "label")
+    tracker = watches.tracker(Key(api.namespace, "app"))
     maps = Resource("v1", "configmaps", "ConfigMap")
     watches.follow(tracker, Target("", client, None), maps, dependent)
     await until(lambda: tracker.shows_no_owner(dependent))

@@ -73,10 +73,11 @@ class Result:
 
     @classmethod
     def of_error(cls, error: Exception) -> "Result":
+        message = str(error).encode(errors="replace").decode()  # it may quote what is not UTF-8
         if isinstance(error, Retriable):
-            return cls(ResultType.RETRIABLE, str(error), error.reason)
+            return cls(ResultType.RETRIABLE, message, error.reason)
         within = error.retry_within if isinstance(error, ComponentError) else math.inf
-        return cls(ResultType.FAILED, str(error), retry_within=within)
+        return cls(ResultType.FAILED, message, retry_within=within)
 
     @classmethod
     def unsettled(cls, findings: Findings, doing: str) -> "Result":

@@ -57,9 +57,10 @@ class Seen(NamedTuple):
 class Tracker:
     """What is remembered about one Component's dependents from one reconcile to the next."""
 
-    def __init__(self, key: Key, label: str, wake: Callable[[Key], None]) -> None:
+    def __init__(self, key: Key, wake: Callable[[Key], None]) -> None:
         self.key = key
-        self.label = label
+        #: Its owner label, once `Watches.route` has been told.
+        self.label = ""
         self.seen: dict[Id, Seen] = {}
         self.fights: dict[Id, Fight] = {}
         self.watches: dict[Id, _Watch] = {}
@@ -126,10 +127,13 @@ class Watches:
             for watch in list(self._watches.values()):
                 self._stop(watch)
 
-    def tracker(self, key: Key, label: str) -> Tracker:
-        if label not in self._trackers:
-            self._trackers[label] = Tracker(key, label, self._wake)
-        return self._trackers[label]
+    def tracker(self, key: Key) -> Tracker:
+        return Tracker(key, self._wake)
+
+    def route(self, label: str, tracker: Tracker) -> None:
+        """Tell the tracker of the events for objects with this owner label."""
+        tracker.label = label
+        self._trackers[label] = tracker
 
     def follow(self, tracker: Tracker, target: Target, resource: Resource, id_: Id) -> None:
         """If no watch is allowed, the resource is added to the tracker's `unwatched`."""

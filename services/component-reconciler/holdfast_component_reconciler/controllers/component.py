@@ -96,10 +96,7 @@ class ComponentController:
             reconciler.reporter.events.warning(reference, "WaitingForUpstream", why)
             return None
         if key not in self._memories:
-            owner = await reconciler.connections.targets.owner(key)
-            self._memories[key] = _Memory(
-                uid, reconciler.connections.watches.tracker(key, owner.label)
-            )
+            self._memories[key] = _Memory(uid, reconciler.connections.watches.tracker(key))
         report = await self._run(obj, memory := self._memories[key])
         return self._schedule(report, memory) if report else None
 

@@ -50,11 +50,12 @@ class Connections:
                     raise Superseded
 
         async def connect() -> Applier:
-            target = await clusters.target()
+            target, owner = await clusters.target(), await clusters.owner()
+            self.watches.route(owner.label, tracker)
             quiet = bool(target.cluster) or component.annotations.get(DISABLE_EVENTS) == "true"
             return Applier(
                 component,
-                await clusters.owner(),
+                owner,
                 dataclasses.replace(target, client=target.client.guarded(require_current)),
                 self.watches,
                 tracker,

@@ -41,6 +41,7 @@ class StatusWriter:
         #: What the API server has.
         self.stored = Status.of(obj)
         self._obj = obj
+        #: A status that was sent without a reply saying that it was stored. It may have been.
         self._sent: Status | None = None
         self._client = client
         self._reporter = reporter
@@ -62,8 +63,8 @@ class StatusWriter:
             own = (each for each in self.stored.conditions if each.type == "InventoryStored")
             status = status.changed(conditions=(*status.conditions, *own))
         status = status.with_stored_inventory(offloaded, now)
-        same_objects = (listed or None) == (raw.get("inventory") or None)
-        if same_objects and not lifecycle.worth_writing(self.stored, status, timing, now):
+        unchanged = self._sent is None and (listed or None) == (raw.get("inventory") or None)
+        if unchanged and not lifecycle.worth_writing(self.stored, status, timing, now):
             return
         # A newer upstream's fields are kept, so that it finds them again if it takes over.
         body = {name: value for name, value in raw.items() if name not in _KNOWN_FIELDS}
@@ -75,6 +76,7 @@ class StatusWriter:
             return await self._client.replace_status(resource, self.entry, body)
 
         self._take(await self._despite_conflicts(put, also_ours=self._sent))
+        self._sent = None
         self._reporter.status_written(self.reference, before, status)
 
     async def add_finalizer(self) -> None:

@@ -5,7 +5,7 @@ import contextlib
 import hashlib
 from collections.abc import Callable, Collection
 
-from holdfast_common import Conflict, Key, NotFound, remove_finalizer
+from holdfast_common import Conflict, Key, NotFound, add_finalizer, remove_finalizer
 from holdfast_common.kube.client import Client
 from holdfast_common.kube.errors import AlreadyExists
 from holdfast_common.kube.events import ObjectReference
@@ -104,7 +104,8 @@ class BlobSecrets:
         for key, data in _parts(component.key, blob).items():
             good = self._good.get(component.key, {}).get(key)
             cached = self._watched.cache.get(key) if self._watched else None
-            if not (good and cached and good.resource_version == cached.resource_version):
+            intact = good and cached and good.uid == cached.uid
+            if not intact or (role == "inventory" and cached and not cached.finalizers):
                 await self._ensure(component, key, data, role)
 
     async def sweep(self, component: Key, keep: Collection[str]) -> None:
@@ -122,6 +123,9 @@ class BlobSecrets:
     async def _ensure(self, component: ObjectReference, key: Key, data: bytes, role: str) -> None:
         found = await self._client.find(SECRETS, key)
         if found and _data_of(found) == data:
+            entry = entry_of(found, None)
+            if role == "inventory" and not entry.terminating:  # `holdfast release` removes it
+                await add_finalizer(self._client, SECRETS, entry, INVENTORY_FINALIZER)
             self._note(component.key, found)
             return
         if found:

@@ -63,7 +63,9 @@ def unpack(packed: Path, folder: Path, budget: Budget) -> None:
     try:
         with _Guarded(packed) as stream:
             stream.budget = budget
-            with tarfile.open(fileobj=cast(IO[bytes], stream), mode="r:") as archive:
+            with tarfile.open(
+                fileobj=cast(IO[bytes], stream), mode="r:", errors="replace"
+            ) as archive:
                 links = _extract(archive, folder, budget)
             # tarfile takes a damaged header for the end, which would lose files in silence.
             while rest := stream.read(1 << 16):
