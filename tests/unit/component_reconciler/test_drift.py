@@ -1,0 +1,178 @@
+"""Reading edits from managedFields, and taking fields over."""
+
+import pytest
+
+from holdfast_component_reconciler.api.names import IGNORE_FIELDS, OPERATOR, PAUSED
+from holdfast_component_reconciler.apply import drift
+from holdfast_component_reconciler.apply.fields import parse_paths
+
+APP, PORT = 'k:{"name":"app"}', 'k:{"port":80,"protocol":"TCP"}'
+
+
+def entry(manager, *paths, operation="Update", **more):
+    """Steps of a path are separated by spaces."""
+    fields = {}
+    for path in paths:
+        place = fields
+        for step in path.split():
+            place = place.setdefault(step if step == "." or step[1:2] == ":" else f"f:{step}", {})
+    header = {"manager": manager, "operation": operation, "apiVersion": "v1"}
+    return {**header, "fieldsType": "FieldsV1", "fieldsV1": fields, **more}
+
+
+def ours(*paths):
+    return entry(OPERATOR, *paths, operation="Apply")
+
+
+def thing(spec, *entries):
+    metadata = {"name": "a", "managedFields": list(entries)} if entries else {"name": "a"}
+    return {"apiVersion": "v1", "kind": "Thing", "metadata": metadata, "spec": spec}
+
+
+def live_thing(spec, owned):
+    return thing(spec, ours("spec other", *(f"spec {each}" for each in owned)))
+
+
+def app(**fields):
+    return {"name": "app", **fields}
+
+
+@pytest.mark.parametrize(
+    ("wanted", "live", "owned", "edits"),
+    [
+        pytest.param(1, 1, ["x"], [], id="untouched"),
+        pytest.param("1000m", "1", ["x"], [], id="rewritten by the server"),
+        pytest.param(1, 2, [], ["x"], id="changed"),
+        pytest.param(1, None, [], ["x"], id="removed"),
+        pytest.param(1, 1, [], [], id="changed and changed back"),
+        pytest.param(0, 3, [], ["x"], id="zero is a value"),
+        pytest.param(False, True, [], ["x"], id="false is a value"),
+        pytest.param(False, None, [], [], id="false left out"),
+        pytest.param({}, None, [], [], id="empty mapping left out"),
+        pytest.param(None, 3, [], [], id="null"),
+        pytest.param({"a": 1}, {"a": 1, "b": 2}, ["x a"], [], id="default"),
+        pytest.param({"a": 1, "b": 1}, {"a": 1, "b": 2}, ["x a"], ["x.b"], id="nested"),
+        pytest.param({"a": 1}, None, [], ["x"], id="mapping removed"),
+        pytest.param(["a"], ["a", "injected"], ["x"], [], id="atomic list admitted"),
+        pytest.param(["a"], ["a", "b"], [], ["x"], id="atomic list extended"),
+        pytest.param(["a", "b"], ["b", "a"], [], ["x"], id="atomic list reordered"),
+        pytest.param(["a"], ["b", "a"], ['x v:"a"'], [], id="set extended"),
+        pytest.param(["a", "b"], ["a"], ['x v:"a"'], ["x[1]"], id="set reduced"),
+        pytest.param([app(v=1)], [{"name": "car"}, app(v=2)], [f"x {APP} v"], [], id="sidecar"),
+        pytest.param([app(v=1)], [app(v=2)], [f"x {APP} name"], ["x[0].v"], id="item changed"),
+        pytest.param([app(), {"name": "b"}], [app()], [f"x {APP} name"], ["x[1]"], id="item gone"),
+        pytest.param(
+            [{"port": 80, "to": 1}],
+            [{"port": 80, "protocol": "TCP", "to": 2}],
+            [f"x {PORT} port"],
+            ["x[0].to"],
+            id="key with a default",
+        ),
+    ],
+)
+def test_edited_fields(wanted, live, owned, edits):
+    found = drift.edited_fields(
+        thing({"x": wanted}), live_thing({} if live is None else {"x": live}, owned)
+    )
+    assert found == [f"spec.{each}" for each in edits]
+
+
+@pytest.mark.parametrize(("value", "edits"), [(1, []), (2, ["spec.x"])])
+def test_without_managed_fields_values_are_compared(value, edits):
+    assert drift.edited_fields(thing({"x": 1}), thing({"x": value, "default": 1})) == edits
+
+
+@pytest.mark.parametrize(
+    ("wanted", "live", "owned", "sent"),
+    [
+        ({"ca": ""}, {"ca": "pem"}, [], {}),
+        ({"rules": []}, {"rules": ["aggregated"]}, [], {}),
+        ({"ca": ""}, {}, [], {"ca": ""}),
+        ({"ca": ""}, {"ca": "what we set before"}, ["ca"], {"ca": ""}),
+        ({"ca": "ours"}, {"ca": "pem"}, [], {"ca": "ours"}),
+        ({"replicas": 0}, {"replicas": 3}, [], {"replicas": 0}),
+        ({"on": False}, {"on": True}, [], {"on": False}),
+        ({"x": [app(ca="")]}, {"x": [app(ca="pem")]}, [f"x {APP} name"], {"x": [app()]}),
+    ],
+)
+def test_placeholders_that_others_filled_in_are_not_sent(wanted, live, owned, sent):
+    assert drift.without_placeholders(thing(wanted), live_thing(live, owned)) == thing(sent)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ignored", "added"),
+    [
+        (entry("kubectl-edit", "spec y"), "", ["spec.y"]),
+        (entry("kubectl", "spec y", operation="Apply"), "", ["spec.y"]),
+        (
+            entry("kubectl-label", "metadata labels .", "metadata labels a"),
+            "",
+            ["metadata.labels.a"],
+        ),
+        (entry("kubectl", "spec x", operation="Apply"), "", []),
+        (entry("operator", "spec y"), "", []),
+        (entry("kubectl-edit", "status y", subresource="status"), "", []),
+        (entry("kubectl-patch", 'metadata finalizers v:"a"'), "", []),
+        (entry("kubectl-patch", 'metadata ownerReferences k:{"uid":"a"}'), "", []),
+        (entry("kubectl-annotate", f"metadata annotations {PAUSED}"), "", []),
+        (entry("kubectl-annotate", f"metadata annotations {IGNORE_FIELDS}"), "", []),
+        (
+            entry(
+                "kubectl-rollout",
+                "spec template metadata annotations .",
+                "spec template metadata annotations kubectl.kubernetes.io/restartedAt",
+            ),
+            "",
+            [],
+        ),
+        (entry("kubectl-edit", "spec y", "spec z"), "spec.y", ["spec.z"]),
+        (entry("kubectl-set", f"spec list {APP} v"), "spec.list[name=app].v", []),
+        (
+            entry("kubectl-set", f"spec list {APP} v"),
+            "spec.list[name=b].v",
+            ['spec.list[{"name":"app"}].v'],
+        ),
+    ],
+)
+def test_what_kubectl_added(theirs, ignored, added):
+    assert drift.added_by_kubectl(thing({}, ours("spec x"), theirs), parse_paths(ignored)) == added
+
+
+FINALIZER = 'metadata finalizers v:"a"'
+
+
+@pytest.mark.parametrize(
+    ("theirs", "from_kubectl", "after"),
+    [
+        (entry(OPERATOR, "spec y"), False, [ours("spec x", "spec y")]),
+        (entry("kubectl-edit", "spec y"), True, [ours("spec x", "spec y")]),
+        (entry("kubectl-edit", "spec y"), False, None),
+        (entry("operator", "spec y"), True, None),
+        (entry("kubectl", "spec replicas", subresource="scale"), True, None),
+        (entry("kubectl-edit", FINALIZER, "spec ignored"), True, None),
+        (
+            entry("kubectl-edit", "spec y", "spec ignored", FINALIZER),
+            True,
+            [ours("spec x", "spec y"), entry("kubectl-edit", "spec ignored", FINALIZER)],
+        ),
+    ],
+)
+def test_fields_are_taken_over_once(theirs, from_kubectl, after):
+    bystander, ignored = entry("bystander", "spec z"), parse_paths("spec.ignored")
+    taken = drift.taken_over(
+        thing({}, ours("spec x"), theirs, bystander), ignored, from_kubectl=from_kubectl
+    )
+    assert taken == (after and [*after, bystander])
+    if taken:
+        assert drift.taken_over(thing({}, *taken), ignored, from_kubectl=from_kubectl) is None
+
+
+def test_the_editor_is_the_last_other_writer_outside_the_status():
+    entries = [
+        entry("second", time="2030-01-02T00:00:00Z"),
+        entry("first", time="2030-01-01T00:00:00Z"),
+        entry("controller", time="2030-01-03T00:00:00Z", subresource="status"),
+        entry(OPERATOR, time="2030-01-04T00:00:00Z"),
+    ]
+    assert drift.last_editor(thing({}, *entries)) == "second"
+    assert drift.last_editor(thing({}, *entries[2:])) == ""
