@@ -67,6 +67,7 @@ def child(kind, parent_kind, parent, namespace="home"):
         (child("Pod", "ReplicaSet", "web-5d8f"), False),
         (child("Pod", "StatefulSet", "db"), False),
         (child("Pod", "Job", "nightly-2901"), False),
+        (child("Job", "CronJob", "nightly"), False),
         (live("Secret", "theirs"), True),
         (live("Secret", "own", "elsewhere"), True),
         (live("ConfigMap", "own"), True),
@@ -133,6 +134,7 @@ def capabilities(*apis, version="v1.30.1", failed=()):
         (["a.io/v1"], False, capabilities(failed=["b.io/v1"]), False),
         (["*"], False, capabilities("b.io/v1"), True),
         (["*"], False, capabilities("example.com/v1", "example.com/v1/Widget"), False),
+        (["example.com/v1/Gadget"], False, capabilities("example.com/v1/Gadget"), True),
         (["*"], False, capabilities("metrics.example.com/v1"), False),
         (["*"], False, capabilities(failed=["metrics.example.com/v1"]), False),
         ([], True, capabilities(version="v1.31.0"), True),
@@ -154,7 +156,15 @@ async def test_a_failed_discovery_is_an_error_and_no_change():
 
 @pytest.mark.parametrize(("api", "news"), [("example.com/v1", False), ("a.io/v1", True)])
 async def test_its_own_api_resources_are_no_news(api, news):
-    assert await is_news(["apiResources"], [], [{"GroupVersion": api, "APIResources": []}]) is news
+    after = [{"GroupVersion": api, "APIResources": [{"Kind": "Widget"}]}]
+    assert await is_news(["apiResources"], [], after) is news
+
+
+@pytest.mark.parametrize("call", [["lookupWithKubeConfig", "kubeconfig"], ["localLookup"]])
+async def test_an_object_of_the_same_name_in_another_cluster_is_news(call):
+    call = [call[0], "v1", "Secret", "home", "own", *call[1:]]
+    remote = {"kubeConfig": {"secretRef": {"name": "remote"}}}
+    assert await is_news(call, {}, live("Secret", "own"), **remote)
 
 
 @pytest.mark.parametrize(

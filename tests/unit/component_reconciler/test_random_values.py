@@ -41,6 +41,7 @@ def env(**values):
         (["x", "r1"], ["x", "r2"], ["x"], ["x", "r1"]),
         (["r1"], ["r2", "r3"], ["r0", "r0"], ["r0", "r0"]),
         (env(a="r1"), env(a="r2"), env(injected="x", a="r0"), env(a="r0")),
+        (env(a="r1"), env(a="r2"), env(other="x"), env(a="r1")),
         (env(r1="x"), env(r2="x"), env(r0="x"), env(r0="x")),
     ],
 )
@@ -54,6 +55,9 @@ def test_a_steady_render_is_kept_and_no_argument_is_changed(first, second, live)
     assert with_deployed_values(first, first, live) == first
     with_deployed_values(first, second, live)
     assert (first, second, live) == before
+
+
+MOUNTS = [{"name": "v", "mountPath": f"/{at}", "subPath": f"s{at}"} for at in range(6)]
 
 
 def numbered(count, value):
@@ -70,6 +74,7 @@ def numbered(count, value):
             {"date": "then", "cpu": "1000m"},
         ),
         ({"env": env(a="new")}, {"env": env(injected="x", a="old")}, {"env": env(a="old")}),
+        ([*MOUNTS, "today"], [*MOUNTS, "then"], [*MOUNTS, "then"]),
         (numbered(8, "new"), numbered(8, "old"), numbered(8, "new") | {"k3": "old"}),
         (numbered(50, "new"), numbered(50, "old"), numbered(50, "old")),
     ],

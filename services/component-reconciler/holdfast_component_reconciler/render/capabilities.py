@@ -16,12 +16,13 @@ _LITERAL_USE = re.compile(
 )
 _WHOLE_USE = re.compile(
     r"\b(?:range|len|join|to[A-Z]\w+)\s[^|(){}]{0,200}\.APIVersions\b(?!\.Has)"
-    r"|\.APIVersions\s*(?:\|\s*(?:len|join|to[A-Z])|-?\}\})"
+    r"|\.APIVersions\s*\|\s*(?:len|join|to[A-Z])"
+    r"|(?:\{\{-?|=)\s*[\w$.]{0,200}\.APIVersions\s*-?\}\}"
 )
-# A group with a version, unless it only heads a manifest; or a group in quotes, for `printf`.
+# A group with a version, unless it only heads a manifest; or a group alone, for `printf`.
 _MENTION = re.compile(
-    r"(?<![\w.-])(?<!apiVersion: )[a-z][a-z0-9.-]{0,252}/v\d\w*"
-    r'|(?<=")[a-z][a-z0-9-]{0,62}\.[a-z0-9.-]{1,190}(?="|/%s)'
+    r"(?<![\w.-])(?<!\napiVersion: )[a-z][a-z0-9.-]{0,252}/v\d\w*"
+    r'|(?:(?<=")|(?<=: ))[a-z][a-z0-9-]{0,62}\.[a-z0-9.-]{1,190}(?="|/%s|\n|$)'
 )
 
 
@@ -31,7 +32,7 @@ def asked_apis(text: str) -> list[str]:
         return [EVERY_API]
     literals = [first or second for first, second in _LITERAL_USE.findall(text)]
     computed = len(literals) < len(_USE.findall(text))
-    return sorted({*literals, *(_MENTION.findall(text) if computed else ())})
+    return sorted({*literals, *(_MENTION.findall(f"\n{text}") if computed else ())})
 
 
 def among(apis: Iterable[str], asked: Collection[str]) -> list[str]:

@@ -140,7 +140,7 @@ def _prepare(chart: Files, folder: str, release: Release) -> tuple[Files, str]:
     # helm runs the most deeply nested template first, and all share one .Release.
     depth = max((path.count("/") for path in chart if _TEMPLATE.fullmatch(path)), default=1)
     prepared[f"templates/{'z/' * (depth - 1)}{_FIRST_TEMPLATE}"] = "".join(setters).encode()
-    return prepared, " ".join(words)
+    return prepared, "\n".join(words)
 
 
 async def _capabilities(words: str, asked: list[str], answer: Answer) -> list[str]:

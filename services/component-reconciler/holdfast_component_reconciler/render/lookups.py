@@ -21,7 +21,7 @@ from holdfast_component_reconciler.render.gotemplate.rewriting import LOOKUPS
 #: Part of the render's inputs, so they need no record of their own.
 _FIXED = ("name", "namespace")
 #: Each rollout of a workload makes new ones.
-_MADE_BY_WORKLOADS = ("Pod", "ReplicaSet", "ControllerRevision", "EndpointSlice")
+_MADE_BY_WORKLOADS = ("Pod", "Job", "ReplicaSet", "ControllerRevision", "EndpointSlice")
 
 
 def record(functions: TemplateFunctions, objects: Iterable[Rendered]) -> tuple[Lookup, ...]:
@@ -59,7 +59,8 @@ def _essence(call: Call, answer: Any, own: "_Own", functions: TemplateFunctions)
     function, *arguments = call
     if function in LOOKUPS:
         found = answer if "List" in function else [answer] if arguments[3] else answer.get("items")
-        return [_steady(each) for each in found or () if each and not own.has(each)]
+        here = own.is_in_target(call)
+        return [_steady(e) for e in found or () if e and not own.has(e, in_target=here)]
     if function == "capabilities" and answer:
         asked, asks_version = arguments
         if failed := capabilities.among(
@@ -69,7 +70,11 @@ def _essence(call: Call, answer: Any, own: "_Own", functions: TemplateFunctions)
         minor = answer["version"].split(".")[:2] if asks_version else None
         return minor, capabilities.among(own.without_apis(answer["apis"]), asked)
     if function == "apiResources":
-        return [each for each in answer if own.without_apis([each["GroupVersion"]])]
+        return own.without_apis(
+            f"{each['GroupVersion']}/{resource['Kind']}"
+            for each in answer
+            for resource in each["APIResources"]
+        )
     if function == "component":  # its status and some annotations change without a new revision
         return functions.status.processing_digest, functions.status.revision, answer["Labels"]
     return answer
@@ -90,27 +95,33 @@ def _steady(obj: Json) -> Json:
 
 
 class _Own:
-    """The objects and API groups that exist because of the Component."""
+    """The objects and APIs that exist because of the Component."""
 
     def __init__(self, component: Component, objects: Iterable[Rendered]) -> None:
         self._component = component
         #: By group, kind and name. The render does not know which kinds have a namespace.
         self._namespaces: dict[tuple[str, str, str], set[str]] = {}
-        self._groups: set[str] = set()
+        self._crd_apis: set[str] = set()
+        self._aggregated: set[str] = set()
         for body in (each.body for each in objects):
             kind = split_api_version(body["apiVersion"])[0], body["kind"]
             namespace = str(body["metadata"].get("namespace") or component.target_namespace)
             name = str(body["metadata"].get("name"))
             self._namespaces.setdefault((*kind, name), {""}).add(namespace)
-            if kind in (CRD, API_SERVICE) and isinstance(body.get("spec"), dict):
-                self._groups.add(str(body["spec"].get("group")))
+            if kind == CRD:
+                self._crd_apis.update(capabilities.served_by(body))
+            elif kind == API_SERVICE and isinstance(spec := body.get("spec"), dict):
+                self._aggregated.add(f"{spec.get('group')}/{spec.get('version')}")
+
+    def is_in_target(self, call: Call) -> bool:
+        """Whether a lookup surely goes to the cluster that the objects are deployed to."""
+        local = "ocal" in call[0] and self._component.spec.kube_config
+        return not local and "WithKubeConfig" not in call[0]
 
     def is_named_by(self, call: Call, answer: object) -> bool:
         """Whether the call asks for just one object, which the Component will create or change."""
         function = call[0]
-        if function not in LOOKUPS or "List" in function or "WithKubeConfig" in function:
-            return False
-        if "ocal" in function and self._component.spec.kube_config:
+        if function not in LOOKUPS or "List" in function or not self.is_in_target(call):
             return False
         group, kind, namespace, name = split_api_version(call[1])[0], *call[2:5]
         if (
@@ -121,7 +132,7 @@ class _Own:
             )
         return namespace in self._namespaces.get((group, kind, name), ())
 
-    def has(self, obj: Json) -> bool:
+    def has(self, obj: Json, *, in_target: bool) -> bool:
         group, kind, metadata = (
             split_api_version(obj["apiVersion"])[0],
             obj["kind"],
@@ -130,13 +141,17 @@ class _Own:
         namespace, name, key = metadata.get("namespace", ""), metadata["name"], self._component.key
         return (
             annotations_of(obj).get(OWNER_ID, "").partition("/")[2] == str(key)
-            or namespace in self._namespaces.get((group, kind, name), ())
+            or (in_target and namespace in self._namespaces.get((group, kind, name), ()))
             or (group, kind, namespace, name) == (GROUP, "Component", *key)
             or (kind in _MADE_BY_WORKLOADS and self._controls(metadata))
         )
 
     def without_apis(self, apis: Iterable[str]) -> list[str]:
-        return [each for each in apis if each.partition("/")[0] not in self._groups]
+        return [
+            each
+            for each in apis
+            if each not in self._crd_apis and "/".join(each.split("/")[:2]) not in self._aggregated
+        ]
 
     def _controls(self, metadata: Json) -> bool:
         """A Deployment's ReplicaSet and a CronJob's Job have its name with one more word."""

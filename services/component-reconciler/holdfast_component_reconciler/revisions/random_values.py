@@ -23,7 +23,7 @@ def with_deployed_values(first: Any, second: Any, live: Any) -> Any:
         }
     if all(isinstance(each, list) for each in (first, second, live)) and len(first) == len(second):
         return [
-            with_deployed_values(item, other, _counterpart(item, at, live))
+            with_deployed_values(item, other, _counterpart(item, other, at, live))
             for at, (item, other) in enumerate(zip(first, second, strict=True))
         ]
     return live if type(live) is type(first) else first
@@ -50,13 +50,16 @@ def reconstructed(body: Json, live: Json, is_original: Callable[[Json], bool]) -
     return None
 
 
-def _counterpart(item: object, at: int, live: list[Any]) -> Any:
-    """By name if possible, since an admission webhook may have inserted items."""
-    if isinstance(item, dict) and "name" in item:
-        for each in live:
-            if isinstance(each, dict) and each.get("name") == item["name"]:
-                return each
-    return live[at] if at < len(live) else None
+def _counterpart(item: object, other: object, at: int, live: list[Any]) -> Any:
+    """By name, since a webhook may have inserted items; by position if the name is random."""
+    here, name = live[at : at + 1], _name_of(item)
+    if name is None or name != _name_of(other):
+        return here[0] if here else None
+    return next((each for each in (*here, *live) if _name_of(each) == name), None)
+
+
+def _name_of(item: object) -> object:
+    return item.get("name") if isinstance(item, dict) else None
 
 
 def _differences(wanted: Any, live: Any, place: _Place) -> Iterator[tuple[_Place, object]]:
@@ -67,6 +70,6 @@ def _differences(wanted: Any, live: Any, place: _Place) -> Iterator[tuple[_Place
             yield from _differences(value, live.get(name), (*place, name))
     elif isinstance(wanted, list):
         for at, item in enumerate(wanted):
-            yield from _differences(item, _counterpart(item, at, live), (*place, at))
+            yield from _differences(item, _counterpart(item, item, at, live), (*place, at))
     elif wanted != live:
         yield place, live
