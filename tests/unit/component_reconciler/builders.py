@@ -53,6 +53,7 @@ def config_map(name, value="1", namespace=None, **options):
 def crd(**options):
     """It defines Widget."""
     spec = {"group": "example.com", "names": {"kind": "Widget"}}
+    spec["versions"] = [{"name": "v1", "served": True}]
     return obj("CustomResourceDefinition", "crd", body={"spec": spec}, **options)
 
 

@@ -152,7 +152,9 @@ class Inventory:
 
     def updated(self, items: Iterable[Item]) -> "Inventory":
         """With these items in place of those that have the same identity."""
-        return Inventory([*self, *items])
+        updated = Inventory(items)
+        updated._items = self._items | updated._items
+        return updated
 
     def superseded(self) -> "Inventory":
         """For a new revision: what upstream applied for an older one may be out of date."""

@@ -144,7 +144,10 @@ class Status(_Part, frozen=True):
         return self._with("InventoryStored", "True", "TooLargeForStatus", message, now)
 
     def _condition(self, kind: str) -> Condition:
-        return next((each for each in self.conditions if each.type == kind), Condition())
+        for each in self.conditions:
+            if each.type == kind:
+                return each
+        return Condition()
 
     def _with(self, kind: str, state: str, reason: str, message: str, now: datetime) -> "Status":
         before = {"conditions": [msgspec.to_builtins(self._condition(kind))]}

@@ -157,7 +157,7 @@ class Syncer:
         due = self._reapply_in(manifest, item) if findings.settled and not item.purged else None
         if due is None or not 0 < due < findings.due:
             return item, findings
-        return item, dataclasses.replace(findings, due=due)
+        return item, Findings(notes=findings.notes, fights=findings.fights, due=due)
 
     def _reapply_in(self, manifest: Manifest, item: Item) -> float | None:
         interval = manifest.options.reapply_interval or self._reapply_interval
