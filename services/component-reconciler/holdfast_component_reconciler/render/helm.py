@@ -35,6 +35,8 @@ class Release:
     name: str
     namespace: str
     revision: int
+    install: bool
+    service: str = OPERATOR
 
 
 def unpack_subcharts(chart: Files, scratch: Path, unpack: Callable[[Path, Path], None]) -> Files:
@@ -88,7 +90,7 @@ async def render_chart(
         f"--values={runner.folder / 'values.json'}",
         "--include-crds",
         "--skip-schema-validation",  # as upstream; a schema's $ref could also name any file or URL
-        *(["--is-upgrade"] if release.revision > 1 else []),
+        *(["--is-upgrade"] if not release.install else []),
         release.name if _HELM_TAKES.fullmatch(release.name) else "release",  # see _prepare
     ]
     engine = Engine(runner, Dialect(chart=True), answer, file_of)
@@ -110,10 +112,8 @@ def _objects_in(output: str, folder: str, release: Release) -> list[Rendered]:
     found, parts = [], re.split(r"(?m)^---\n# Source: (.*)\n", output)
     for source, text in zip(parts[1::2], parts[2::2], strict=True):
         name = f"the output of {posixpath.join(folder, source.partition('/')[2])}"
-        found += [
-            hooks.translate(e, install=release.revision <= 1) for e in read_objects(text, name)
-        ]
-    return [each for each in found if each]
+        found += read_objects(text, name)
+    return hooks.translate(found, install=release.install)
 
 
 def _prepare(chart: Files, folder: str, release: Release) -> tuple[Files, str]:
@@ -133,7 +133,7 @@ def _prepare(chart: Files, folder: str, release: Release) -> tuple[Files, str]:
             words.append(files.read(content).decode(errors="replace"))
     facts = {
         "Name": go_string(release.name),
-        "Service": go_string(OPERATOR),
+        "Service": go_string(release.service),
         "Revision": release.revision,
     }
     setters = (f'{{{{ $_ := set .Release "{name}" {value} }}}}' for name, value in facts.items())

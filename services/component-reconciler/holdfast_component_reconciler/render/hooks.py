@@ -12,7 +12,11 @@ _UPGRADE = {"pre-upgrade", "post-upgrade"}
 _DELETE_POLICIES = {"before-hook-creation", "hook-succeeded"}
 
 
-def translate(rendered: Rendered, *, install: bool) -> Rendered | None:
+def translate(objects: list[Rendered], *, install: bool) -> list[Rendered]:
+    return [found for each in objects if (found := _translated(each, install=install))]
+
+
+def _translated(rendered: Rendered, *, install: bool) -> Rendered | None:
     """None for a hook that has no part in this install or upgrade."""
     given = annotations_of(rendered.body)
     try:

@@ -47,9 +47,13 @@ class Renderer:
         self._unpacker = unpacker
 
     async def render(
-        self, root: Path, references: References, functions: TemplateFunctions, release: int
+        self,
+        root: Path,
+        references: References,
+        functions: TemplateFunctions,
+        release: helm.Release,
     ) -> Render:
-        """`root` holds the artifact's files, and `release` is a chart's `Release.Revision`."""
+        """`root` holds the artifact's files, and `release` is what a chart sees as `.Release`."""
         secrets, hidden = Redactor(references.secrets), Redactor()
         hidden.add(references.decryption_keys)
         with secrets.masking(), hidden.masking(), functions.redactor.masking():
@@ -71,7 +75,7 @@ class Renderer:
         root: Path,
         references: References,
         functions: TemplateFunctions,
-        release: int,
+        release: helm.Release,
         runner: Runner,
         secrets: Redactor,
     ) -> list[Rendered]:
@@ -87,9 +91,8 @@ class Renderer:
         if (root / folder / "Chart.yaml").is_file():
             chart = await in_thread(self._read_chart, root, folder, runner)
             chart = await decrypt(chart) if decrypt else chart
-            about = helm.Release(component.release_name, component.target_namespace, release)
             return await helm.render_chart(
-                chart, folder, references.values, about, runner, answer, foreseen
+                chart, folder, references.values, release, runner, answer, foreseen
             )
         layout = Layout(root, runner, answer, foreseen)
         expanded = await layout.expand(folder, references.values, decrypt)

@@ -15,6 +15,7 @@ from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.cluster.targets import Clusters
 from holdfast_component_reconciler.render import lookups
 from holdfast_component_reconciler.render.functions import TemplateFunctions
+from holdfast_component_reconciler.render.helm import Release
 from holdfast_component_reconciler.render.renderer import Render, Renderer
 from holdfast_component_reconciler.revisions.store import RevisionStore
 from holdfast_component_reconciler.stages import rebuild
@@ -90,7 +91,8 @@ class Reviser:
     ) -> Content:
         """With `applied`, the result is to be what that inventory was made from."""
         component = functions.component
-        release = status.revision if applied else functions.status.revision
+        number = status.revision if applied else functions.status.revision
+        release = Release(component.release_name, component.target_namespace, number, number <= 1)
         async with self.fetch(component, inputs) as root:
 
             async def render() -> Render:
