@@ -15,6 +15,8 @@ P = "component-operator.cs.sap.com"
 COMPONENT = Kind("core.cs.sap.com/v1alpha1", "components", "Component")
 BLUEPRINT = Kind("core.cs.sap.com/v1alpha1", "blueprints", "Blueprint")
 BLUEPRINT_VERSION = Kind("core.cs.sap.com/v1alpha1", "blueprintversions", "BlueprintVersion")
+JOB = Kind("batch/v1", "jobs", "Job")
+POD = Kind("v1", "pods", "Pod")
 
 
 def manifest(kind, name, options=None, **fields):
@@ -31,6 +33,11 @@ def config_map(name, value="1", options=None, **fields):
 def deployment(name, image="1", options=None):
     """No controller runs, so it is unready until the test reports otherwise."""
     return manifest(DEPLOYMENT, name, options, spec=plain_deployment(name, image)["spec"])
+
+
+def job(name, image="1", options=None, **spec):
+    pod = {"restartPolicy": "Never", "containers": [{"name": "a", "image": f"job:{image}"}]}
+    return manifest(JOB, name, options, spec={"backoffLimit": 0, "template": {"spec": pod}, **spec})
 
 
 def crd_of(kind):

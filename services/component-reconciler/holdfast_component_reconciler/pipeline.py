@@ -5,6 +5,7 @@ Component -> resolve -> Inputs -> render or load -> Revision -> plan -> Plan
 """
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from holdfast_component_reconciler.api.inputs import Inputs
 from holdfast_component_reconciler.api.result import Findings, Result, ResultType
@@ -14,6 +15,7 @@ from holdfast_component_reconciler.apply import brakes
 from holdfast_component_reconciler.apply.applier import Applied
 from holdfast_component_reconciler.apply.planner import Plan
 from holdfast_component_reconciler.cluster.targets import Clusters
+from holdfast_component_reconciler.stages import helm_release
 from holdfast_component_reconciler.stages.converge import Dependents
 from holdfast_component_reconciler.stages.journal import ClusterJournal, Journal
 from holdfast_component_reconciler.stages.plan import plan_revision
@@ -39,9 +41,9 @@ class Pipeline:
         return await self.reviser.revise(self.component, inputs, status, inventory, self.clusters)
 
     async def plan(self, revision: Revision, journal: Journal) -> Plan:
-        digest, inventory = journal.status.processing_digest, journal.inventory
+        status, inventory = journal.status, journal.inventory
         with revision.redactor.masking():
-            return await plan_revision(self.component, revision, digest, inventory, self.clusters)
+            return await plan_revision(self.component, revision, status, inventory, self.clusters)
 
     async def deploy(
         self, revision: Revision, journal: ClusterJournal, dependents: Dependents, prune_limit: int
@@ -62,10 +64,18 @@ class Pipeline:
             return Result.unsettled(applied.findings, "waiting for")
         if why := brakes.held_prune(self.component, applied.inventory, limit, journal.status):
             return Result(ResultType.RETRIABLE, why, "PruneHeld", applied.findings)
-        pruned = await dependents.prune(applied.inventory, journal.checkpoint)
+        release = journal.status.helm_release
+        pruned = await dependents.prune(
+            applied.inventory, journal.checkpoint, from_helm=bool(release)
+        )
         journal.inventory = pruned.inventory
         findings = Findings.of([applied.findings, pruned.findings])
         if not findings.settled:
             return Result.unsettled(findings, "pruning")
+        if release and not release.set_aside:
+            await helm_release.set_aside(self.component, (await dependents.connect()).target)
+            journal.status = journal.status.with_helm_release(
+                release._replace(set_aside=True), datetime.now(UTC)
+            )
         message = f"{journal.status.last_attempted_revision} is applied and ready"
         return Result(ResultType.READY, message, findings=findings)

@@ -68,11 +68,12 @@ def _install(manager: Manager[ComponentReconcilerConfiguration]) -> None:
         resolver = Resolver(
             sources, read, not config.no_cross_namespace_refs, triggers.dependencies_of
         )
+        asking = triggers.components.cache.add_index(lambda e: [True] if e.fields.wanted else [])
         reconciler = Reconciler(
             client,
             triggers,
             census,
-            Connections(targets, watches, triggers.components.cache, read, reporter),
+            Connections(targets, watches, triggers.components.cache, read, reporter, asking),
             resolver,
             Reviser(renderer, store, resolver.fetched, lambda e: metrics.renders.labels(e).inc()),
             store,

@@ -223,7 +223,7 @@ def test_bad_manifests_are_named_and_nothing_is_applied(api, app, start):
         (config_map("b", metadata={"labels": {"count": 1}}), "the value of count is not text"),
         (config_map("b", options={"update-policy": "often"}), "update-policy is 'often'"),
         (config_map("b", options={"apply-order": 40000}), "from -32768 to 32767"),
-        (config_map("b", metadata={"generateName": "b-"}), "generateName"),
+        (config_map("b", metadata={"generateName": "b-", "name": ""}), "generateName"),
         (config_map("../b"), "not a valid name"),
         (manifest(unknown, "b"), "the cluster serves no Gadget"),
     ]:

@@ -106,8 +106,7 @@ def test_hooks_become_waves_and_policies(render):
 @pytest.mark.parametrize(
     ("template", "complaint"),
     [
-        (hook("a", "pre-delete"), "the hook pre-delete is not supported"),
-        (hook("a", "pre-install", weight=101), "hook-weight"),
+        (hook("a", "pre-upgrade", **{"delete-policy": "never"}), "never is not one of Helm's"),
         (yaml.safe_dump(config_map("a", options={"apply-order": 1})), "a chart may not set"),
         ('\n{{ required "give x" .Values.x }}', "templates/a.yaml:2: give x"),
         ('\n\n{{ env "HOME" }}', "templates/a.yaml:3"),

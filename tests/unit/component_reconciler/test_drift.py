@@ -3,7 +3,7 @@
 import pytest
 
 from holdfast_component_reconciler.api.names import IGNORE_FIELDS, OPERATOR, PAUSED
-from holdfast_component_reconciler.apply import drift
+from holdfast_component_reconciler.apply import drift, ownership
 from holdfast_component_reconciler.apply.fields import parse_paths
 
 APP, PORT = 'k:{"name":"app"}', 'k:{"port":80,"protocol":"TCP"}'
@@ -159,12 +159,12 @@ FINALIZER = 'metadata finalizers v:"a"'
 )
 def test_fields_are_taken_over_once(theirs, from_kubectl, after):
     bystander, ignored = entry("bystander", "spec z"), parse_paths("spec.ignored")
-    taken = drift.taken_over(
+    taken = ownership.taken_over(
         thing({}, ours("spec x"), theirs, bystander), ignored, from_kubectl=from_kubectl
     )
     assert taken == (after and [*after, bystander])
     if taken:
-        assert drift.taken_over(thing({}, *taken), ignored, from_kubectl=from_kubectl) is None
+        assert ownership.taken_over(thing({}, *taken), ignored, from_kubectl=from_kubectl) is None
 
 
 def test_the_editor_is_the_last_other_writer_outside_the_status():

@@ -140,7 +140,7 @@ def test_ready_stays_first_and_saying_the_same_changes_nothing(writes):
     assert [each.type for each in status.conditions] == ["Ready", "Stored", "InventoryStored"]
     assert all(write(status, NOW + timedelta(hours=1)) == status for write in writes)
     ready, stored, inventory = status.conditions
-    assert status.without_stored_revision().conditions == (ready, inventory)
+    assert status.without("Stored").conditions == (ready, inventory)
     assert status.with_stored_inventory(None, NOW).conditions == (ready, stored)
 
 

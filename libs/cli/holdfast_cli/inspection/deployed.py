@@ -102,7 +102,7 @@ async def removals(session: Session) -> tuple[list[Removal], list[str]]:
         session.client, scope, OPERATOR, [*resources, CRDS, API_SERVICES], ""
     )
     inventories, unlisted = await from_search(
-        session.client, scope, INVENTORY_FINALIZER, [SECRETS], "", labels=f"{STORES}=inventory"
+        session.client, scope, INVENTORY_FINALIZER, [SECRETS], "", labels=STORES
     )
     # Only a Component's own finalizer makes it need its inventory, so that one goes first.
     return found + inventories, unreadable + failures + unlisted

@@ -82,7 +82,14 @@ def about_deployed(obj: Json) -> Iterator[Finding]:
         yield Finding(NOTE, "component", subject, unseen(obj))
     elif status.get("state") != "Ready":
         reason = ready.get("reason")
-        stuck = reason in ("Error", "Timeout", "DeletionBlocked", "DeletionRetrying", "PruneHeld")
+        stuck = reason in (
+            "Error",
+            "Failed",
+            "Timeout",
+            "DeletionBlocked",
+            "DeletionRetrying",
+            "PruneHeld",
+        )
         yield Finding(
             FAULT if stuck else NOTE, "component", subject, f"{reason}: {ready.get('message')}"
         )

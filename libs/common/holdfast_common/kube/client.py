@@ -135,9 +135,13 @@ class Client:
                     raise error_from_status(event["object"])
                 yield event["type"], event["object"]
 
-    async def create(self, resource: Resource, obj: Json) -> Json:
+    async def create(
+        self, resource: Resource, obj: Json, *, field_manager: str = "", dry_run: bool = False
+    ) -> Json:
         path = resource.collection_path(obj["metadata"].get("namespace"))
-        return await self.send(Request("POST", path, body=obj))
+        return await self.send(
+            Request("POST", path, _write_options(field_manager, dry_run), body=obj)
+        )
 
     async def replace(
         self, resource: Resource, obj: Json, *, field_manager: str = "", dry_run: bool = False

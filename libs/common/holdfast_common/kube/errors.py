@@ -42,6 +42,9 @@ class NoReply(KubeError):
 class ApiError(KubeError):
     """The API server answered with a failure."""
 
+    #: The fields that it objects to, such as `spec.ports[0].name`.
+    fields: frozenset[str] = frozenset()
+
     def __init__(self, code: int, message: str, causes: frozenset[str] = frozenset()) -> None:
         super().__init__(f"{message} (HTTP {code})")
         self.code = code
@@ -118,6 +121,7 @@ def error_from_status(status: Json, code: int = 500) -> ApiError:
     else:
         kind = _BY_CODE.get(code, ServerError if code >= 500 else ApiError)
     error = kind(code, status.get("message") or "the API server gave no reason", causes)
+    error.fields = frozenset(cause.get("field", "") for cause in details.get("causes") or ())
     error.retry_after = float(details.get("retryAfterSeconds") or 0)
     return error
 

@@ -13,6 +13,17 @@ class ComponentError(Exception):
     retry_within = math.inf
 
 
+class AdoptionRefused(ComponentError):
+    """A revision has objects that are someone else's."""
+
+    retry_within = 5.0  # no watch tells when the other owner lets one go
+
+    def __init__(self, message: str, wanted: tuple[str, ...]) -> None:
+        """`wanted` has the UIDs of those that their owners may hand over."""
+        super().__init__(message)
+        self.wanted = wanted
+
+
 class Unfetchable(ComponentError):
     """The bytes that an artifact's digest stands for cannot be had."""
 

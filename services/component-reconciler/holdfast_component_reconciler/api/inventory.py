@@ -24,6 +24,10 @@ ON_COMPONENT_CHANGE = "OnObjectOrComponentChange"
 CRD = "apiextensions.k8s.io", "CustomResourceDefinition"
 API_SERVICE = "apiregistration.k8s.io", "APIService"
 NAMESPACE = "", "Namespace"
+CLAIM = "", "PersistentVolumeClaim"
+JOB = "batch", "Job"
+#: The kinds that run to an end.
+RUNS = (JOB, ("", "Pod"))
 
 
 class Id(NamedTuple):

@@ -11,6 +11,10 @@ DIGEST = f"{OPERATOR}/digest"
 DISABLE_EVENTS = f"{OPERATOR}/disable-events"
 DISABLE_SUBSTITUTION = f"{OPERATOR}/disableSubstitution"
 
+#: Holds the fields that a manifest has given up, but that must keep their value.
+KEEPER = "holdfast-handover"
+HELM_HOOK = "helm.sh/hook"
+
 # On a Component.
 ALLOW_EMPTY = "holdfast.dev/allow-empty"
 PRUNE_LIMIT = "holdfast.dev/prune-limit"
@@ -25,4 +29,5 @@ INVENTORY_FINALIZER = "holdfast.dev/inventory"
 
 # On a dependent.
 PAUSED = "holdfast.dev/paused"
+DELETE_FAILED = "holdfast.dev/delete-failed"
 IGNORE_FIELDS = "holdfast.dev/ignore-fields"

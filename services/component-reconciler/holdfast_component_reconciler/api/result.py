@@ -5,7 +5,12 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
-from holdfast_component_reconciler.api.errors import ComponentError, Retriable, some_of
+from holdfast_component_reconciler.api.errors import (
+    AdoptionRefused,
+    ComponentError,
+    Retriable,
+    some_of,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +19,10 @@ class Findings:
 
     #: For each object that is not ready or not gone yet, why.
     waiting: tuple[str, ...] = ()
+    #: Those of them that have failed for good.
+    failed: tuple[str, ...] = ()
+    #: Objects that only a later wave can make ready, so they hold up nothing but Ready itself.
+    pending: tuple[str, ...] = ()
     #: For each object that could not be written, why.
     failures: tuple[str, ...] = ()
     #: What users should know even of a Ready Component.
@@ -24,6 +33,8 @@ class Findings:
     poll: bool = False
     #: Someone else has to act, such as by deleting an instance of a CRD.
     blocked: bool = False
+    #: A workload has no Pod yet.
+    starting: bool = False
     #: Seconds until there is something to do even without an event.
     due: float = math.inf
 
@@ -32,17 +43,20 @@ class Findings:
         listed = list(parts)
         return cls(
             tuple(text for each in listed for text in each.waiting),
+            tuple(text for each in listed for text in each.failed),
+            tuple(text for each in listed for text in each.pending),
             tuple(text for each in listed for text in each.failures),
             tuple(text for each in listed for text in each.notes),
             tuple(text for each in listed for text in each.fights),
             any(each.poll for each in listed),
             any(each.blocked for each in listed),
+            any(each.starting for each in listed),
             min((each.due for each in listed), default=math.inf),
         )
 
     @property
     def settled(self) -> bool:
-        return not self.waiting and not self.failures
+        return not (self.waiting or self.pending or self.failures)
 
 
 NOTHING = Findings()
@@ -54,6 +68,8 @@ class ResultType(enum.Enum):
     READY = ("Ready", "Ready"), None
     SUSPENDED = ("Pending", "Suspended"), None
     UNFINISHED = ("Processing", "Processing"), ("Deleting", "DeletionProcessing")
+    #: An object has failed for good. Otherwise like UNFINISHED: work and countdown go on.
+    STALLED = ("Error", "Failed"), ("Deleting", "DeletionBlocked")
     BLOCKED = None, ("Deleting", "DeletionBlocked")
     RETRIABLE = ("Pending", "Retrying"), ("DeletionPending", "DeletionRetrying")
     FAILED = ("Error", "Error"), ("Error", "Error")
@@ -70,6 +86,8 @@ class Result:
     retry_within: float = math.inf
     #: The revision is applied and ready, although the result is a failure of the source.
     rolled_out: bool = False
+    #: The UIDs of other Components' objects that the revision waits for.
+    wanted: tuple[str, ...] = ()
 
     @classmethod
     def of_error(cls, error: Exception) -> "Result":
@@ -77,13 +95,18 @@ class Result:
         if isinstance(error, Retriable):
             return cls(ResultType.RETRIABLE, message, error.reason)
         within = error.retry_within if isinstance(error, ComponentError) else math.inf
-        return cls(ResultType.FAILED, message, retry_within=within)
+        wanted = error.wanted if isinstance(error, AdoptionRefused) else ()
+        return cls(ResultType.FAILED, message, retry_within=within, wanted=wanted)
 
     @classmethod
     def unsettled(cls, findings: Findings, doing: str) -> "Result":
         if findings.failures:
             return cls(ResultType.FAILED, some_of(findings.failures, "; "), findings=findings)
-        message = f"{doing} {some_of(sorted(findings.waiting), '; ')}"
+        if findings.failed:
+            return cls(
+                ResultType.STALLED, some_of(sorted(findings.failed), "; "), findings=findings
+            )
+        message = f"{doing} {some_of(sorted((*findings.waiting, *findings.pending)), '; ')}"
         return cls(ResultType.UNFINISHED, message, findings=findings)
 
     def despite(self, problem: "Result | None") -> "Result":

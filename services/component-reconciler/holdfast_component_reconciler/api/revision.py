@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from holdfast_common.kube.objects import Json
+from holdfast_common.kube.objects import Json, annotations_of
+from holdfast_component_reconciler.api.names import HELM_HOOK
 from holdfast_component_reconciler.api.redaction import Redactor
 from holdfast_component_reconciler.api.spec import KubeConfig
 
@@ -25,7 +26,19 @@ class Lookup(msgspec.Struct, frozen=True):
     digest: str
 
 
-class Content(msgspec.Struct, frozen=True, rename="camel", tag="v1", tag_field="format"):
+class Takeover(msgspec.Struct, frozen=True, rename="camel"):
+    """What the first revision inherits from a Helm release."""
+
+    helm_revision: int
+    #: How many objects the release had.
+    size: int
+    #: Those that the chart no longer renders, and that are to be pruned.
+    leftovers: tuple[Rendered, ...]
+
+
+class Content(
+    msgspec.Struct, frozen=True, rename="camel", tag="v1", tag_field="format", omit_defaults=True
+):
     """What is stored. Later releases must go on reading it, so a new field needs a default."""
 
     #: `Inputs.render_digest`.
@@ -37,6 +50,17 @@ class Content(msgspec.Struct, frozen=True, rename="camel", tag="v1", tag_field="
     #: Texts to mask in messages, beside the values of the Secrets among the objects.
     secrets: tuple[str, ...]
     objects: tuple[Rendered, ...]
+    #: A chart's hooks for deletion and rollback.
+    hooks: tuple[Rendered, ...] = ()
+    #: It continues a Helm release.
+    from_helm: bool = False
+    takeover: Takeover | None = None
+
+    @property
+    def has_delete_hooks(self) -> bool:
+        return any(
+            "-delete" in str(annotations_of(e.body).get(HELM_HOOK)).lower() for e in self.hooks
+        )
 
 
 class Blob(NamedTuple):
@@ -44,6 +68,8 @@ class Blob(NamedTuple):
 
     digest: str
     data: bytes
+    #: The Component's deletion needs it, so its Secrets have a finalizer.
+    needed: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,6 +83,6 @@ class Revision:
     @functools.cached_property
     def redactor(self) -> Redactor:
         redactor = Redactor(self.content.secrets)
-        for each in self.content.objects:
+        for each in (*self.content.objects, *self.content.hooks):
             redactor.add_object(each.body)
         return redactor

@@ -4,6 +4,7 @@ That is why the digests of what is stored in Secrets are written into conditions
 """
 
 import re
+from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
 
@@ -16,13 +17,18 @@ from holdfast_component_reconciler.api.digests import is_upstreams
 
 STATES = ("Ready", "Pending", "Processing", "DeletionPending", "Deleting", "Error")
 TIMEOUT = "Timeout"
-_CONDITIONS = ("Ready", "Stored", "InventoryStored")
+_CONDITIONS = ("Ready", "Stored", "InventoryStored", "HelmRelease", "Adopting", "DeleteHooks")
 _REVISION = re.compile(
     r"revision (\d+) (?:was not stored|has the digest sha256:([0-9a-f]{64}), "
     r"and follows one of (\d+) objects(?:\. It is kept in memory only: (.*))?)",
     re.DOTALL,
 )
 _INVENTORY = re.compile(r"the list of all (\d+) objects has the digest sha256:([0-9a-f]{64})")
+_HELM_RELEASE = re.compile(r"revision (\d+) continues revision (\d+) of the Helm release")
+_WANTED = "waiting for the objects whose UIDs end in: "
+#: This much of a UID is enough to tell it from the others, and cannot be guessed.
+UID_END = 12
+_MOST_WANTED = 2000
 
 
 class _Part(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
@@ -59,6 +65,16 @@ class StoredInventory(NamedTuple):
 
     size: int
     digest: str
+
+
+class HelmRelease(NamedTuple):
+    """The release that the Component has taken over."""
+
+    #: The Component's revision that did so, and Helm's at that time.
+    number: int
+    helm_revision: int
+    #: Its records have been relabelled, so helm no longer knows it.
+    set_aside: bool = False
 
 
 class Status(_Part, frozen=True):
@@ -114,6 +130,41 @@ class Status(_Part, frozen=True):
         found = _INVENTORY.fullmatch(self._condition("InventoryStored").message)
         return StoredInventory(int(found[1]), found[2]) if found else None
 
+    @property
+    def helm_release(self) -> HelmRelease | None:
+        condition = self._condition("HelmRelease")
+        found = _HELM_RELEASE.fullmatch(condition.message)
+        return (
+            HelmRelease(int(found[1]), int(found[2]), condition.status == "True") if found else None
+        )
+
+    @property
+    def wanted_uids(self) -> tuple[str, ...]:
+        """The ends of the UIDs of other Components' objects that it asks for."""
+        return tuple(self._condition("Adopting").message.removeprefix(_WANTED).split())
+
+    @property
+    def deletion_stage(self) -> str:
+        """How far a deletion with hooks has got; empty before its first hook has finished."""
+        return self._condition("DeleteHooks").reason
+
+    def with_helm_release(self, release: HelmRelease, now: datetime) -> "Status":
+        number, helm_revision, _ = release
+        message = f"revision {number} continues revision {helm_revision} of the Helm release"
+        state, reason = ("True", "TakenOver") if release.set_aside else ("False", "TakingOver")
+        return self._with("HelmRelease", state, reason, message, now)
+
+    def wanting(self, uids: Collection[str], now: datetime) -> "Status":
+        if not uids:
+            return self.without("Adopting")
+        ends = sorted(each[-UID_END:] for each in uids)[:_MOST_WANTED]
+        return self._with("Adopting", "True", "OwnedByAnother", _WANTED + " ".join(ends), now)
+
+    def in_deletion_stage(self, stage: str, now: datetime) -> "Status":
+        return self._with(
+            "DeleteHooks", "True", stage, "the chart's delete hooks are being run", now
+        )
+
     def in_state(self, state: str, reason: str, message: str, now: datetime) -> "Status":
         verdict = {"Ready": "True", "Error": "False"}.get(state, "Unknown")
         return self._with("Ready", verdict, reason, message, now).changed(state=state)
@@ -132,14 +183,12 @@ class Status(_Part, frozen=True):
             return self._with("Stored", "False", "Refused", message, now)
         return self._with("Stored", "True", "Stored", message, now)
 
-    def without_stored_revision(self) -> "Status":
-        return self.changed(conditions=tuple(e for e in self.conditions if e.type != "Stored"))
+    def without(self, kind: str) -> "Status":
+        return self.changed(conditions=tuple(e for e in self.conditions if e.type != kind))
 
     def with_stored_inventory(self, stored: StoredInventory | None, now: datetime) -> "Status":
         if stored is None:
-            return self.changed(
-                conditions=tuple(e for e in self.conditions if e.type != "InventoryStored")
-            )
+            return self.without("InventoryStored")
         message = f"the list of all {stored.size} objects has the digest sha256:{stored.digest}"
         return self._with("InventoryStored", "True", "TooLargeForStatus", message, now)
 
@@ -152,5 +201,7 @@ class Status(_Part, frozen=True):
     def _with(self, kind: str, state: str, reason: str, message: str, now: datetime) -> "Status":
         before = {"conditions": [msgspec.to_builtins(self._condition(kind))]}
         new = msgspec.convert(condition(before, kind, state, reason, message, now), Condition)
+        if kind == "Adopting":  # it is longer than a message for people may be
+            new = msgspec.structs.replace(new, message=message)
         by_type = {each.type: each for each in (*self.conditions, new)}
         return self.changed(conditions=tuple(by_type[e] for e in _CONDITIONS if e in by_type))

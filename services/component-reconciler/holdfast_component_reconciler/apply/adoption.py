@@ -6,18 +6,14 @@ from holdfast_common import ApiError
 from holdfast_common.concurrency import each_of
 from holdfast_common.kube.errors import NotServed
 from holdfast_common.kube.objects import Json
-from holdfast_component_reconciler.api.errors import ComponentError, some_of
-from holdfast_component_reconciler.api.inventory import Id, Item
+from holdfast_component_reconciler.api.errors import AdoptionRefused, ComponentError, some_of
+from holdfast_component_reconciler.api.inventory import Id, Item, owner_label
 from holdfast_component_reconciler.apply.applier import Applier
 from holdfast_component_reconciler.apply.decision import refuse_foreign
 from holdfast_component_reconciler.apply.planner import Plan
 
 #: Objects as they have just been read, or None for those that do not exist.
 Observed = Mapping[Id, Json | None]
-
-
-class AdoptionRefused(ComponentError):
-    retry_within = 5.0  # no watch tells when the other owner lets the object go
 
 
 async def check_adoption(plan: Plan, applier: Applier) -> Observed:
@@ -38,7 +34,13 @@ async def check_adoption(plan: Plan, applier: Applier) -> Observed:
         return ""
 
     if refusals := list(filter(None, await each_of([each.item for each in plan.new], refusal))):
-        raise AdoptionRefused(some_of(refusals, "; "))
+        wanted = (
+            live["metadata"]["uid"]
+            for item in (each.item for each in plan.new)
+            if item.adoption_policy != "Never" and (live := observed.get(item.id))
+            if owner_label(live) not in ("", applier.owner.label)
+        )
+        raise AdoptionRefused(some_of(refusals, "; "), tuple(wanted))
     return observed
 
 

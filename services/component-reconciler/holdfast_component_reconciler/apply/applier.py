@@ -1,14 +1,13 @@
 """Reading and writing one dependent at a time. Every write is guarded by what was read."""
 
 import contextlib
-import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from holdfast_common import Conflict, NotFound, remove_finalizer
+from holdfast_common import Conflict, Key, NotFound, remove_finalizer
 from holdfast_common.kube.client import Client
-from holdfast_common.kube.errors import AlreadyExists, NotServed, ServerError
+from holdfast_common.kube.errors import AlreadyExists, Forbidden, NotServed, ServerError
 from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import (
     NAMESPACES,
@@ -19,21 +18,17 @@ from holdfast_common.kube.objects import (
     key_of,
 )
 from holdfast_component_reconciler.api.inventory import Inventory, Item, Owner, owner_label
-from holdfast_component_reconciler.api.names import DIGEST, IGNORE_FIELDS, OPERATOR, OWNER_ID
+from holdfast_component_reconciler.api.names import DIGEST, OPERATOR, OWNER_ID
 from holdfast_component_reconciler.api.result import Findings
 from holdfast_component_reconciler.api.spec import Component
-from holdfast_component_reconciler.apply import drift
-from holdfast_component_reconciler.apply.decision import applied_body, ignored_paths
-from holdfast_component_reconciler.apply.fields import with_live_values
+from holdfast_component_reconciler.apply import writes
 from holdfast_component_reconciler.apply.manifests import Manifest
 from holdfast_component_reconciler.apply.watches import Seen, Tracker, Watches
 from holdfast_component_reconciler.cluster.targets import Target
 
 _TRIES = 5
-# Once a CRD drops a version that managedFields still name, the API server fails every apply.
-_REMOVED_VERSION = re.compile(r"convert CR (?:to|from) an invalid group/version: (\S+)")
-# No stored object has this version, so an apply that demands it can only create.
-_ONLY_IF_ABSENT = "1"
+_STORAGE_CLASSES = Resource("storage.k8s.io/v1", "storageclasses", "StorageClass", False)
+_SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 T = TypeVar("T")
 
@@ -89,9 +84,8 @@ class Applier:
         self.tracker.seen[item.id] = Seen(live["metadata"].get("resourceVersion") if live else None)
 
     async def create(self, resource: Resource, manifest: Manifest) -> Json:
-        body = _guarded(manifest.body, {"resourceVersion": _ONLY_IF_ABSENT})
         try:
-            return await self.client.apply(resource, body, field_manager=OPERATOR)
+            return await writes.create(self.client, resource, manifest)
         except NotFound as error:
             namespace = manifest.item.namespace
             allowed = self.component.spec.missing_namespaces_policy == "Create"
@@ -99,32 +93,24 @@ class Applier:
                 raise
         with contextlib.suppress(AlreadyExists):
             await self.client.create(NAMESPACES, {"metadata": {"name": namespace}})
-        return await self.client.apply(resource, body, field_manager=OPERATOR)
+        return await writes.create(self.client, resource, manifest)
 
-    async def apply(self, resource: Resource, manifest: Manifest, live: Json) -> Json:
-        ignored = ignored_paths(manifest, live)
-        override = manifest.item.update_policy == "SsaOverride"
-        if managers := drift.taken_over(live, ignored, from_kubectl=override):
-            live = await self._patch_metadata(resource, live, {"managedFields": managers})
-        body = _guarded(applied_body(manifest, live), _version_of(live))
-        try:
-            return await self.client.apply(resource, body, field_manager=OPERATOR)
-        except ServerError as error:
-            if not (removed := _REMOVED_VERSION.search(error.message)):
-                raise
-        managers = drift.moved_from(removed[1], live)
-        await self._patch_metadata(resource, live, {"managedFields": managers})
-        raise Conflict(409, "its managedFields have been migrated")
+    async def stamp(self, resource: Resource, live: Json, owner: Owner, digest: str = "") -> Json:
+        annotations = {OWNER_ID: owner.id, **({DIGEST: digest} if digest else {})}
+        stamp = {"labels": {OWNER_ID: owner.label}, "annotations": annotations}
+        return await writes.patch(self.client, resource, live, {"metadata": stamp})
 
-    async def replace(self, resource: Resource, manifest: Manifest, live: Json) -> Json:
-        return await self.client.replace(
-            resource, replacement(manifest, live), field_manager=OPERATOR
-        )
-
-    async def restamp(self, resource: Resource, manifest: Manifest, live: Json) -> Json:
-        annotations = {DIGEST: manifest.item.digest, OWNER_ID: self.owner.id}
-        stamp = {"labels": {OWNER_ID: self.owner.label}, "annotations": annotations}
-        return await self._patch_metadata(resource, live, stamp)
+    async def awaits_consumer(self, claim: Json) -> bool:
+        """Whether the unbound claim's class binds it only once a Pod uses it."""
+        name = claim["spec"].get("storageClassName")
+        if not name or claim["spec"].get("volumeName") or _SELECTED_NODE in annotations_of(claim):
+            return False
+        # Few tenants may read StorageClasses, and the answer tells them nothing but this.
+        client = self.client.impersonating("")
+        with contextlib.suppress(Forbidden):
+            found = await client.find(_STORAGE_CLASSES, Key("", name)) or {}
+            return bool(found.get("volumeBindingMode") == "WaitForFirstConsumer")
+        return False
 
     async def delete(self, resource: Resource, item: Item, live: Json) -> Json | None:
         """Delete exactly what was read. Returns the object while it lingers."""
@@ -167,10 +153,6 @@ class Applier:
             message,
         )
 
-    async def _patch_metadata(self, resource: Resource, live: Json, metadata: Json) -> Json:
-        patch = {"metadata": {**metadata, **_version_of(live)}}
-        return await self.client.merge_patch(resource, key_of(live), patch, field_manager=OPERATOR)
-
 
 @dataclass(frozen=True)
 class Applied:
@@ -184,35 +166,9 @@ class Applied:
 Checkpoint = Callable[[Inventory], Awaitable[None]]
 
 
-def replacement(manifest: Manifest, live: Json) -> Json:
-    finalizers = [
-        *live["metadata"].get("finalizers", ()),
-        *manifest.body["metadata"].get("finalizers", ()),
-    ]
-    body = with_live_values(manifest.body, live, ignored_paths(manifest, live))
-    own = {name: value for name, value in annotations_of(live).items() if name == IGNORE_FIELDS}
-    kept = {
-        "finalizers": list(dict.fromkeys(finalizers)),
-        "annotations": own | annotations_of(body),
-    }
-    return _guarded(body, {**_version_of(live), **kept})
-
-
 async def until_no_conflict(attempt: Callable[[], Awaitable[T]]) -> T | None:
     """Each attempt must read anew. None if the object changed under every one of them."""
     for _ in range(_TRIES):
         with contextlib.suppress(Conflict, AlreadyExists):
             return await attempt()
     return None
-
-
-def _version_of(live: Json) -> Json:
-    return {
-        name: live["metadata"][name]
-        for name in ("uid", "resourceVersion")
-        if name in live["metadata"]
-    }
-
-
-def _guarded(body: Json, metadata: Json) -> Json:
-    return {**body, "metadata": {**body["metadata"], **metadata}}

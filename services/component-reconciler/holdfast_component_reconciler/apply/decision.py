@@ -11,15 +11,17 @@ from holdfast_component_reconciler.api.inventory import (
     CRD,
     NAMESPACE,
     ON_COMPONENT_CHANGE,
+    RUNS,
     SCHEDULED,
     Item,
     Owner,
     owner_label,
 )
 from holdfast_component_reconciler.api.names import DIGEST, IGNORE_FIELDS, OWNER_ID, PAUSED
-from holdfast_component_reconciler.apply import drift
+from holdfast_component_reconciler.apply import drift, jobs
 from holdfast_component_reconciler.apply.fields import Path, parse_paths, with_live_values
 from holdfast_component_reconciler.apply.manifests import Manifest
+from holdfast_component_reconciler.health.kstatus import assess, has_ended
 
 
 class Action(enum.Enum):
@@ -34,6 +36,12 @@ class Action(enum.Enum):
     RESTAMP = enum.auto()
     #: A finished Job was removed by its own ttlSecondsAfterFinished.
     COMPLETE = enum.auto()
+    #: A Job or Pod failed, and was removed for that. Only a new revision runs it again.
+    STAY_FAILED = enum.auto()
+    #: Delete a Job or Pod whose failure is in the inventory, as its manifest asks.
+    DISCARD = enum.auto()
+    #: Give a Job whose end is in the inventory its real time to live.
+    EXPIRE = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,8 @@ def refuse_foreign(item: Item, live: Json, owner: Owner) -> None:
         known = "/" in named and named != owner.id
         other = f"Component {named.partition('/')[2]}" if known else "another Component"
         raise ComponentError(
-            f"{item.id} belongs to {other}; the adoption policy Always would take it"
+            f"{item.id} belongs to {other}; it is handed over once that no longer has it, "
+            "or at once under the adoption policy Always"
         )
     if item.adoption_policy == "Never" and named != owner.id:
         raise ComponentError(f"{item.id} exists already, and its adoption policy is Never")
@@ -72,7 +81,7 @@ def ignored_paths(manifest: Manifest, live: Json) -> list[Path]:
 def applied_body(manifest: Manifest, live: Json) -> Json:
     """The manifest, less what is left to others."""
     body = with_live_values(manifest.body, live, ignored_paths(manifest, live))
-    return drift.without_placeholders(body, live)
+    return jobs.with_safe_ttl(drift.without_placeholders(body, live), live)
 
 
 def is_paused(live: Json) -> bool:
@@ -102,11 +111,15 @@ def decide(manifest: Manifest, live: Json | None, owner: Owner, *, reapply: bool
     item, wanted = manifest.item, manifest.body
     applied = item.phase != SCHEDULED
     if live is None:
-        expires = item.id.type == ("batch", "Job") and "ttlSecondsAfterFinished" in (
-            wanted.get("spec") or ()
-        )
-        if expires and item.phase == "Ready":
+        expires = jobs.ttl_of(wanted) is not None
+        if (
+            expires
+            and (item.phase, item.status) == ("Ready", "Current")
+            and not wanted["spec"].get("suspend")
+        ):
             return Decision(Action.COMPLETE)
+        if applied and item.status == "Failed" and (expires or manifest.options.delete_failed):
+            return Decision(Action.STAY_FAILED)
         return Decision(Action.CREATE, "it was deleted" if applied else "")
     if "deletionTimestamp" in live["metadata"]:
         return Decision(Action.AWAIT_DELETION)
@@ -114,6 +127,8 @@ def decide(manifest: Manifest, live: Json | None, owner: Owner, *, reapply: bool
     lifted = drift.we_set_annotation(live, PAUSED) and not is_paused(wanted)
     if is_paused(live) and not lifted:
         return Decision(Action.PAUSE)
+    if item.id.type in RUNS and (action := _after_its_end(manifest, live)):
+        return Decision(action)
     policy, stamp = update_policy(item), annotations_of(live).get(DIGEST, "")
     stamped = stamp == item.digest and owner_label(live) == owner.label
     write = {"Replace": Action.REPLACE, "Recreate": Action.RECREATE}.get(policy, Action.APPLY)
@@ -145,3 +160,13 @@ def decide(manifest: Manifest, live: Json | None, owner: Owner, *, reapply: bool
         editor = drift.last_editor(live) or "someone"
         return Decision(Action.APPLY, f"{editor} changed {some_of(edits)}")
     return Decision(Action.APPLY if reapply else Action.NONE)
+
+
+def _after_its_end(manifest: Manifest, live: Json) -> Action | None:
+    item, failed = manifest.item, has_ended(live) and assess(live).status == "Failed"
+    if item.phase == SCHEDULED:
+        return Action.RECREATE if failed and manifest.options.hook else None
+    if failed and item.status == "Failed" and manifest.options.delete_failed:
+        return Action.DISCARD
+    recorded = has_ended(live) and item.status == assess(live).status
+    return Action.EXPIRE if recorded and jobs.is_withheld(manifest.body, live) else None

@@ -1,6 +1,7 @@
 """Paths to fields, such as `spec.containers[name=app].image`, and leaving those to others."""
 
 import copy
+import functools
 from typing import Any
 
 from holdfast_common.field_paths import Every, Match, parse_steps
@@ -33,23 +34,40 @@ def _parse_path(text: str) -> Path:
     return tuple(path)
 
 
-def with_live_values(manifest: Json, live: Json, paths: list[Path]) -> Json:
-    """The manifest, changed to say at each path what the live object says, or nothing."""
+def with_live_values(manifest: Json, live: Json, paths: list[Path], *, add: bool = False) -> Json:
+    """The manifest, changed to say at each path what the live object says, or nothing.
+
+    Only with `add` does it get a value that it has none for, which a PUT would remove.
+    """
     result = copy.deepcopy(manifest) if paths else manifest
-    for *parents, last in paths:
-        ours, theirs = result, live
-        for step in parents:
-            ours, theirs = _child(ours, step), _child(theirs, step)
-        if (old := _child(ours, last)) is _MISSING:
-            continue
-        new = _child(theirs, last)
-        container: Any = ours
-        place = container.index(old) if isinstance(last, Match) else last
-        if new is _MISSING:
-            del container[place]
-        else:
-            container[place] = new
+    for path in paths:
+        new = functools.reduce(_child, path, live)
+        container: Any = result
+        for at, step in enumerate(path):
+            old, last = _child(container, step), at == len(path) - 1
+            if old is _MISSING or (old is None and not last):
+                if add and new is not _MISSING:
+                    _add(container, step, path[at + 1 :], new)
+                break
+            if not last:
+                container = old
+            elif new is _MISSING:
+                del container[container.index(old) if isinstance(step, Match) else step]
+            else:
+                container[container.index(old) if isinstance(step, Match) else step] = new
     return result
+
+
+def _add(container: Any, step: str | Match, rest: Path, value: object) -> None:
+    """Mappings on the way are made, but no item of a list that would lack its other fields."""
+    if any(isinstance(each, Match) for each in rest[:-1]) or (isinstance(step, Match) and rest):
+        return
+    for each in reversed(rest):
+        value = [value] if isinstance(each, Match) else {each: value}
+    if isinstance(step, Match) and isinstance(container, list):
+        container.append(value)
+    elif isinstance(step, str) and isinstance(container, dict):
+        container[step] = value
 
 
 def _child(value: Any, step: str | Match) -> Any:

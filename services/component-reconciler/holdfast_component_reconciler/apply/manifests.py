@@ -26,6 +26,7 @@ from holdfast_component_reconciler.api.names import DIGEST, OPERATOR, OWNER_ID
 from holdfast_component_reconciler.api.revision import Content, Rendered
 from holdfast_component_reconciler.api.spec import Spec
 from holdfast_component_reconciler.apply.options import Options, read_options
+from holdfast_component_reconciler.apply.relations import UNRELATED, Relations, relations_of
 from holdfast_component_reconciler.cluster.mapper import RESTMapper
 
 _SERVERS_OWN = (
@@ -44,6 +45,7 @@ class Manifest:
     item: Item
     options: Options
     origin: str
+    relations: Relations = UNRELATED
 
 
 async def prepare(
@@ -116,14 +118,18 @@ def manifests_of(
         if (first := manifests.setdefault(manifest.item.id, manifest)) is not manifest:
             raise ComponentError(f"{each.origin}: {first.item.id} is already in {first.origin}")
     _check_order(list(manifests.values()))
-    return list(manifests.values())
+    related = relations_of([each.body for each in manifests.values()], from_helm=content.from_helm)
+    return [
+        Manifest(each.body, each.item, each.options, each.origin, relations)
+        for each, relations in zip(manifests.values(), related, strict=True)
+    ]
 
 
 def normalized(obj: Json, namespace: str | None) -> Json:
     """`namespace` is None for a cluster-scoped kind. Raises ValueError."""
     given = obj["metadata"]
     metadata = {k: v for k, v in given.items() if k not in _SERVERS_OWN and v is not None}
-    if metadata.get("generateName"):
+    if metadata.get("generateName") and not metadata.get("name"):
         raise ValueError("generateName is not supported; give it a name")
     own_namespace = metadata.pop("namespace", None)
     if namespace is not None:

@@ -5,7 +5,13 @@ from dataclasses import dataclass
 
 from holdfast_common.config.durations import parse_duration
 from holdfast_common.kube.objects import Json
-from holdfast_component_reconciler.api.names import IGNORE_FIELDS, OPERATOR, PAUSED
+from holdfast_component_reconciler.api.names import (
+    DELETE_FAILED,
+    HELM_HOOK,
+    IGNORE_FIELDS,
+    OPERATOR,
+    PAUSED,
+)
 from holdfast_component_reconciler.api.spec import Spec
 from holdfast_component_reconciler.apply.fields import parse_paths
 from holdfast_component_reconciler.health.kstatus import parse_hints
@@ -29,6 +35,10 @@ class Options:
     purge_order: int | None
     #: Seconds; zero for the Component's.
     reapply_interval: float
+    #: It is a chart's hook.
+    hook: bool
+    #: It is a Job or Pod that is deleted once it has failed.
+    delete_failed: bool
 
 
 def read_options(annotations: Json, spec: Spec) -> Options:
@@ -45,8 +55,9 @@ def read_options(annotations: Json, spec: Spec) -> Options:
 
     parse_hints(annotations)
     parse_paths(annotations.get(IGNORE_FIELDS, ""))
-    if annotations.get(PAUSED, "false") not in ("true", "false"):
-        raise ValueError(f'{PAUSED} must be "true" or "false"')
+    for switch in (PAUSED, DELETE_FAILED):
+        if annotations.get(switch, "false") not in ("true", "false"):
+            raise ValueError(f'{switch} must be "true" or "false"')
     try:
         reapply = parse_duration(annotations.get(f"{OPERATOR}/reapply-interval") or "0")
     except ValueError as error:
@@ -60,6 +71,8 @@ def read_options(annotations: Json, spec: Spec) -> Options:
         read_order(annotations, "delete") or 0,
         read_order(annotations, "purge"),
         max(reapply, 0),
+        HELM_HOOK in annotations and f"{OPERATOR}/apply-order" in annotations,
+        annotations.get(DELETE_FAILED) == "true",
     )
 
 

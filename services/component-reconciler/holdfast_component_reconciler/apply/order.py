@@ -7,7 +7,7 @@ from holdfast_component_reconciler.api.inventory import API_SERVICE, CRD, NAMESP
 from holdfast_component_reconciler.api.spec import TypePattern
 
 _RBAC = "rbac.authorization.k8s.io"
-_WEBHOOKS = [
+WEBHOOKS = [
     ("admissionregistration.k8s.io", f"{each}WebhookConfiguration")
     for each in ("Validating", "Mutating")
 ]
@@ -32,15 +32,16 @@ def _ranks(*groups: list[tuple[str, str]] | None) -> dict[tuple[str, str], int]:
 
 _APPLY_RANKS = _ranks(
     [NAMESPACE],
-    _WEBHOOKS,
     [CRD, *_CLASSES, (_RBAC, "Role"), (_RBAC, "ClusterRole")],
     [*_SETTINGS, ("", "ServiceAccount"), (_RBAC, "RoleBinding"), (_RBAC, "ClusterRoleBinding")],
     None,
+    WEBHOOKS,
 )
+AFTER_WEBHOOKS = _APPLY_RANKS[WEBHOOKS[0]] + 1
 _DELETE_RANKS = _ranks(
     [CRD, API_SERVICE],
     None,
-    _WEBHOOKS,
+    WEBHOOKS,
     [("", "Service"), *_SETTINGS],
     [NAMESPACE],
     _CLASSES,

@@ -14,6 +14,7 @@ from holdfast_component_reconciler.api.inventory import (
     CRD,
     LEAVING,
     NAMESPACE,
+    RUNS,
     SCHEDULED,
     Id,
     Inventory,
@@ -67,9 +68,10 @@ def plan_apply(
     additional: Sequence[TypePattern],
     *,
     rebuilt: bool = False,
+    retry: bool = False,
 ) -> Plan:
-    """`rebuilt` is `Revision.rebuilt`."""
-    taken = [_continued(each, inventory.get(each.item.id), rebuilt) for each in manifests]
+    """`rebuilt` is `Revision.rebuilt`. With `retry`, Jobs and Pods that failed get another run."""
+    taken = [_continued(each, inventory.get(each.item.id), rebuilt, retry) for each in manifests]
     wanted = Inventory(each.item for each in taken)
     left = [each for each in inventory if each.id not in wanted]
     obsolete = [e.changed(digest="", phase=LEAVING[0]) if e.digest else e for e in left]
@@ -93,14 +95,16 @@ def plan_repair(
     return Plan(_steps(running, order.Stages(inventory, additional)), inventory, repair_only=True)
 
 
-def _continued(manifest: Manifest, old: Item | None, rebuilt: bool) -> Manifest:
+def _continued(manifest: Manifest, old: Item | None, rebuilt: bool, retry: bool) -> Manifest:
     if old is None:
         return manifest
     item = manifest.item.changed(last_applied_at=old.last_applied_at)
+    again = retry and old.status == "Failed" and old.id.type in RUNS
     # Upstream's digest stands for this same object, unless `Inventory.superseded` said otherwise.
-    if old.digest == item.digest or is_upstreams(old.digest) or (rebuilt and old.purged):
+    same = old.digest == item.digest or is_upstreams(old.digest) or (rebuilt and old.purged)
+    if same and not again:
         item = item.changed(phase=old.phase or SCHEDULED, status=old.status)
-    return Manifest(manifest.body, item, manifest.options, manifest.origin)
+    return Manifest(manifest.body, item, manifest.options, manifest.origin, manifest.relations)
 
 
 def _steps(manifests: Sequence[Manifest], stages: order.Stages) -> tuple[Step, ...]:
@@ -109,8 +113,11 @@ def _steps(manifests: Sequence[Manifest], stages: order.Stages) -> tuple[Step, .
     unpurged: dict[Id, int] = {}
     for wave, following in zip(waves, [*waves[1:], None], strict=False):
         for stage in order.grouped(wave, lambda each: stages.of(each.item)):
-            groups = order.grouped(stage, lambda each: order.apply_rank(each.item))
-            steps.append(Step(tuple(map(tuple, groups))))
+            together = [each for each in stage if not _is_running_hook(each)]
+            steps += [Step(tuple(map(tuple, order.grouped(together, _rank))))] if together else []
+            # As in helm, the Jobs of one weight run one after the other, by name.
+            alone = sorted(filter(_is_running_hook, stage), key=lambda each: each.item.name)
+            steps += [Step(((each,),)) for each in alone]
         unpurged |= {e.item.id: at for e in wave if (at := e.options.purge_order) is not None}
         due = [
             id_
@@ -121,6 +128,18 @@ def _steps(manifests: Sequence[Manifest], stages: order.Stages) -> tuple[Step, .
             del unpurged[id_]
         steps[-1] = Step(steps[-1].groups, tuple(due))
     return tuple(steps)
+
+
+def _is_running_hook(manifest: Manifest) -> bool:
+    return manifest.options.hook and manifest.item.id.type in RUNS
+
+
+def _rank(manifest: Manifest) -> int:
+    return (
+        order.AFTER_WEBHOOKS
+        if manifest.relations.follows_webhooks
+        else order.apply_rank(manifest.item)
+    )
 
 
 def plan_removal(

@@ -1,14 +1,14 @@
 """Pruning, purging and deleting dependents. Each is read live, and deleted only if it is ours."""
 
 import contextlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from holdfast_common import ApiError, Key
 from holdfast_common.concurrency import each_of
 from holdfast_common.kube.client import Client
 from holdfast_common.kube.errors import Forbidden, NotServed
-from holdfast_common.kube.objects import NAMESPACES, Json, annotations_of
+from holdfast_common.kube.objects import NAMESPACES, Json, Resource, annotations_of
 from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.inventory import (
     COMPLETED,
@@ -18,10 +18,13 @@ from holdfast_component_reconciler.api.inventory import (
     Id,
     Inventory,
     Item,
+    Owner,
     owner_label,
 )
 from holdfast_component_reconciler.api.names import OPERATOR, PAUSED
 from holdfast_component_reconciler.api.result import NOTHING, Findings
+from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.api.status import UID_END
 from holdfast_component_reconciler.apply import order, usage
 from holdfast_component_reconciler.apply.applier import (
     Applied,
@@ -47,13 +50,36 @@ def asks_for_deletion(live: Json) -> bool:
     return bool(annotations_of(live).get(f"{OPERATOR}/delete-policy", "").lower() == "delete")
 
 
+def is_of_release(live: Json, component: Component) -> bool:
+    """Whether helm made it for the release that has the Component's name and namespace."""
+    named = [annotations_of(live).get(f"meta.helm.sh/release-{e}") for e in ("name", "namespace")]
+    return named == [component.release_name, component.target_namespace]
+
+
 def _blocked(why: str) -> Findings:
     return Findings(waiting=(why,), blocked=True, poll=True)
 
 
+#: The Components that ask for other Components' objects, by the ends of those objects' UIDs.
+Receivers = Mapping[str, Key]
+
+
 class Pruner:
-    def __init__(self, applier: Applier, own_client: Client, *, deleting: bool = False) -> None:
-        """`deleting` is for the Component's own deletion. `own_client` impersonates nobody."""
+    def __init__(
+        self,
+        applier: Applier,
+        own_client: Client,
+        receivers: Receivers,
+        *,
+        deleting: bool = False,
+        from_helm: bool = False,
+    ) -> None:
+        """`own_client` impersonates nobody. `deleting` is for the Component's own deletion.
+
+        With `from_helm`, what the Helm release that was taken over still owns counts as ours.
+        """
+        self._receivers = receivers
+        self._from_helm = from_helm
         self._applier = applier
         self._own_client = own_client
         self._deleting = deleting
@@ -179,18 +205,20 @@ class Pruner:
 
     async def _remove(self, item: Item, leaving: Collection[Id], orphan: bool) -> _Removed:
         applier = self._applier
-        if orphan and not item.managed_types:
+        if orphan and not item.managed_types and not self._receivers:
             return _GONE
         resource = await applier.follow(item, any_version=True)
         if resource is None or resource.namespaced != bool(item.namespace):
             return _GONE
         live = await applier.read(resource, item, metadata_only=not item.managed_types)
-        if live is None or owner_label(live) != applier.owner.label:
+        if live is None or not self._owns(live):
+            return _GONE
+        terminating = "deletionTimestamp" in live["metadata"]
+        if not terminating and not item.purged and await self._hand_over(resource, live):
             return _GONE
         if orphan:
             await applier.unhold(resource, item, live)
             return _GONE
-        terminating = "deletionTimestamp" in live["metadata"]
         if not terminating and (kept := await self._reason_to_keep(item, live, leaving)):
             return kept
         if (lingering := await applier.delete(resource, item, live)) is None:
@@ -201,6 +229,22 @@ class Pruner:
             item.changed(phase=LEAVING[1], status="Terminating"),
             Findings(waiting=(f"{item.id}: it is being deleted{held}",)),
         )
+
+    def _owns(self, live: Json) -> bool:
+        if label := owner_label(live):
+            return label == self._applier.owner.label
+        return self._from_helm and is_of_release(live, self._applier.component)
+
+    async def _hand_over(self, resource: Resource, live: Json) -> bool:
+        """Give it to a Component that asks for it, which lists it on its next retry."""
+        applier = self._applier
+        receiver = self._receivers.get(live["metadata"].get("uid", "")[-UID_END:])
+        if not receiver or receiver == applier.component.key:
+            return False
+        cluster = applier.owner.id.partition("/")[0]
+        await applier.stamp(resource, live, Owner.of(cluster, receiver))
+        applier.changed(resource, live, "Updated", f"handed over to {receiver}")
+        return True
 
     async def _reason_to_keep(
         self, item: Item, live: Json, leaving: Collection[Id]

@@ -1,8 +1,12 @@
 """Carrying out a plan step by step, as far as its objects are ready."""
 
+import dataclasses
+import re
+
 from holdfast_common.concurrency import each_of
 from holdfast_common.kube.objects import annotations_of
 from holdfast_component_reconciler.api.digests import is_upstreams
+from holdfast_component_reconciler.api.errors import some_of
 from holdfast_component_reconciler.api.inventory import (
     COMPLETED,
     PURGING,
@@ -14,10 +18,13 @@ from holdfast_component_reconciler.api.inventory import (
 from holdfast_component_reconciler.api.names import DIGEST
 from holdfast_component_reconciler.api.result import Findings
 from holdfast_component_reconciler.apply.applier import Applied, Applier, Checkpoint
+from holdfast_component_reconciler.apply.order import WEBHOOKS
 from holdfast_component_reconciler.apply.planner import Plan
 from holdfast_component_reconciler.apply.pruner import Pruner
 from holdfast_component_reconciler.apply.sync import Syncer, with_health
 from holdfast_component_reconciler.health.kstatus import MISSING, assess
+
+_TAKEN = re.compile(r"already|in use|conflict|only one|exceeded quota|overlap", re.IGNORECASE)
 
 
 async def roll_out(plan: Plan, syncer: Syncer, pruner: Pruner, checkpoint: Checkpoint) -> Applied:
@@ -26,28 +33,45 @@ async def roll_out(plan: Plan, syncer: Syncer, pruner: Pruner, checkpoint: Check
     found: list[Findings] = []
     held = plan.repair_only
     for step in plan.steps:
-        waiting = False
+        waiting = starting = False
         for group in step.groups:
+            # A new webhook could refuse the very Pods that are to serve it.
+            first = group[0].item
+            held |= (
+                starting
+                and any(e.item.phase == SCHEDULED for e in group)
+                and first.id.type in WEBHOOKS
+            )
             due = [
                 e for e in group if not e.item.purged and not (held and e.item.phase == SCHEDULED)
             ]
             for item, findings in await each_of(due, syncer.sync):
                 items[item.id] = item
-                found.append(findings)
+                found.append(_with_rivals(findings, item, plan) if findings.failures else findings)
                 held |= bool(findings.failures)
                 waiting |= bool(findings.waiting)
+                starting |= findings.starting
         held |= waiting
         purge = [items[id_] for id_ in step.purge if items[id_].phase != COMPLETED]
         if held or not purge:
             continue
-        if starting := [each for each in purge if each.phase not in PURGING]:
-            items |= {each.id: each.changed(phase=PURGING[0]) for each in starting}
+        if begun := [each for each in purge if each.phase not in PURGING]:
+            items |= {each.id: each.changed(phase=PURGING[0]) for each in begun}
             await checkpoint(Inventory(items.values()))  # or a crash would bring them back
         for item, findings in await pruner.purge([items[each.id] for each in purge]):
             items[item.id] = item
             found.append(findings)
             held |= not findings.settled
     return Applied(Inventory(items.values()), Findings.of(found))
+
+
+def _with_rivals(findings: Findings, item: Item, plan: Plan) -> Findings:
+    """A renamed object may be refused for what its old self still holds, such as a node port."""
+    rivals = [each.id for each in plan.inventory.obsolete if each.id.type == item.id.type]
+    if not rivals or not _TAKEN.search(findings.failures[0]):
+        return findings
+    hint = f"{some_of(rivals)} is pruned only afterwards; if it holds what this needs, delete it"
+    return dataclasses.replace(findings, failures=(f"{findings.failures[0]}. {hint}",), due=5.0)
 
 
 async def observe(inventory: Inventory, applier: Applier) -> Applied:

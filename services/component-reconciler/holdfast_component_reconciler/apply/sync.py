@@ -7,38 +7,55 @@ from datetime import UTC, datetime
 
 from holdfast_common import ApiError
 from holdfast_common.kube.conditions import timestamp
-from holdfast_common.kube.errors import NotServed
+from holdfast_common.kube.errors import Invalid, NotServed
 from holdfast_common.kube.objects import Json, Resource
 from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.inventory import (
+    CLAIM,
     COMPLETED,
     READY,
+    RUNS,
     SCHEDULED,
     Item,
     owner_label,
 )
 from holdfast_component_reconciler.api.names import PAUSED
 from holdfast_component_reconciler.api.result import NOTHING, Findings
+from holdfast_component_reconciler.apply import jobs, refusals, writes
 from holdfast_component_reconciler.apply.adoption import Observed
 from holdfast_component_reconciler.apply.applier import Applier, until_no_conflict
 from holdfast_component_reconciler.apply.decision import Action, Decision, decide, reapply_in
 from holdfast_component_reconciler.apply.fights import Fight
 from holdfast_component_reconciler.apply.manifests import Manifest
 from holdfast_component_reconciler.apply.watches import Seen
-from holdfast_component_reconciler.health.kstatus import MISSING, TERMINATING, Health, assess
+from holdfast_component_reconciler.health.kstatus import (
+    MISSING,
+    TERMINATING,
+    Health,
+    assess,
+    has_ended,
+)
 
-_LONGEST_COMPLAINT = 600
+_DISCARDED = Health("Failed", "it failed and was removed; any edit of the Component runs it again")
 _POLL = Findings(poll=True)
 
 Synced = tuple[Item, Findings]
 
 
 def with_health(item: Item, health: Health, findings: Findings = NOTHING) -> Synced:
-    if not health.ready:
-        waiting = (f"{item.id}: {health.why}",)
-        return item.changed(status=health.status), dataclasses.replace(findings, waiting=waiting)
-    phase = SCHEDULED if item.phase == SCHEDULED else READY
-    return item.changed(status=health.status, phase=phase), findings
+    told = (f"{item.id}: {health.why}",) if health.why else ()
+    if health.ready:
+        item = item.changed(
+            status=health.status, phase=item.phase if item.phase == SCHEDULED else READY
+        )
+        return item, dataclasses.replace(
+            findings, notes=(*findings.notes, *told)
+        ) if told else findings
+    if health.awaits_consumer:
+        return item.changed(status=health.status), dataclasses.replace(findings, pending=told)
+    failed = told if health.status == "Failed" else ()
+    findings = dataclasses.replace(findings, waiting=told, failed=failed, starting=health.starting)
+    return item.changed(status=health.status), findings
 
 
 class Syncer:
@@ -63,8 +80,7 @@ class Syncer:
         except NotServed:
             self._applier.target.mapper.forget(item.api_version)
         except ApiError as error:
-            complaint = _complaint(self._mask(str(error)), error.code, item)
-            return item, Findings(failures=(f"{item.id} ({manifest.origin}): {complaint}",))
+            return self._refused(manifest, error, None)
         except ComponentError as error:
             return item, Findings(failures=(str(error),))
         unserved = Health("Unknown", f"{item.api_version} does not serve its kind yet")
@@ -84,7 +100,10 @@ class Syncer:
         async def attempt() -> Synced:
             live = earlier.pop() if earlier else await applier.read(resource, item)
             decision = decide(manifest, live, applier.owner, reapply=reapply)
-            return await self._act(decision, resource, manifest, live)
+            try:
+                return await self._act(decision, resource, manifest, live)
+            except Invalid as error:
+                return self._refused(manifest, error, live)
 
         return await until_no_conflict(attempt) or with_health(
             item, Health("InProgress", "it keeps changing while it is written"), _POLL
@@ -96,28 +115,55 @@ class Syncer:
         item, applier, action = manifest.item, self._applier, decision.action
         if action is Action.COMPLETE:
             return item.changed(phase=COMPLETED, status=""), NOTHING
+        if action is Action.STAY_FAILED:
+            return with_health(item, _DISCARDED)
         if decision.undoes and (fight := self._fight_over(item, decision)):
             return with_health(item, assess(live) if live else MISSING, fight)
         if live is not None:
             if action is Action.PAUSE:
                 note = f"{item.id} is left alone, as {PAUSED} asks"
                 return with_health(item, assess(live), Findings(notes=(note,)))
+            if action is Action.DISCARD:
+                await applier.delete(resource, item, live)
+                return with_health(item, assess(live))
             leaving = action in (Action.RECREATE, Action.AWAIT_DELETION)
             if leaving and (live := await applier.delete(resource, item, live)):
                 watched = owner_label(live) == applier.owner.label
+                if (
+                    item.status == "Failed" and item.phase != SCHEDULED
+                ):  # which must not be forgotten
+                    return with_health(item, _DISCARDED, NOTHING if watched else _POLL)
                 return with_health(item, TERMINATING, NOTHING if watched else _POLL)
         written = await self._write(action, resource, manifest, live)
         self._report(decision, resource, item, live, written)
-        health = assess(written)
+        health, unfinished = (
+            await self._assess(manifest, written),
+            _has_follow_up(manifest, written),
+        )
         version = written["metadata"].get("resourceVersion")
-        applier.tracker.seen[item.id] = Seen(version, (item.digest, health))
+        applier.tracker.seen[item.id] = Seen(version, None if unfinished else (item.digest, health))
         if health.ready and item.managed_types and item.phase != READY:
             applier.target.mapper.forget()
-        if action not in (Action.NONE, Action.RESTAMP) or not item.last_applied_at:
+        if action not in (Action.NONE, Action.RESTAMP, Action.EXPIRE) or not item.last_applied_at:
             item = item.changed(last_applied_at=timestamp(datetime.now(UTC)))
         if item.phase == SCHEDULED or live is None:
             item = item.changed(phase="Updating" if live else "Creating")
-        return with_health(item, health)
+        return with_health(item, health, Findings(due=0.05) if unfinished else NOTHING)
+
+    async def _assess(self, manifest: Manifest, live: Json) -> Health:
+        health = assess(live)
+        unbound = manifest.item.id.type == CLAIM and health.status == "InProgress"
+        if not unbound or not await self._applier.awaits_consumer(live):
+            return health
+        why = "it is bound once a Pod uses it"
+        if manifest.relations.mounted:
+            return Health("InProgress", why, awaits_consumer=True)
+        return Health("Current", why)
+
+    def _refused(self, manifest: Manifest, error: ApiError, live: Json | None) -> Synced:
+        item = manifest.item
+        why = refusals.complaint(self._mask(str(error)), error, item, manifest.body, live)
+        return item, Findings(failures=(f"{item.id} ({manifest.origin}): {why}",))
 
     async def _write(
         self, action: Action, resource: Resource, manifest: Manifest, live: Json | None
@@ -125,12 +171,17 @@ class Syncer:
         applier = self._applier
         if live is None:
             return await applier.create(resource, manifest)
-        writes = {
-            Action.APPLY: applier.apply,
-            Action.REPLACE: applier.replace,
-            Action.RESTAMP: applier.restamp,
-        }
-        return await writes[action](resource, manifest, live) if action in writes else live
+        match action:
+            case Action.APPLY:
+                return await writes.update(applier.client, resource, manifest, live)
+            case Action.REPLACE:
+                return await writes.replace(applier.client, resource, manifest, live)
+            case Action.RESTAMP:
+                return await applier.stamp(resource, live, applier.owner, manifest.item.digest)
+            case Action.EXPIRE:
+                ttl = {"spec": {jobs.TTL: jobs.ttl_of(manifest.body)}}
+                return await writes.patch(applier.client, resource, live, ttl)
+        return live
 
     def _report(
         self, decision: Decision, resource: Resource, item: Item, live: Json | None, written: Json
@@ -164,11 +215,9 @@ class Syncer:
         return reapply_in(item, interval, datetime.now(UTC))
 
 
-def _complaint(text: str, code: int, item: Item) -> str:
-    """The API server may quote a whole Pod template before it gives the reason."""
-    half = _LONGEST_COMPLAINT // 2
-    if len(text) > _LONGEST_COMPLAINT:
-        text = f"{text[:half].rpartition(' ')[0]} [...] {text[-half:].partition(' ')[2]}"
-    if code == 422 and item.last_applied_at and item.update_policy != "Recreate":
-        text += ". If the object cannot be changed in place, the update policy recreate replaces it"
-    return text
+def _has_follow_up(manifest: Manifest, live: Json) -> bool:
+    """Whether something is left to do to a Job or Pod once the inventory has recorded its end."""
+    if manifest.item.id.type not in RUNS or not has_ended(live):
+        return False
+    discard = manifest.options.delete_failed and assess(live).status == "Failed"
+    return discard or jobs.is_withheld(manifest.body, live)

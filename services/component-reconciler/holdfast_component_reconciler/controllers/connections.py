@@ -4,7 +4,8 @@ import dataclasses
 import functools
 from dataclasses import dataclass
 
-from holdfast_common.kube.cache import Cache
+from holdfast_common import Key
+from holdfast_common.kube.cache import Cache, Index
 from holdfast_common.kube.events import ObjectReference
 from holdfast_component_reconciler.api.errors import Superseded
 from holdfast_component_reconciler.api.names import DISABLE_EVENTS
@@ -26,6 +27,8 @@ class Connections:
     components: Cache[Summary]
     read: Read
     reporter: Reporter
+    #: Finds, by True, the Components that ask for other Components' objects.
+    asking: Index[bool, Summary]
 
     def clusters(self, component: Component) -> Clusters:
         async def targets() -> Targets:
@@ -62,4 +65,8 @@ class Connections:
                 functools.partial(self.reporter.dependent_changed, reference, quiet=quiet),
             )
 
-        return Dependents(connect, self.targets.own.client)
+        return Dependents(connect, self.targets.own.client, self._receivers)
+
+    def _receivers(self) -> dict[str, Key]:
+        asking = (each for each in self.asking.find(True) if not each.terminating)
+        return {uid: each.key for each in asking for uid in each.fields.wanted}

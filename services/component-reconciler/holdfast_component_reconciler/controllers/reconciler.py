@@ -139,7 +139,7 @@ class Reconciler:
             deployment = Deployment(pipeline, journal, dependents, self.prune_limit)
             result, inputs = await deployment.run(request.last)
         self.connections.watches.keep_only(request.tracker, journal.inventory)
-        if result.type in (ResultType.READY, ResultType.UNFINISHED):
+        if result.type in (ResultType.READY, ResultType.UNFINISHED, ResultType.STALLED):
             await self.connections.targets.release(component.key, keep=clusters.remotes)
         return result, inputs
 
@@ -152,9 +152,8 @@ class Reconciler:
     ) -> Result:
         if held := await held_by_others(component.key, self.triggers, self.census):
             return held
-        journal.inventory, result = await delete(
-            component, writer.entry.finalizers, journal.inventory, dependents, journal.checkpoint
-        )
+        revision = await self.store.load(component.key, journal.status)
+        result = await delete(component, writer.entry.finalizers, revision, journal, dependents)
         if result.type is ResultType.READY:
             await journal.close()
         return result

@@ -22,6 +22,8 @@ class Summary(msgspec.Struct, frozen=True, gc=False):
     #: Ready at its current generation.
     ready: bool
     artifact: Artifact | None
+    #: `Status.wanted_uids`.
+    wanted: tuple[str, ...]
     source: SourceReference | None = None
     secrets: tuple[str, ...] = ()
     dependencies: tuple[Key, ...] = ()
@@ -41,6 +43,7 @@ def summarize(obj: Json, shard: Selector, *, cross_namespace: bool) -> Summary:
         status.ready.reason == TIMEOUT,
         is_ready(obj),
         status.artifact,
+        status.wanted_uids,
     )
     try:
         component = read_component(obj)

@@ -6,15 +6,21 @@ from typing import NamedTuple
 
 from holdfast_common.kube.conditions import find_condition
 from holdfast_common.kube.objects import Json, split_api_version
-from holdfast_component_reconciler.api.names import OPERATOR
+from holdfast_component_reconciler.api.names import HELM_HOOK, OPERATOR
 
 _NO_DEADLINE = 2**31 - 1
+_WORKLOADS = [("apps", each) for each in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")]
 
 
 class Health(NamedTuple):
     #: One of kstatus's words: Current, InProgress, Failed, Terminating, NotFound or Unknown.
     status: str
+    #: Why it is not ready. For one that is ready, what users should know all the same.
     why: str = ""
+    #: It is a workload whose controller has not made a Pod yet.
+    starting: bool = False
+    #: It is a claim that cannot be bound until a Pod uses it.
+    awaits_consumer: bool = False
 
     @property
     def ready(self) -> bool:
@@ -55,25 +61,48 @@ def parse_hints(annotations: Json) -> Hints:
 
 
 def assess(obj: Json) -> Health:
+    health, spec, status = _assess(obj), _section(obj, "spec"), _section(obj, "status")
+    if health.ready or _type_of(obj) not in _WORKLOADS:
+        return health
+    pods = status.get("replicas") or status.get("currentNumberScheduled")
+    return health._replace(starting=not pods and spec.get("replicas") != 0)
+
+
+def _assess(obj: Json) -> Health:
     metadata, spec, status = obj["metadata"], _section(obj, "spec"), _section(obj, "status")
     if "deletionTimestamp" in metadata:
         return TERMINATING
+    annotations = metadata.get("annotations") or {}
     try:
-        hints = parse_hints(metadata.get("annotations") or {})
+        hints = parse_hints(annotations)
     except ValueError as error:
         return Health("Unknown", str(error))
-    observed = status.get("observedGeneration", -1 if hints.observed_generation else None)
-    if (
-        observed is not None
-        and "generation" in metadata
-        and str(observed) != str(metadata["generation"])
-    ):
+    observed = status.get("observedGeneration")
+    if observed is None and hints.observed_generation:
+        found = (find_condition(status, each) or {} for each in ("Ready", *hints.conditions))
+        observed = next((e["observedGeneration"] for e in found if "observedGeneration" in e), -1)
+    if observed is not None and str(observed) != str(metadata.get("generation", observed)):
         return _waiting(f"its controller has not seen generation {metadata['generation']}")
     for kind, word in (("Reconciling", "InProgress"), ("Stalled", "Failed")):
         if _is(status, kind):
             return Health(word, _told(status, kind))
-    rule = _RULES.get((split_api_version(obj["apiVersion"])[0], obj["kind"]), _ready_condition)
-    return rule(spec, status) or _needs(status, *hints.conditions) or CURRENT
+    rules = _HOOK_RULES if HELM_HOOK in annotations else _RULES
+    health = rules.get(_type_of(obj), _ready_condition)(spec, status) or CURRENT
+    return (_needs(status, *hints.conditions) if health.ready else None) or health
+
+
+def has_ended(obj: Json) -> bool:
+    """Whether a Job or Pod has completed or failed."""
+    status = _section(obj, "status")
+    return (
+        status.get("phase") in ("Succeeded", "Failed")
+        or _is(status, "Complete")
+        or _is(status, "Failed")
+    )
+
+
+def _type_of(obj: Json) -> tuple[str, str]:
+    return split_api_version(obj["apiVersion"])[0], obj["kind"]
 
 
 def _section(obj: Json, name: str) -> Json:
@@ -118,6 +147,10 @@ def _ready_condition(_: Json, status: Json) -> Health | None:
 
 def _deployment(spec: Json, status: Json) -> Health | None:
     progress, wanted = find_condition(status, "Progressing") or {}, spec.get("replicas", 1)
+    if spec.get("paused"):  # no rollout goes on, so only the Pods that there are can count
+        paused = Health("Current", "it is paused, so no change rolls out")
+        there = status.get("replicas", 0)
+        return _short_of(there, status, "replicas", available="availableReplicas") or paused
     if progress.get("reason") == "ProgressDeadlineExceeded":
         return Health("Failed", _told(status, "Progressing"))
     rolled_out = spec.get("progressDeadlineSeconds", _NO_DEADLINE) == _NO_DEADLINE or (
@@ -141,14 +174,14 @@ def _deployment(spec: Json, status: Json) -> Health | None:
 
 def _stateful_set(spec: Json, status: Json) -> Health | None:
     strategy, wanted = spec.get("updateStrategy") or {}, spec.get("replicas", 1)
-    if strategy.get("type") == "OnDelete":
-        return None
     partition = (strategy.get("rollingUpdate") or {}).get("partition")
     if verdict := (
         _short_of(wanted, status, "replicas", created="replicas", ready="readyReplicas")
         or _surplus(wanted, status)
     ):
         return verdict
+    if strategy.get("type") == "OnDelete":
+        return _on_delete(wanted, status.get("updatedReplicas", 0))
     if partition is not None:
         return _short_of(wanted - partition, status, "replicas", updated="updatedReplicas")
     if status.get("currentRevision") != status.get("updateRevision"):
@@ -156,7 +189,12 @@ def _stateful_set(spec: Json, status: Json) -> Health | None:
     return _short_of(wanted, status, "replicas", current="currentReplicas")
 
 
-def _daemon_set(_: Json, status: Json) -> Health | None:
+def _on_delete(wanted: int, updated: int) -> Health | None:
+    old = f"{wanted - updated} of its Pods are updated only once you delete them"
+    return Health("Current", old) if updated < wanted else None
+
+
+def _daemon_set(spec: Json, status: Json) -> Health | None:
     if "observedGeneration" not in status:
         return _waiting("its controller has not seen it")
     counts = {
@@ -165,7 +203,11 @@ def _daemon_set(_: Json, status: Json) -> Health | None:
         "available": "numberAvailable",
         "ready": "numberReady",
     }
-    return _short_of(status.get("desiredNumberScheduled", 0), status, "Pods", **counts)
+    wanted = status.get("desiredNumberScheduled", 0)
+    if (spec.get("updateStrategy") or {}).get("type") != "OnDelete":
+        return _short_of(wanted, status, "Pods", **counts)
+    updated = status.get(counts.pop("updated"), 0)
+    return _short_of(wanted, status, "Pods", **counts) or _on_delete(wanted, updated)
 
 
 def _replica_set(spec: Json, status: Json) -> Health | None:
@@ -181,7 +223,10 @@ def _replica_set(spec: Json, status: Json) -> Health | None:
 
 
 def _pod(_: Json, status: Json) -> Health | None:
-    if status.get("phase") in ("Succeeded", "Failed") or _is(status, "Ready"):
+    if status.get("phase") == "Failed":
+        cause = status.get("message") or status.get("reason") or "a container ended with an error"
+        return Health("Failed", f"it has failed: {str(cause)[:300]}")
+    if status.get("phase") == "Succeeded" or _is(status, "Ready"):
         return None
     for container in status.get("containerStatuses") or ():
         if reason := container.get("state", {}).get("waiting", {}).get("reason"):
@@ -192,13 +237,37 @@ def _pod(_: Json, status: Json) -> Health | None:
     return _waiting(f"it is {status.get('phase', 'Pending')} and not ready")
 
 
-def _job(_: Json, status: Json) -> Health | None:
+def _hook_pod(spec: Json, status: Json) -> Health | None:
+    ended = status.get("phase") == "Succeeded"
+    return _pod(spec, status) or (None if ended else _waiting("it has not completed"))
+
+
+def _hook_job(spec: Json, status: Json) -> Health | None:
+    health = _job(spec, status)
+    if health and health.ready:  # what follows a hook relies on its having run
+        return _waiting("it is suspended; it runs once its spec.suspend is false")
+    return health
+
+
+def _job(spec: Json, status: Json) -> Health | None:
     if _is(status, "Failed"):
         return Health("Failed", _told(status, "Failed"))
-    return None if _is(status, "Complete") else _waiting("it has not completed")
+    if _is(status, "Complete"):
+        return None
+    if spec.get("suspend"):
+        return Health("Current", "it is suspended, and runs once its spec.suspend is false")
+    return _waiting("it has not completed")
+
+
+def _definition(_: Json, status: Json) -> Health | None:
+    if (find_condition(status, "NamesAccepted") or {}).get("status") == "False":
+        return Health("Failed", _told(status, "NamesAccepted"))
+    return _needs(status, "NamesAccepted", "Established")
 
 
 def _claim(_: Json, status: Json) -> Health | None:
+    if status.get("phase") == "Lost":
+        return Health("Failed", "its volume is lost")
     return None if status.get("phase") == "Bound" else _waiting("it is not bound")
 
 
@@ -212,12 +281,12 @@ _RULES: dict[tuple[str, str], Callable[[Json, Json], Health | None]] = {
     ("apps", "StatefulSet"): _stateful_set,
     ("apps", "DaemonSet"): _daemon_set,
     ("apps", "ReplicaSet"): _replica_set,
+    ("", "ReplicationController"): _replica_set,
     ("batch", "Job"): _job,
     ("", "Pod"): _pod,
     ("", "PersistentVolumeClaim"): _claim,
     ("", "Service"): _service,
-    ("apiextensions.k8s.io", "CustomResourceDefinition"): lambda _, status: _needs(
-        status, "NamesAccepted", "Established"
-    ),
+    ("apiextensions.k8s.io", "CustomResourceDefinition"): _definition,
     ("apiregistration.k8s.io", "APIService"): lambda _, status: _needs(status, "Available"),
 }
+_HOOK_RULES = _RULES | {("batch", "Job"): _hook_job, ("", "Pod"): _hook_pod}

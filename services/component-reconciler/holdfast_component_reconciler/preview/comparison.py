@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from holdfast_common import ApiError, NotFound
 from holdfast_common.concurrency import each_of
+from holdfast_common.kube.errors import Invalid
 from holdfast_common.kube.objects import LAST_APPLIED, Json, Resource
 from holdfast_component_reconciler.api.errors import ComponentError, some_of
 from holdfast_component_reconciler.api.inventory import (
@@ -15,21 +16,20 @@ from holdfast_component_reconciler.api.inventory import (
     Owner,
     owner_label,
 )
-from holdfast_component_reconciler.api.names import DIGEST, OPERATOR
+from holdfast_component_reconciler.api.names import DIGEST
 from holdfast_component_reconciler.api.redaction import HIDDEN, Redactor
 from holdfast_component_reconciler.api.spec import Component
-from holdfast_component_reconciler.apply import drift, usage
-from holdfast_component_reconciler.apply.applier import replacement
+from holdfast_component_reconciler.api.status import UID_END
+from holdfast_component_reconciler.apply import field_sets, refusals, usage, writes
 from holdfast_component_reconciler.apply.decision import (
     Action,
     applied_body,
     decide,
-    ignored_paths,
     is_paused,
 )
 from holdfast_component_reconciler.apply.manifests import Manifest
 from holdfast_component_reconciler.apply.planner import Plan, plan_removal
-from holdfast_component_reconciler.apply.pruner import asks_for_deletion
+from holdfast_component_reconciler.apply.pruner import Receivers, asks_for_deletion, is_of_release
 from holdfast_component_reconciler.cluster.targets import Clusters, Target
 from holdfast_component_reconciler.render.documents import as_yaml
 
@@ -57,7 +57,13 @@ class Change:
 
 
 async def compare(
-    plan: Plan, component: Component, clusters: Clusters, *, prune_held: bool
+    plan: Plan,
+    component: Component,
+    clusters: Clusters,
+    receivers: Receivers,
+    *,
+    prune_held: bool,
+    from_helm: bool,
 ) -> list[Change]:
     owner, target, inventory = await clusters.owner(), await clusters.target(), plan.inventory
     applied = await each_of(plan.manifests, lambda each: _applied(each, owner, target))
@@ -65,7 +71,10 @@ async def compare(
     removal = plan_removal(inventory, component.spec.additional_managed_types, home, deleting=False)
     going = [each for stage in removal.stages for group in stage for each in group]
     pruned = await each_of(
-        going, lambda each: _pruned(each, component, inventory, owner, target, prune_held)
+        going,
+        lambda each: _pruned(
+            each, component, inventory, owner, target, prune_held, receivers, from_helm
+        ),
     )
     return [each for each in (*applied, *pruned) if each]
 
@@ -102,36 +111,57 @@ async def _dry_run(
 ) -> Change:
     item, client = manifest.item, target.client
     if live is None:
-        after = await client.apply(resource, manifest.body, field_manager=OPERATOR, dry_run=True)
-        return Change("create", item, None, after)
-    if action is Action.REPLACE:
-        body = replacement(manifest, live)
         return Change(
-            "change",
-            item,
-            live,
-            await client.replace(resource, body, field_manager=OPERATOR, dry_run=True),
+            "create", item, None, await writes.create(client, resource, manifest, dry_run=True)
         )
-    ignored = ignored_paths(manifest, live)
+    if action is Action.REPLACE:
+        after = await writes.replace(client, resource, manifest, live, dry_run=True)
+        return Change("change", item, live, after)
     body = applied_body(manifest, live)
-    after = await client.apply(resource, body, field_manager=OPERATOR, dry_run=True)
-    added = drift.added_by_kubectl(after, ignored) if item.update_policy == "SsaOverride" else []
-    return Change(
-        "change",
-        item,
-        live,
-        after,
-        f"also drops what kubectl added: {some_of(added)}" if added else "",
-    )
+    try:
+        after = await writes.server_side_apply(client, resource, body, dry_run=True)
+    except Invalid as error:
+        if refusals.is_about_immutability(error) or not refusals.unblocked(
+            body, live, error.fields
+        ):
+            raise
+        return Change("change", item, live, body, "unchecked, and shown without defaults")
+    # A dry run cannot move fields between managers first, as the service does.
+    taken = writes.with_fields_taken(manifest, live)
+    dropped = field_sets.absent_from(field_sets.ours(taken), body)
+    held = {
+        path
+        for e in field_sets.entries(after)
+        for path in field_sets.leaves(e.get("fieldsV1") or {}, "")
+    }
+    added = [
+        each.lstrip(".")
+        for each in field_sets.leaves(dropped, "")
+        if each in held and taken is not live
+    ]
+    note = f"also gives up what kubectl or helm added: {some_of(added)}" if added else ""
+    return Change("change", item, live, after, note)
 
 
 async def _pruned(
-    item: Item, component: Component, inventory: Inventory, owner: Owner, target: Target, held: bool
+    item: Item,
+    component: Component,
+    inventory: Inventory,
+    owner: Owner,
+    target: Target,
+    held: bool,
+    receivers: Receivers,
+    from_helm: bool,
 ) -> Change | None:
     resource = await target.mapper.locate(item.api_version, item.kind)
     live = await target.client.find(resource, item.id.key) if resource else None
-    if live is None or owner_label(live) != owner.label:
+    if live is None or not (
+        owner_label(live) == owner.label
+        or (from_helm and not owner_label(live) and is_of_release(live, component))
+    ):
         return None
+    if receiver := receivers.get(live["metadata"]["uid"][-UID_END:]):
+        return Change("orphan", item, live, live, f"it is handed over to Component {receiver}")
     residents = usage.Residents()
     if item.id.type == NAMESPACE:
         residents = await usage.residents(target, item.name, owner, {e.id for e in inventory})

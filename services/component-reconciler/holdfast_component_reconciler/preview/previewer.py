@@ -11,7 +11,8 @@ from pathlib import Path
 import msgspec
 
 from holdfast_common import Key, KubeError
-from holdfast_common.kube.client import Client
+from holdfast_common.kube.client import Client, Selection
+from holdfast_common.kube.errors import Forbidden
 from holdfast_common.kube.objects import Json, Resource, key_of
 from holdfast_common.workspace import Workspace
 from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
@@ -126,7 +127,7 @@ class Previewer:
     async def render(self, obj: Json) -> list[Json]:
         """As for a first install."""
         component = read_component(obj)
-        pipeline = self._pipeline(component, RevisionStore(None, BlobCache(0)))
+        pipeline = self._pipeline(component, RevisionStore(None, BlobCache(0)), takes_over=False)
         journal = Journal(lifecycle.observe(Status(), component.generation), Inventory())
         revision = await pipeline.revise(await pipeline.resolve(journal), journal)
         return [each.body for each in revision.content.objects]
@@ -148,7 +149,10 @@ class Previewer:
         if inputs.outage:
             raise ComponentError(inputs.outage.message)
         # Only a render can tell what is in a folder, whatever the store has for that artifact.
-        unstored = Journal(journal.status.without_stored_revision(), Inventory())
+        unapplied = journal.status.without("Stored").changed(
+            applied_generation=0, processing_since=None
+        )
+        unstored = Journal(unapplied, journal.inventory)
         revision = await pipeline.revise(inputs, unstored if self._folder else journal)
         plan = await pipeline.plan(revision, journal)
         redactor = Redactor(revision.redactor.secrets | await self._deployed_secrets(obj, store))
@@ -156,10 +160,32 @@ class Previewer:
         status = status.with_stored_revision(journal.running(revision), datetime.now(UTC))
         limit = brakes.prune_limit(component, self._config.prune_limit)
         held = bool(brakes.held_prune(component, plan.inventory, limit, status))
+        receivers = await self._receivers() if plan.inventory.obsolete else {}
         with redactor.masking():
-            changes = await compare(plan, component, pipeline.clusters, prune_held=held)
+            changes = await compare(
+                plan,
+                component,
+                pipeline.clusters,
+                receivers,
+                prune_held=held,
+                from_helm=revision.content.from_helm,
+            )
         lines = [line for each in changes for line in each.lines(redactor)]
+        if (takeover := revision.content.takeover) and not journal.status.helm_release:
+            release = f"{component.target_namespace}/{component.release_name}"
+            lines.insert(
+                0, f"# take over revision {takeover.helm_revision} of the Helm release {release}"
+            )
         return Diff(inputs.artifact.revision, lines)
+
+    async def _receivers(self) -> dict[str, Key]:
+        client, resources = await self._connect()
+        with contextlib.suppress(Forbidden):
+            listed = client.items(resources["components"], Selection(page_size=100))
+            return {
+                uid: key_of(each) async for each in listed for uid in Status.of(each).wanted_uids
+            }
+        return {}
 
     async def _deployed_secrets(self, obj: Json, store: RevisionStore) -> set[str]:
         """The live objects hold the values of the Secrets as they were, which files may replace."""
@@ -174,7 +200,12 @@ class Previewer:
         return secrets
 
     def _pipeline(
-        self, component: Component, store: RevisionStore, *, as_deployed: bool = False
+        self,
+        component: Component,
+        store: RevisionStore,
+        *,
+        as_deployed: bool = False,
+        takes_over: bool = True,
     ) -> Pipeline:
         usual = self._sources, self._read, not self._config.no_cross_namespace_refs, None
         folder = self._folder
@@ -184,7 +215,7 @@ class Previewer:
             component = dataclasses.replace(component, spec=spec)
         kubeconfig = functools.partial(read_kubeconfig, component, self._read)
         clusters = Clusters(component, self._open_targets, kubeconfig)
-        reviser = Reviser(self._renderer, store, resolver.fetched, lambda _: None)
+        reviser = Reviser(self._renderer, store, resolver.fetched, lambda _: None, takes_over)
         return Pipeline(component, clusters, resolver, reviser)
 
     async def _open_targets(self) -> Targets:

@@ -1,62 +1,163 @@
 """Helm's hooks and resource policy, as waves and policies."""
 
-from holdfast_common.kube.objects import Json, annotations_of
+import re
+from collections.abc import Iterable, Sequence
+
+from holdfast_common.kube.objects import Json, annotations_of, split_api_version
 from holdfast_component_reconciler.api.errors import ComponentError
-from holdfast_component_reconciler.api.names import OPERATOR
+from holdfast_component_reconciler.api.inventory import API_SERVICE, CRD, NAMESPACE, Id, Inventory
+from holdfast_component_reconciler.api.names import DELETE_FAILED, HELM_HOOK, OPERATOR
 from holdfast_component_reconciler.api.revision import Rendered
 
 _HEAVIEST = 100
-_DROPPED = {"test", "test-success", "test-failure", "pre-rollback", "post-rollback"}
+_TESTS = {"test", "test-success", "test-failure"}
 _INSTALL = {"pre-install", "post-install"}
 _UPGRADE = {"pre-upgrade", "post-upgrade"}
-_DELETE_POLICIES = {"before-hook-creation", "hook-succeeded"}
+_LATER = {"pre-delete", "post-delete", "pre-rollback", "post-rollback"}
+_DELETE_POLICIES = {"before-hook-creation", "hook-succeeded", "hook-failed"}
+#: Carries a hook's role through postBuild, until `sorted_out` removes it.
+_ROLE = "holdfast.dev/hook-role"
 
 
-def translate(objects: list[Rendered], *, install: bool) -> list[Rendered]:
-    return [found for each in objects if (found := _translated(each, install=install))]
+def translate(objects: Sequence[Rendered], *, install: bool) -> list[Rendered]:
+    """Hooks that have no part in this install or upgrade, or in any later event, are left out."""
+    weights = _Weights(objects)
+    translated = []
+    for each in objects:
+        given = annotations_of(each.body)
+        try:
+            if reserved := [e for e in given if e.startswith(f"{OPERATOR}/") or e == _ROLE]:
+                raise ValueError(f"a chart may not set the annotation {reserved[0]}")
+            added = _of_hook(each.body, weights, install) if HELM_HOOK in given else {}
+        except ValueError as error:
+            raise ComponentError(f"{each.origin}: {error}") from None
+        if added is not None:
+            if str(given.get("helm.sh/resource-policy")).strip().lower() == "keep":
+                added[f"{OPERATOR}/delete-policy"] = "orphan"
+            translated.append(_annotated(each, given | added) if added else each)
+    # A chart may have one template for the install's hook, and one of that name for upgrades.
+    upgrading = {
+        _place(each.body)
+        for each in translated
+        if "past" not in _roles(each) and "now" in _roles(each)
+    }
+    return [e for e in translated if "past" not in _roles(e) or _place(e.body) not in upgrading]
 
 
-def _translated(rendered: Rendered, *, install: bool) -> Rendered | None:
-    """None for a hook that has no part in this install or upgrade."""
-    given = annotations_of(rendered.body)
-    try:
-        if reserved := [name for name in given if name.startswith(f"{OPERATOR}/")]:
-            raise ValueError(f"a chart may not set the annotation {reserved[0]}")
-        added = _of_hook(given, install) if "helm.sh/hook" in given else {}
-    except ValueError as error:
-        raise ComponentError(f"{rendered.origin}: {error}") from None
-    if added is None:
-        return None
-    if str(given.get("helm.sh/resource-policy")).strip().lower() == "keep":
-        added["delete-policy"] = "orphan"
-    if added:
-        ours = {f"{OPERATOR}/{name}": value for name, value in added.items()}
-        rendered.body["metadata"]["annotations"] = {**given, **ours}
-    return rendered
+def sorted_out(
+    objects: Iterable[Rendered], inventory: Inventory, namespace: str
+) -> tuple[tuple[Rendered, ...], tuple[Rendered, ...]]:
+    """The objects to apply, and the hooks for deletion and rollback. Some are both.
+
+    An install hook stays in an upgrade only if it is in the inventory, so it never runs late.
+    """
+    now, later = [], []
+    for each in objects:
+        if roles := _roles(each):
+            each = _annotated(
+                each, {k: v for k, v in annotations_of(each.body).items() if k != _ROLE}
+            )
+        group, kind, own_namespace, name = _place(each.body)
+        known = any(Id(group, kind, e, name) in inventory for e in (own_namespace or namespace, ""))
+        if not roles or "now" in roles or ("past" in roles and known):
+            now.append(each)
+        if "later" in roles:
+            later.append(each)
+    return tuple(now), tuple(later)
 
 
-def _of_hook(given: Json, install: bool) -> dict[str, str] | None:
-    hooks = _listed(given["helm.sh/hook"]) - _DROPPED
-    if unsupported := hooks - _INSTALL - _UPGRADE:
-        raise ValueError(f"the hook {min(unsupported)} is not supported")
-    if not hooks or (install and not hooks & _INSTALL):
-        return None
-    policies = _listed(given.get("helm.sh/hook-delete-policy") or "before-hook-creation")
-    if unsupported := policies - _DELETE_POLICIES:
-        raise ValueError(f"the hook-delete-policy {min(unsupported)} is not supported")
-    weight = str(given.get("helm.sh/hook-weight") or 0).strip()
-    if not weight.lstrip("+-").isdecimal() or abs(int(weight)) > _HEAVIEST:
-        raise ValueError(f"hook-weight must be a whole number from -{_HEAVIEST} to {_HEAVIEST}")
-    before = [hook.startswith("pre-") for hook in hooks]
+def for_event(hooks: Sequence[Rendered], event: str) -> tuple[Rendered, ...]:
+    """The stored hooks of an event such as pre-delete. Each runs anew for another digest."""
+    chosen = [each for each in hooks if event in _listed(annotations_of(each.body)[HELM_HOOK])]
+    weights, prepared = _Weights(chosen), []
+    for each in chosen:
+        given = annotations_of(each.body)
+        kept = {
+            k: v
+            for k, v in given.items()
+            if not k.startswith(f"{OPERATOR}/") or k.endswith("/delete-policy")
+        }
+        added = {
+            f"{OPERATOR}/apply-order": str(weights.of(given)),
+            f"{OPERATOR}/reconcile-policy": "on-object-or-component-change",
+            f"{OPERATOR}/update-policy": "recreate",
+            **({DELETE_FAILED: "true"} if "hook-failed" in _policies(given) else {}),
+        }
+        prepared.append(_annotated(each, kept | added))
+    return tuple(prepared)
+
+
+class _Weights:
+    """Weights within the range of a hook's waves. Only their order matters, so any will fit."""
+
+    def __init__(self, objects: Iterable[Rendered]) -> None:
+        given = (annotations_of(each.body) for each in objects)
+        used = sorted({_weight(each) for each in given if HELM_HOOK in each})
+        self._fitted = {each: each for each in used}
+        if any(abs(each) > _HEAVIEST for each in used):
+            if len(used) > 2 * _HEAVIEST + 1:
+                raise ComponentError(
+                    f"the hooks have more than {2 * _HEAVIEST + 1} different weights"
+                )
+            self._fitted = {each: at - _HEAVIEST for at, each in enumerate(used)}
+
+    def of(self, annotations: Json) -> int:
+        return self._fitted[_weight(annotations)]
+
+
+def _of_hook(body: Json, weights: _Weights, install: bool) -> dict[str, str] | None:
+    given = annotations_of(body)
+    events, policies = _listed(given[HELM_HOOK]) - _TESTS, _policies(given)
+    if unknown := events - _INSTALL - _UPGRADE - _LATER:
+        raise ValueError(f"{min(unknown)} is not one of Helm's hooks")
+    if events and (unknown := policies - _DELETE_POLICIES):
+        raise ValueError(f"{min(unknown)} is not one of Helm's hook-delete-policies")
+    now, past = events & (_INSTALL if install else _UPGRADE), events & _INSTALL
+    roles = (
+        ["now"] * bool(now) + ["past"] * bool(past and not now) + ["later"] * bool(events & _LATER)
+    )
+    if not now and not past:
+        return {_ROLE: "later"} if roles else None
+    before = [event.startswith("pre-") for event in now or past]
     added = {
-        "apply-order": str(int(weight) + (-_HEAVIEST - 1 if any(before) else _HEAVIEST + 1)),
-        "reconcile-policy": "on-object-or-component-change" if hooks & _UPGRADE else "once",
+        "apply-order": str(weights.of(given) + (-_HEAVIEST - 1 if any(before) else _HEAVIEST + 1)),
+        "reconcile-policy": "on-object-or-component-change" if events & _UPGRADE else "once",
     }
     if "before-hook-creation" in policies:
         added["update-policy"] = "recreate"
-    if "hook-succeeded" in policies:
+    # They would take others' objects with them, so as in helm no policy deletes a CRD.
+    if "hook-succeeded" in policies and _place(body)[:2] not in (CRD, API_SERVICE, NAMESPACE):
         added["purge-order"] = str(-1 if all(before) else 2 * _HEAVIEST + 1)
-    return added
+    ours = {f"{OPERATOR}/{name}": value for name, value in added.items()}
+    return (
+        ours
+        | {_ROLE: ",".join(roles)}
+        | ({DELETE_FAILED: "true"} if "hook-failed" in policies else {})
+    )
+
+
+def _weight(annotations: Json) -> int:
+    """As in helm, one that cannot be read is 0."""
+    text = str(annotations.get("helm.sh/hook-weight")).strip()
+    return int(text) if re.fullmatch(r"[-+]?[0-9]{1,19}", text) else 0
+
+
+def _policies(annotations: Json) -> set[str]:
+    return _listed(annotations.get("helm.sh/hook-delete-policy") or "before-hook-creation")
+
+
+def _roles(rendered: Rendered) -> set[str]:
+    return _listed(annotations_of(rendered.body).get(_ROLE, ""))
+
+
+def _place(body: Json) -> tuple[str, str, str, str]:
+    group, metadata = split_api_version(body["apiVersion"])[0], body["metadata"]
+    return group, body["kind"], str(metadata.get("namespace") or ""), str(metadata.get("name"))
+
+
+def _annotated(rendered: Rendered, annotations: Json) -> Rendered:
+    metadata = {**rendered.body["metadata"], "annotations": annotations}
+    return Rendered({**rendered.body, "metadata": metadata}, rendered.origin)
 
 
 def _listed(text: object) -> set[str]:

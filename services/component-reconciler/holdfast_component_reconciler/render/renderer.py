@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +28,9 @@ from holdfast_component_reconciler.render.substitution import substitute
 #: Gives a function that unpacks archives into folders, all within one budget.
 NewUnpacker = Callable[[], Callable[[Path, Path], None]]
 
+#: Gives what a chart sees as `.Release`. It is called for charts only.
+ReleaseOf = Callable[[Files], Awaitable[helm.Release]]
+
 _LOCAL_CONFIG = "config.kubernetes.io/local-config"
 
 
@@ -51,9 +54,9 @@ class Renderer:
         root: Path,
         references: References,
         functions: TemplateFunctions,
-        release: helm.Release,
+        release: ReleaseOf,
     ) -> Render:
-        """`root` holds the artifact's files, and `release` is what a chart sees as `.Release`."""
+        """`root` holds the artifact's files,."""
         secrets, hidden = Redactor(references.secrets), Redactor()
         hidden.add(references.decryption_keys)
         with secrets.masking(), hidden.masking(), functions.redactor.masking():
@@ -75,7 +78,7 @@ class Renderer:
         root: Path,
         references: References,
         functions: TemplateFunctions,
-        release: helm.Release,
+        release: ReleaseOf,
         runner: Runner,
         secrets: Redactor,
     ) -> list[Rendered]:
@@ -92,7 +95,7 @@ class Renderer:
             chart = await in_thread(self._read_chart, root, folder, runner)
             chart = await decrypt(chart) if decrypt else chart
             return await helm.render_chart(
-                chart, folder, references.values, release, runner, answer, foreseen
+                chart, folder, references.values, await release(chart), runner, answer, foreseen
             )
         layout = Layout(root, runner, answer, foreseen)
         expanded = await layout.expand(folder, references.values, decrypt)

@@ -41,7 +41,7 @@ def take_up(status: Status, digest: str, artifact: Artifact, now: datetime) -> S
         processing_digest=digest, source_ref=SourceStatus(artifact, artifact.identity)
     )
     if is_upstreams(status.last_processing_digest):  # what we stored before its turn is out of date
-        taken = taken.without_stored_revision()
+        taken = taken.without("Stored")
     if is_current(status, digest, artifact):
         # Our digest of the same inputs replaces upstream's, and counts as no new revision.
         restamp = is_upstreams(status.processing_digest)
@@ -80,7 +80,7 @@ def conclude(
     status: Status, result: Result, timing: Timing, now: datetime, *, deleting: bool = False
 ) -> Status:
     state, reason = result.type.value[deleting] or ("", "")
-    reason = result.reason or reason
+    reason, status = result.reason or reason, status.wanting(result.wanted, now)
     if result.type is ResultType.READY or result.rolled_out:
         status = status.changed(
             processing_since=None,
@@ -90,7 +90,8 @@ def conclude(
             last_applied_revision=status.last_attempted_revision,
         )
     elif result.type is not ResultType.SUSPENDED and not deleting:
-        if result.type is ResultType.UNFINISHED and not status.processing_since:
+        working = result.type in (ResultType.UNFINISHED, ResultType.STALLED)
+        if working and not status.processing_since:
             status = status.changed(processing_since=_exact(now))
         elif (due := deadline(status, timing)) and now >= due:
             state = "Pending" if result.type is ResultType.RETRIABLE else "Error"

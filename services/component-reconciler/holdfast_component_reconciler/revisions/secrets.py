@@ -93,20 +93,22 @@ class BlobSecrets:
         return blob
 
     async def create(self, component: ObjectReference, blob: Blob, role: str) -> None:
+        needed = blob.needed
         for key, data in _parts(component.key, blob).items():
             try:
-                await self._create(component, key, data, role)
+                await self._create(component, key, data, role, needed)
             except AlreadyExists:
-                await self._ensure(component, key, data, role)
+                await self._ensure(component, key, data, role, needed)
 
     async def ensure(self, component: ObjectReference, blob: Blob, role: str) -> None:
         """Put back the parts that are missing or wrong. Costs nothing while the watch shows all."""
+        needed = blob.needed
         for key, data in _parts(component.key, blob).items():
             good = self._good.get(component.key, {}).get(key)
             cached = self._watched.cache.get(key) if self._watched else None
             intact = good and cached and good.uid == cached.uid
-            if not intact or (role == "inventory" and cached and not cached.finalizers):
-                await self._ensure(component, key, data, role)
+            if not intact or (needed and cached and not cached.finalizers):
+                await self._ensure(component, key, data, role, needed)
 
     async def sweep(self, component: Key, keep: Collection[str]) -> None:
         """Delete the Component's Secrets, except those of the blobs with these digests."""
@@ -120,19 +122,23 @@ class BlobSecrets:
     def forget(self, component: Key) -> None:
         self._good.pop(component, None)
 
-    async def _ensure(self, component: ObjectReference, key: Key, data: bytes, role: str) -> None:
+    async def _ensure(
+        self, component: ObjectReference, key: Key, data: bytes, role: str, needed: bool
+    ) -> None:
         found = await self._client.find(SECRETS, key)
         if found and _data_of(found) == data:
             entry = entry_of(found, None)
-            if role == "inventory" and not entry.terminating:  # `holdfast release` removes it
+            if needed and not entry.terminating:  # `holdfast release` removes it
                 await add_finalizer(self._client, SECRETS, entry, INVENTORY_FINALIZER)
             self._note(component.key, found)
             return
         if found:
             await self._delete(component.key, entry_of(found, ""))
-        await self._create(component, key, data, role)
+        await self._create(component, key, data, role, needed)
 
-    async def _create(self, component: ObjectReference, key: Key, data: bytes, role: str) -> None:
+    async def _create(
+        self, component: ObjectReference, key: Key, data: bytes, role: str, needed: bool
+    ) -> None:
         resource, (_, name), uid = component
         owner = {
             "apiVersion": resource.api_version,
@@ -145,8 +151,8 @@ class BlobSecrets:
             "labels": {STORES: role},
             "annotations": {STORED_FOR: name},
             "ownerReferences": [owner],
-            # The deletion of a namespace would take the inventory before its Component is done.
-            "finalizers": [INVENTORY_FINALIZER] if role == "inventory" else [],
+            # The deletion of a namespace would take it before its Component is done.
+            "finalizers": [INVENTORY_FINALIZER] if needed else [],
         }
         content = {_KEY: base64.b64encode(data).decode()}
         secret = {"metadata": metadata, "type": REVISION_TYPE, "immutable": True, "data": content}

@@ -42,11 +42,16 @@ class RevisionStore:
             blob = await self._read(component, stored.digest, _REVISION)
         except Forbidden:
             return None
-        return Revision(stored.number, await unpack(blob, Content), blob) if blob else None
+        if not blob:
+            return None
+        content = await unpack(blob, Content)
+        if content.has_delete_hooks and not blob.needed:
+            self._cache.put(component, _REVISION, blob := blob._replace(needed=True))
+        return Revision(stored.number, content, blob)
 
     async def propose(self, component: Component, number: int, content: Content) -> Revision:
         """Keep a new render in memory, so that a retry of what follows need not repeat it."""
-        blob = await pack(content)
+        blob = (await pack(content))._replace(needed=content.has_delete_hooks)
         self._cache.put(component.key, component.uid, blob)
         return Revision(number, content, blob)
 
@@ -87,7 +92,7 @@ class RevisionStore:
     async def save_inventory(
         self, component: ObjectReference, inventory: Inventory
     ) -> StoredInventory:
-        blob = await pack(list(inventory))
+        blob = (await pack(list(inventory)))._replace(needed=True)
         known = self._cache.find(component.key, blob.digest)
         if refusal := await self._write(component, blob, _INVENTORY, new=not known):
             raise InventoryRefused(
@@ -112,7 +117,7 @@ class RevisionStore:
     async def _read(self, component: Key, digest: str, role: str) -> Blob | None:
         blob = self._cache.find(component, digest)
         if not blob and self._secrets and (blob := await self._secrets.read(component, digest)):
-            self._cache.put(component, role, blob)
+            self._cache.put(component, role, blob := blob._replace(needed=role == _INVENTORY))
         return blob
 
     async def _write(self, component: ObjectReference, blob: Blob, role: str, *, new: bool) -> str:

@@ -1,5 +1,6 @@
 """The last stages: applying a plan to the cluster, and pruning what is obsolete."""
 
+import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from holdfast_component_reconciler.apply import rollout
 from holdfast_component_reconciler.apply.adoption import Observed, check_adoption
 from holdfast_component_reconciler.apply.applier import Applied, Applier, Checkpoint
 from holdfast_component_reconciler.apply.planner import Plan
-from holdfast_component_reconciler.apply.pruner import Pruner
+from holdfast_component_reconciler.apply.pruner import Pruner, Receivers
 from holdfast_component_reconciler.apply.sync import Syncer
 
 
@@ -21,6 +22,7 @@ class Dependents:
     connect: Callable[[], Awaitable[Applier]]
     #: The service's own identity.
     own_client: Client
+    receivers: Callable[[], Receivers]
 
     async def check_adoption(self, plan: Plan) -> Observed:
         return await check_adoption(plan, await self.connect())
@@ -29,14 +31,32 @@ class Dependents:
         self, revision: Revision, plan: Plan, observed: Observed, checkpoint: Checkpoint
     ) -> Applied:
         applier = await self.connect()
-        syncer = Syncer(applier, applier.component.timing.reapply, observed, revision.redactor)
-        return await rollout.roll_out(plan, syncer, Pruner(applier, self.own_client), checkpoint)
+        reapply = (
+            math.inf
+            if "deletionTimestamp" in applier.component.raw["metadata"]
+            else applier.component.timing.reapply
+        )
+        syncer = Syncer(applier, reapply, observed, revision.redactor)
+        return await rollout.roll_out(
+            plan, syncer, Pruner(applier, self.own_client, {}), checkpoint
+        )
 
     async def observe(self, inventory: Inventory) -> Applied:
         return await rollout.observe(inventory, await self.connect())
 
     async def prune(
-        self, inventory: Inventory, checkpoint: Checkpoint, *, deleting: bool = False
+        self,
+        inventory: Inventory,
+        checkpoint: Checkpoint,
+        *,
+        deleting: bool = False,
+        from_helm: bool = False,
     ) -> Applied:
-        pruner = Pruner(await self.connect(), self.own_client, deleting=deleting)
+        pruner = Pruner(
+            await self.connect(),
+            self.own_client,
+            self.receivers() if deleting or inventory.obsolete else {},
+            deleting=deleting,
+            from_helm=from_helm,
+        )
         return await pruner.prune(inventory, checkpoint)

@@ -1,57 +1,95 @@
-"""Deleting a Component's objects. It needs the inventory, but neither source nor render."""
+"""Deleting a Component's objects, between its chart's delete hooks. It needs no source."""
 
 import dataclasses
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from holdfast_common.kube.errors import Forbidden, NoReply, Unreachable
 from holdfast_component_reconciler.api.errors import ComponentError, Retriable, some_of
 from holdfast_component_reconciler.api.inventory import COMPLETED, LEAVING, Inventory
 from holdfast_component_reconciler.api.names import OPERATOR
 from holdfast_component_reconciler.api.result import NOTHING, Findings, Result, ResultType
+from holdfast_component_reconciler.api.revision import Revision
 from holdfast_component_reconciler.api.spec import Component
-from holdfast_component_reconciler.apply.applier import Applied, Checkpoint
+from holdfast_component_reconciler.apply.applier import Applied
 from holdfast_component_reconciler.stages.converge import Dependents
+from holdfast_component_reconciler.stages.delete_hooks import run_hooks
+from holdfast_component_reconciler.stages.journal import ClusterJournal
 
-WAY_OUT = ". spec.deletePolicy Orphan would leave the objects behind"
+_WAY_OUT = ". spec.deletePolicy Orphan would leave the objects behind"
+#: `Status.deletion_stage` names the last of these that has finished. Each has its hooks' event.
+_STAGES = {
+    "PreDeleteDone": "pre-delete",
+    "ObjectsDeleted": "",
+    "PostDeleteDone": "post-delete",
+    "": "",
+}
 
 
 async def delete(
     component: Component,
     finalizers: Sequence[str],
-    inventory: Inventory,
+    revision: Revision | None,
+    journal: ClusterJournal,
     dependents: Dependents,
-    checkpoint: Checkpoint,
-) -> tuple[Inventory, Result]:
+) -> Result:
     """The result is READY once the Component may go."""
     if others := [each for each in finalizers if each != OPERATOR]:
         waiting = f"waiting for the removal of the finalizers {some_of(others)}"
-        return inventory, Result(ResultType.BLOCKED, waiting)
-    way_out = "" if component.spec.delete_policy == "Orphan" else WAY_OUT
-    inventory = inventory.updated(
-        e.changed(phase=LEAVING[0]) for e in inventory if e.phase not in (*LEAVING, COMPLETED)
+        return Result(ResultType.BLOCKED, waiting)
+    orphaning = component.spec.delete_policy == "Orphan"
+    with_hooks = (
+        revision if revision and revision.content.has_delete_hooks and not orphaning else None
     )
-    try:
-        removed = await _remove_all(component, inventory, dependents, checkpoint)
-    except (Retriable, ComponentError, Forbidden, Unreachable, NoReply) as error:
-        return inventory, dataclasses.replace(Result.of_error(error), message=f"{error}{way_out}")
-    findings = removed.findings
-    if findings.settled:
-        done = Result(ResultType.READY, "all dependents are dealt with", findings=findings)
-        return removed.inventory, done
-    result = Result.unsettled(findings, "waiting for")
+    stages, done = list(_STAGES) if with_hooks else [""], journal.status.deletion_stage
+    way_out, found = "" if orphaning else _WAY_OUT, []
+    for stage in stages[stages.index(done) + 1 if with_hooks and done else 0 :]:
+        event = _STAGES[stage]
+        try:
+            if with_hooks and event:
+                applied = await run_hooks(
+                    event, with_hooks, journal.inventory, dependents, journal.checkpoint
+                )
+            else:
+                applied = await _remove_all(component, journal, dependents)
+        except (Retriable, ComponentError, Forbidden, Unreachable, NoReply) as error:
+            return dataclasses.replace(Result.of_error(error), message=f"{error}{way_out}")
+        journal.inventory = applied.inventory
+        found.append(applied.findings)
+        if not applied.findings.settled:
+            result = _unfinished(Findings.of(found), event, way_out)
+            return result.masked(revision.redactor) if revision else result
+        if stage:
+            journal.status = journal.status.in_deletion_stage(stage, datetime.now(UTC))
+            await journal.checkpoint(applied.inventory)
+    return Result(ResultType.READY, "all dependents are dealt with", findings=Findings.of(found))
+
+
+def _unfinished(findings: Findings, event: str, way_out: str) -> Result:
+    result = Result.unsettled(findings, f"waiting for the {event} hook" if event else "waiting for")
+    if result.type is ResultType.STALLED:
+        message = (
+            f"a {event} hook has failed: {result.message}. Any edit of the Component runs it again"
+        )
+        return dataclasses.replace(result, message=message + way_out)
     if findings.failures or findings.blocked:
         kind = ResultType.FAILED if findings.failures else ResultType.BLOCKED
-        result = dataclasses.replace(result, type=kind, message=result.message + way_out)
-    return removed.inventory, result
+        return dataclasses.replace(result, type=kind, message=result.message + way_out)
+    return result
 
 
 async def _remove_all(
-    component: Component, inventory: Inventory, dependents: Dependents, checkpoint: Checkpoint
+    component: Component, journal: ClusterJournal, dependents: Dependents
 ) -> Applied:
-    if not len(inventory):
-        return Applied(inventory, NOTHING)
+    if not len(journal.inventory):
+        return Applied(journal.inventory, NOTHING)
+    journal.inventory = journal.inventory.updated(
+        e.changed(phase=LEAVING[0])
+        for e in journal.inventory
+        if e.phase not in (*LEAVING, COMPLETED)
+    )
     try:
-        return await dependents.prune(inventory, checkpoint, deleting=True)
+        return await dependents.prune(journal.inventory, journal.checkpoint, deleting=True)
     except (Retriable, ComponentError, Unreachable, NoReply) as error:
         if not component.spec.kube_config or component.spec.delete_policy != "Orphan":
             raise

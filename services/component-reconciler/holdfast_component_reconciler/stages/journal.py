@@ -14,7 +14,7 @@ from holdfast_component_reconciler.api.inventory import Inventory
 from holdfast_component_reconciler.api.result import Result, ResultType
 from holdfast_component_reconciler.api.revision import Revision
 from holdfast_component_reconciler.api.spec import Component, Timing
-from holdfast_component_reconciler.api.status import Status, StoredRevision
+from holdfast_component_reconciler.api.status import HelmRelease, Status, StoredRevision
 from holdfast_component_reconciler.apply import brakes
 from holdfast_component_reconciler.apply.planner import Plan
 from holdfast_component_reconciler.reporting import lifecycle
@@ -49,6 +49,8 @@ class Journal:
     def running(self, revision: Revision) -> StoredRevision:
         """What the status has to say of the revision, once it is applied."""
         before = brakes.objects_before(self.inventory, self.status.stored_revision, revision.number)
+        if (takeover := revision.content.takeover) and not self.status.helm_release:
+            before = takeover.size
         return StoredRevision(revision.number, revision.blob.digest, before)
 
 
@@ -118,6 +120,10 @@ class ClusterJournal(Journal):
                 refusal=await self._store.save(self._writer.reference, revision)
             )
         status = status.changed(revision=revision.number).with_stored_revision(running, now)
+        if (takeover := revision.content.takeover) and not status.helm_release:
+            status = status.with_helm_release(
+                HelmRelease(revision.number, takeover.helm_revision), now
+            )
         if plan.changed:  # the countdown, and with it the pin, begins before the first write
             applying = Result(ResultType.UNFINISHED, f"applying {status.last_attempted_revision}")
             status = lifecycle.conclude(status, applying, self.timing, now)

@@ -1,8 +1,13 @@
 """The third stage: from a revision and the inventory to a plan. It asks only for kinds' scopes."""
 
+import dataclasses
+
+import msgspec
+
 from holdfast_component_reconciler.api.inventory import Inventory
 from holdfast_component_reconciler.api.revision import Revision
 from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.apply import brakes, planner
 from holdfast_component_reconciler.apply.manifests import Manifest, prepare
 from holdfast_component_reconciler.apply.planner import Plan
@@ -10,13 +15,26 @@ from holdfast_component_reconciler.cluster.targets import Clusters
 
 
 async def plan_revision(
-    component: Component, revision: Revision, digest: str, inventory: Inventory, clusters: Clusters
+    component: Component,
+    revision: Revision,
+    status: Status,
+    inventory: Inventory,
+    clusters: Clusters,
 ) -> Plan:
-    """`digest` is `status.processingDigest`, which some objects are written again for."""
-    manifests = await _manifests(component, revision, digest, clusters)
+    manifests = await _manifests(component, revision, status.processing_digest, clusters)
+    if (takeover := revision.content.takeover) and not status.helm_release:
+        inherited = msgspec.structs.replace(revision.content, objects=takeover.leftovers)
+        leftovers = await _manifests(
+            component, dataclasses.replace(revision, content=inherited), "", clusters
+        )
+        inventory = Inventory(each.item for each in leftovers)
     brakes.refuse_empty(component, len(manifests), inventory)
     additional = component.spec.additional_managed_types
-    return planner.plan_apply(manifests, inventory, additional, rebuilt=revision.rebuilt)
+    running = status.stored_revision
+    retry = bool(running and running.number != revision.number and not revision.rebuilt)
+    return planner.plan_apply(
+        manifests, inventory, additional, rebuilt=revision.rebuilt, retry=retry
+    )
 
 
 async def plan_repair(

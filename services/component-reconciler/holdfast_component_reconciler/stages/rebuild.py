@@ -19,7 +19,6 @@ from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.apply.manifests import normalized
 from holdfast_component_reconciler.render import lookups
 from holdfast_component_reconciler.render.functions import TemplateFunctions
-from holdfast_component_reconciler.render.renderer import Render
 from holdfast_component_reconciler.revisions.random_values import (
     reconstructed,
     with_deployed_values,
@@ -53,7 +52,7 @@ def is_applied(status: Status, inventory: Inventory) -> bool:
 
 async def as_applied(
     objects: Sequence[Rendered],
-    render_again: Callable[[], Awaitable[Render]],
+    render_again: Callable[[], Awaitable[Sequence[Rendered]]],
     inventory: Inventory,
     status: Status,
     functions: TemplateFunctions,
@@ -64,7 +63,7 @@ async def as_applied(
     if all(item and _is_original(e.body, item) for e, item in zip(objects, items, strict=True)):
         return tuple(objects)
     await asyncio.sleep(_TICK)
-    pairs = _paired(objects, items, (await render_again()).objects, inventory)
+    pairs = _paired(objects, items, await render_again(), inventory)
     target, owner = await clusters.target(), await clusters.owner()
     # If nothing that the render reads can have changed, every difference from the past is chance.
     all_chance = bool(

@@ -9,16 +9,16 @@ from pathlib import Path
 from holdfast_component_reconciler.api.errors import Unfetchable
 from holdfast_component_reconciler.api.inputs import Inputs
 from holdfast_component_reconciler.api.inventory import Inventory
-from holdfast_component_reconciler.api.revision import Content, Revision
+from holdfast_component_reconciler.api.revision import Revision
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.cluster.targets import Clusters
 from holdfast_component_reconciler.render import lookups
 from holdfast_component_reconciler.render.functions import TemplateFunctions
-from holdfast_component_reconciler.render.helm import Release
-from holdfast_component_reconciler.render.renderer import Render, Renderer
+from holdfast_component_reconciler.render.renderer import Renderer
 from holdfast_component_reconciler.revisions.store import RevisionStore
 from holdfast_component_reconciler.stages import rebuild
+from holdfast_component_reconciler.stages.content import Making
 
 Fetch = Callable[[Component, Inputs], contextlib.AbstractAsyncContextManager[Path]]
 
@@ -30,6 +30,8 @@ class Reviser:
     fetch: Fetch
     #: Called with `rendered` or `cached`.
     count: Callable[[str], None]
+    #: Whether to look for a Helm release. `holdfast render` does not, since it may have no cluster.
+    takes_over: bool = True
 
     async def revise(
         self,
@@ -60,9 +62,17 @@ class Reviser:
             return dataclasses.replace(revision, rebuilt=rebuilding)
         functions = TemplateFunctions(component, next_status, clusters)
         try:
-            content = await self._render(
-                inputs, functions, status, inventory if rebuilding else None
-            )
+            async with self.fetch(component, inputs) as root:
+                making = Making(
+                    self.renderer,
+                    root,
+                    inputs,
+                    functions,
+                    status,
+                    inventory,
+                    takes_over=self.takes_over,
+                )
+                content = await making.content(rebuilding=rebuilding)
         except Unfetchable:
             if not (usable and inputs.pinned):
                 raise
@@ -81,32 +91,3 @@ class Reviser:
         functions = TemplateFunctions(component, status, clusters)
         with revision.redactor.masking():
             return await lookups.still_hold(revision.content, functions)
-
-    async def _render(
-        self,
-        inputs: Inputs,
-        functions: TemplateFunctions,
-        status: Status,
-        applied: Inventory | None,
-    ) -> Content:
-        """With `applied`, the result is to be what that inventory was made from."""
-        component = functions.component
-        number = status.revision if applied else functions.status.revision
-        release = Release(component.release_name, component.target_namespace, number, number <= 1)
-        async with self.fetch(component, inputs) as root:
-
-            async def render() -> Render:
-                return await self.renderer.render(root, inputs.references, functions, release)
-
-            first = await render()
-            objects = first.objects
-            if applied and first.templated:
-                objects = await rebuild.as_applied(objects, render, applied, status, functions)
-        return Content(
-            inputs.render_digest(component),
-            component.target_namespace,
-            component.spec.kube_config,
-            lookups.record(functions, objects),
-            tuple(sorted(first.secrets)),
-            objects,
-        )

@@ -1,0 +1,120 @@
+"""The sets of fields in `metadata.managedFields`, and arithmetic on them.
+
+A set is a tree. `f:name` is a field, `k:{...}` a list's item by its key, `v:...` an item of a set,
+and `.` the node itself.
+"""
+
+import functools
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.api.names import IGNORE_FIELDS, OPERATOR, PAUSED
+from holdfast_component_reconciler.apply.fields import Match, Path
+
+RESTARTED_AT = ("spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt")
+#: What is never taken from another manager.
+NEVER_TAKEN: list[Path] = [
+    ("metadata", "finalizers"),
+    ("metadata", "ownerReferences"),
+    ("metadata", "annotations", PAUSED),
+    ("metadata", "annotations", IGNORE_FIELDS),
+    RESTARTED_AT,
+]
+
+
+def entries(live: Json) -> list[Json]:
+    return live["metadata"].get("managedFields") or []
+
+
+def is_our_apply(entry: Json) -> bool:
+    return (
+        entry.get("manager") == OPERATOR
+        and entry.get("operation") == "Apply"
+        and not entry.get("subresource")
+    )
+
+
+def ours(live: Json) -> Json:
+    return next((e.get("fieldsV1") or {} for e in entries(live) if is_our_apply(e)), {})
+
+
+@functools.lru_cache(4096)
+def list_key(name: str) -> Any:
+    return json.loads(name[2:])
+
+
+def has_key(item: object, key: Json) -> bool:
+    """A key's fields may be defaults that the manifest leaves out, such as a port's protocol."""
+    if not isinstance(item, dict) or item.keys().isdisjoint(key):
+        return False
+    return all(
+        item.get(name, "TCP" if name == "protocol" else value) == value
+        for name, value in key.items()
+    )
+
+
+def absent_from(fields: Json, value: Any) -> Json:
+    """The part of the set that the value does not have. A list's item counts as a whole."""
+    absent: Json = {}
+    for name, inner in fields.items():
+        if name.startswith("f:"):
+            child = value.get(name[2:]) if isinstance(value, dict) else None
+        elif name == "." or not isinstance(value, list):
+            child = value if name == "." else None
+        elif name.startswith("k:"):
+            child = next((each for each in value if has_key(each, list_key(name))), None)
+        else:
+            child = list_key(name) in value or None
+        if child is None and not (inner and name.startswith("f:")):
+            absent[name] = {}
+        elif deeper := absent_from(inner, child):
+            absent[name] = deeper
+    return absent
+
+
+def without(fields: Json, others: Json) -> Json:
+    """A leaf of `others` takes away all that is below it."""
+    kept = {}
+    for name, inner in fields.items():
+        if name not in others:
+            kept[name] = inner
+        elif others[name] and (deeper := without(inner, others[name])):
+            kept[name] = deeper
+    return kept
+
+
+def split(fields: Json, paths: list[Path]) -> tuple[Json, Json]:
+    """The part of the set that lies on the paths, and the rest."""
+    on, off = {}, {}
+    for name, inner in fields.items():
+        rests = [path[1:] for path in paths if _is_step(path[0], name)]
+        if not rests:
+            off[name] = inner
+        elif () in rests or not inner:
+            on[name] = inner
+        else:
+            deeper_on, deeper_off = split(inner, rests)
+            if deeper_off.keys() - {"."}:
+                off[name] = deeper_off
+            if deeper_on:
+                on[name] = deeper_on
+    return on, off
+
+
+def union(first: Json, second: Json) -> Json:
+    return first | {name: union(first.get(name, {}), inner) for name, inner in second.items()}
+
+
+def leaves(fields: Json, path: str) -> Iterator[str]:
+    for name, inner in fields.items():
+        if name != ".":
+            here = f"{path}.{name[2:]}" if name.startswith("f:") else f"{path}[{name[2:]}]"
+            yield from leaves(inner, here) if inner else [here]
+
+
+def _is_step(step: str | Match, name: str) -> bool:
+    if isinstance(step, Match):
+        return name.startswith("k:") and step.picks(list_key(name))
+    return name == f"f:{step}"

@@ -1,0 +1,87 @@
+"""Moving fields between managers, so that the next apply drops the right ones and no others.
+
+Each function gives an object's new `managedFields`, or None if they are right as they are.
+"""
+
+from collections.abc import Collection
+
+from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.api.names import KEEPER, OPERATOR
+from holdfast_component_reconciler.apply import field_sets
+from holdfast_component_reconciler.apply.fields import Path
+
+HELM = ("helm", "helm-controller")
+#: Tools that may have installed an object before us, and then share the fields that we set.
+_INSTALLERS = (
+    *HELM,
+    "kubectl",
+    "kubectl-client-side-apply",
+    "kubectl-create",
+    "kustomize-controller",
+)
+
+
+def taken_over(
+    live: Json, ignored: list[Path], *, from_kubectl: bool, from_helm: bool = False
+) -> list[Json] | None:
+    """Our apply owns what we once PUT and, if asked, what kubectl or helm set."""
+    ours: Json = {}
+    others, taken = [], False
+    for entry in field_sets.entries(live):
+        manager, fields = entry.get("manager", ""), entry.get("fieldsV1") or {}
+        if field_sets.is_our_apply(entry):
+            ours = field_sets.union(ours, fields)
+            continue
+        wanted = (
+            manager == OPERATOR
+            or (from_kubectl and manager.startswith("kubectl"))
+            or (from_helm and manager in HELM)
+        )
+        if wanted and not entry.get("subresource"):
+            left, moved = field_sets.split(fields, [*field_sets.NEVER_TAKEN, *ignored])
+            if moved:
+                ours, taken = field_sets.union(ours, moved), True
+                others += [{**entry, "fieldsV1": left}] if left else []
+                continue
+        others.append(entry)
+    return [_entry(OPERATOR, "Apply", live, ours), *others] if taken else None
+
+
+def unshared(live: Json, dropped: Json) -> list[Json] | None:
+    """No installer shares the fields that our next apply drops, since they would stay for it."""
+    before, after = field_sets.entries(live), []
+    for entry in before:
+        if entry.get("manager") not in _INSTALLERS or entry.get("subresource"):
+            after.append(entry)
+        elif left := field_sets.without(entry.get("fieldsV1") or {}, dropped):
+            after.append({**entry, "fieldsV1": left})
+    return after if after != before else None
+
+
+def kept(live: Json, fields: Json) -> list[Json] | None:
+    """These fields keep their values although our next apply drops them."""
+    listed = field_sets.entries(live)
+    held = next((e.get("fieldsV1") or {} for e in listed if e.get("manager") == KEEPER), {})
+    if (more := field_sets.union(held, fields)) == held:
+        return None
+    return [
+        *(e for e in listed if e.get("manager") != KEEPER),
+        _entry(KEEPER, "Update", live, more),
+    ]
+
+
+def moved_from(api_versions: Collection[str], live: Json) -> list[Json] | None:
+    """The entries of those versions are of the version that the object was read in."""
+    before = field_sets.entries(live)
+    after = [
+        {**each, "apiVersion": live["apiVersion"]}
+        if each.get("apiVersion") in api_versions
+        else each
+        for each in before
+    ]
+    return after if after != before else None
+
+
+def _entry(manager: str, operation: str, live: Json, fields: Json) -> Json:
+    header = {"manager": manager, "operation": operation, "apiVersion": live["apiVersion"]}
+    return {**header, "fieldsType": "FieldsV1", "fieldsV1": fields}

@@ -1,0 +1,176 @@
+"""Creating and updating one object, also where a server-side apply alone would be refused.
+
+Every write is guarded by the version that was read. One that only clears the way raises Conflict,
+so that the caller reads the object and tries again.
+"""
+
+import contextlib
+import re
+
+from holdfast_common import Conflict, KubeError
+from holdfast_common.kube.client import Client, Selection
+from holdfast_common.kube.errors import Forbidden, Invalid, ServerError
+from holdfast_common.kube.objects import Json, Resource, annotations_of, key_of
+from holdfast_component_reconciler.api.inventory import owner_label
+from holdfast_component_reconciler.api.names import IGNORE_FIELDS, OPERATOR
+from holdfast_component_reconciler.apply import field_sets, ownership, refusals
+from holdfast_component_reconciler.apply.decision import applied_body, ignored_paths, update_policy
+from holdfast_component_reconciler.apply.fields import Path, with_live_values
+from holdfast_component_reconciler.apply.jobs import with_safe_ttl
+from holdfast_component_reconciler.apply.manifests import Manifest
+
+# Once a CRD drops a version that managedFields still name, the API server fails every apply.
+_REMOVED_VERSION = re.compile(r"convert CR (?:to|from) an invalid group/version: (\S+)")
+# No stored object has this version, so an apply that demands it can only create.
+_ONLY_IF_ABSENT = "1"
+_AUTOSCALERS = Resource("autoscaling/v2", "horizontalpodautoscalers", "HorizontalPodAutoscaler")
+_REPLICAS: Json = {"f:spec": {"f:replicas": {}}}
+
+
+async def create(
+    client: Client, resource: Resource, manifest: Manifest, *, dry_run: bool = False
+) -> Json:
+    body = with_safe_ttl(manifest.body, None)
+    if update_policy(manifest.item) in ("Replace", "Recreate"):
+        return await client.create(resource, body, field_manager=OPERATOR, dry_run=dry_run)
+    guarded = _with_metadata(body, {"resourceVersion": _ONLY_IF_ABSENT})
+    return await server_side_apply(client, resource, guarded, dry_run=dry_run)
+
+
+async def server_side_apply(
+    client: Client, resource: Resource, body: Json, *, dry_run: bool = False
+) -> Json:
+    try:
+        return await client.apply(resource, body, field_manager=OPERATOR, dry_run=dry_run)
+    except Invalid as error:
+        if not (pruned := refusals.without_refused_nulls(body, error.fields)):
+            raise
+    return await client.apply(resource, pruned, field_manager=OPERATOR, dry_run=dry_run)
+
+
+async def update(client: Client, resource: Resource, manifest: Manifest, live: Json) -> Json:
+    owned_before = field_sets.ours(live)
+    body, live = applied_body(manifest, live), await _take_fields(client, resource, manifest, live)
+    try:
+        return await server_side_apply(client, resource, _with_metadata(body, _version_of(live)))
+    except ServerError as error:
+        if not (managers := _in_present_version(error, live)):
+            raise
+        await patch(client, resource, live, {"metadata": {"managedFields": managers}})
+    except Invalid as error:
+        if not await _clear_the_way(client, resource, body, live, owned_before, error):
+            raise
+    raise Conflict(409, "the object has been prepared for the apply")
+
+
+async def replace(
+    client: Client, resource: Resource, manifest: Manifest, live: Json, *, dry_run: bool = False
+) -> Json:
+    """A PUT that keeps finalizers, ignored fields, a restart's stamp and an autoscaler's count."""
+    kept = [*ignored_paths(manifest, live)]
+    restarted = with_live_values(manifest.body, live, [field_sets.RESTARTED_AT]) == manifest.body
+    kept += [field_sets.RESTARTED_AT] if restarted else []
+    if _gives_up_replicas(manifest.body, live) and await _is_autoscaled(client, manifest):
+        kept.append(("spec", "replicas"))
+    body = with_safe_ttl(with_live_values(manifest.body, live, kept, add=True), live)
+    finalizers = [*live["metadata"].get("finalizers", ()), *body["metadata"].get("finalizers", ())]
+    own = {name: value for name, value in annotations_of(live).items() if name == IGNORE_FIELDS}
+    metadata = {
+        "finalizers": list(dict.fromkeys(finalizers)),
+        "annotations": own | annotations_of(body),
+        **_version_of(live),
+    }
+    body = _with_metadata(body, metadata)
+    return await client.replace(resource, body, field_manager=OPERATOR, dry_run=dry_run)
+
+
+async def patch(client: Client, resource: Resource, live: Json, changes: Json) -> Json:
+    guarded = {**changes, "metadata": {**changes.get("metadata", {}), **_version_of(live)}}
+    return await client.merge_patch(resource, key_of(live), guarded, field_manager=OPERATOR)
+
+
+def with_fields_taken(manifest: Manifest, live: Json) -> Json:
+    """The object, with the managedFields under which an apply drops what left the manifest."""
+    managers = ownership.taken_over(
+        live,
+        ignored_paths(manifest, live),
+        from_kubectl=manifest.item.update_policy == "SsaOverride",
+        from_helm=manifest.relations.from_helm and not owner_label(live),
+    )
+    live = _with_managers(live, managers)
+    dropped = field_sets.absent_from(field_sets.ours(live), applied_body(manifest, live))
+    return _with_managers(live, ownership.unshared(live, dropped) if dropped else None)
+
+
+async def _take_fields(client: Client, resource: Resource, manifest: Manifest, live: Json) -> Json:
+    taken = with_fields_taken(manifest, live)
+    owns_count = "f:replicas" in field_sets.ours(taken).get("f:spec", ())
+    if (
+        owns_count
+        and _gives_up_replicas(manifest.body, live)
+        and await _is_autoscaled(client, manifest)
+    ):
+        taken = _with_managers(taken, ownership.kept(taken, _REPLICAS))
+    if taken is live:
+        return live
+    managers = field_sets.entries(taken)
+    return await patch(client, resource, live, {"metadata": {"managedFields": managers}})
+
+
+async def _clear_the_way(
+    client: Client, resource: Resource, body: Json, live: Json, owned_before: Json, error: Invalid
+) -> bool:
+    if refusals.is_about_immutability(error):
+        # A field that was only just taken from an installer is left in place if it cannot go.
+        taken = field_sets.without(field_sets.ours(live), owned_before)
+        paths: list[Path] = [tuple(each.partition("[")[0].split(".")) for each in error.fields]
+        stuck = field_sets.split(field_sets.absent_from(taken, body), paths)[0]
+        if managers := ownership.kept(live, stuck):
+            await patch(client, resource, live, {"metadata": {"managedFields": managers}})
+        return bool(managers)
+    if unblocked := refusals.unblocked(body, live, error.fields):
+        with contextlib.suppress(Invalid):  # then the first refusal says it best
+            return bool(await client.replace(resource, unblocked, field_manager=OPERATOR))
+    return False
+
+
+def _in_present_version(error: KubeError, live: Json) -> list[Json] | None:
+    """An apply converts the object to each manager's version, which may be gone or lack a field."""
+    if removed := _REMOVED_VERSION.search(str(error)):
+        return ownership.moved_from([removed[1]], live)
+    if "field not declared in schema" in str(error):
+        return ownership.moved_from(
+            [e.get("apiVersion", "") for e in field_sets.entries(live)], live
+        )
+    return None
+
+
+def _gives_up_replicas(wanted: Json, live: Json) -> bool:
+    ours, theirs = wanted.get("spec"), live.get("spec")
+    scalable = isinstance(ours, dict) and isinstance(theirs, dict) and "replicas" in theirs
+    return scalable and isinstance(ours, dict) and ours.get("replicas") is None
+
+
+async def _is_autoscaled(client: Client, manifest: Manifest) -> bool:
+    item = manifest.item
+    if manifest.relations.autoscaled or not item.namespace:
+        return manifest.relations.autoscaled
+    try:
+        listed = [each async for each in client.items(_AUTOSCALERS, Selection(item.namespace))]
+    except Forbidden:
+        return True  # in doubt, no Pod is deleted
+    targets = (each["spec"]["scaleTargetRef"] for each in listed)
+    return any((each["kind"], each["name"]) == (item.kind, item.name) for each in targets)
+
+
+def _version_of(live: Json) -> Json:
+    metadata = live["metadata"]
+    return {name: metadata[name] for name in ("uid", "resourceVersion") if name in metadata}
+
+
+def _with_metadata(body: Json, metadata: Json) -> Json:
+    return {**body, "metadata": {**body["metadata"], **metadata}}
+
+
+def _with_managers(live: Json, managers: list[Json] | None) -> Json:
+    return live if managers is None else _with_metadata(live, {"managedFields": managers})

@@ -1,0 +1,108 @@
+"""Making a revision's content: a render, which may continue what someone else has deployed."""
+
+from pathlib import Path
+
+from holdfast_component_reconciler.api.inputs import Inputs
+from holdfast_component_reconciler.api.inventory import Inventory
+from holdfast_component_reconciler.api.names import OPERATOR
+from holdfast_component_reconciler.api.revision import Content, Rendered
+from holdfast_component_reconciler.api.status import Status
+from holdfast_component_reconciler.render import files, hooks, lookups
+from holdfast_component_reconciler.render.documents import read_mapping
+from holdfast_component_reconciler.render.files import Files
+from holdfast_component_reconciler.render.functions import TemplateFunctions
+from holdfast_component_reconciler.render.helm import Release
+from holdfast_component_reconciler.render.renderer import Render, Renderer
+from holdfast_component_reconciler.stages import helm_release, rebuild
+from holdfast_component_reconciler.stages.helm_values import as_installed
+
+
+class Making:
+    """One artifact's renders for one new revision."""
+
+    def __init__(
+        self,
+        renderer: Renderer,
+        root: Path,
+        inputs: Inputs,
+        functions: TemplateFunctions,
+        status: Status,
+        inventory: Inventory,
+        *,
+        takes_over: bool,
+    ) -> None:
+        """`functions` has the new revision's number. `inventory` is that of the running one."""
+        self._renderer = renderer
+        self._root = root
+        self._takes_over = takes_over
+        self._inputs = inputs
+        self._functions = functions
+        self._status = status
+        self._inventory = inventory
+        self._number = functions.status.revision
+        self._release: Release | None = None
+        self._live: helm_release.LiveRelease | None = None
+        #: The live Helm release has the same chart and values.
+        self._unchanged = False
+
+    async def content(self, *, rebuilding: bool) -> Content:
+        """With `rebuilding`, it is to be what the inventory was made from."""
+        functions, component = self._functions, self._functions.component
+        self._number = self._status.revision if rebuilding else self._number
+        first = await self._render()
+        objects, later = self._sorted_out(first)
+        if rebuilding and first.templated:
+            objects = await rebuild.as_applied(
+                objects, self._again, self._inventory, self._status, functions
+            )
+        takeover = None
+        if live := self._live:
+            if self._unchanged:
+                objects = as_installed(objects, await self._again(), live.objects)
+            target = await functions.clusters.target()
+            takeover = await helm_release.takeover_of(live, objects, component, target)
+        return Content(
+            self._inputs.render_digest(component),
+            component.target_namespace,
+            component.spec.kube_config,
+            lookups.record(functions, (*objects, *later)),
+            tuple(sorted(first.secrets)),
+            objects,
+            later,
+            from_helm=bool(takeover or self._status.helm_release),
+            takeover=takeover,
+        )
+
+    async def _render(self) -> Render:
+        references = self._inputs.references
+        return await self._renderer.render(
+            self._root, references, self._functions, self._release_of
+        )
+
+    async def _again(self) -> tuple[Rendered, ...]:
+        return self._sorted_out(await self._render())[0]
+
+    def _sorted_out(self, render: Render) -> tuple[tuple[Rendered, ...], tuple[Rendered, ...]]:
+        return hooks.sorted_out(
+            render.objects, self._inventory, self._functions.component.target_namespace
+        )
+
+    async def _release_of(self, chart: Files) -> Release:
+        self._release = self._release or await self._find_release(chart)
+        return self._release
+
+    async def _find_release(self, chart: Files) -> Release:
+        component, status, number = self._functions.component, self._status, self._number
+        name = component.release_name, component.target_namespace
+        # Charts put Release.Service into selectors, which cannot change, so it stays Helm's.
+        if taken := status.helm_release:
+            return Release(*name, taken.helm_revision + number - taken.number, False, "Helm")
+        applied = bool(len(self._inventory) or status.last_applied_digest or status.stored_revision)
+        if not applied and self._takes_over:
+            self._live = await helm_release.find(component, await self._functions.clusters.target())
+        if not (live := self._live):
+            return Release(*name, number, number <= 1 or not applied, OPERATOR)
+        about = read_mapping(files.read(chart["Chart.yaml"]), "Chart.yaml")
+        same_chart = live.chart == (about.get("name"), str(about.get("version")))
+        self._unchanged = same_chart and live.values == self._inputs.references.values
+        return Release(*name, live.revision, not live.installed, "Helm")

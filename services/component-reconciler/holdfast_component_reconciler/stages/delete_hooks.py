@@ -1,0 +1,63 @@
+"""Running a chart's pre-delete or post-delete hooks from the stored revision."""
+
+import contextlib
+
+import msgspec
+
+from holdfast_common import Key
+from holdfast_common.kube.errors import Forbidden
+from holdfast_common.kube.objects import NAMESPACES
+from holdfast_component_reconciler.api.digests import digest_of
+from holdfast_component_reconciler.api.inventory import Inventory
+from holdfast_component_reconciler.api.result import NOTHING, Findings
+from holdfast_component_reconciler.api.revision import Revision
+from holdfast_component_reconciler.apply.applier import Applied, Applier, Checkpoint
+from holdfast_component_reconciler.apply.manifests import prepare
+from holdfast_component_reconciler.apply.planner import plan_apply
+from holdfast_component_reconciler.render import hooks
+from holdfast_component_reconciler.stages.converge import Dependents
+
+
+async def run_hooks(
+    event: str,
+    revision: Revision,
+    inventory: Inventory,
+    dependents: Dependents,
+    checkpoint: Checkpoint,
+) -> Applied:
+    """Their objects join the inventory, and so are deleted with the others."""
+    if not (objects := hooks.for_event(revision.content.hooks, event)):
+        return Applied(inventory, NOTHING)
+    applier = await dependents.connect()
+    component, content = (
+        applier.component,
+        msgspec.structs.replace(revision.content, objects=objects),
+    )
+    # Any edit of the Component gives another digest, which is how a user runs a failed hook again.
+    attempt = digest_of([event, component.generation, component.annotations])
+    with revision.redactor.masking():
+        manifests = await prepare(
+            content, component.spec, attempt, applier.owner, applier.target.mapper
+        )
+        for namespace in sorted({each.item.namespace for each in manifests} - {""}):
+            if await _is_going(namespace, applier):
+                note = f"the {event} hooks cannot run, since the namespace {namespace} is going"
+                return Applied(inventory, Findings(notes=(note,)))
+        own = Inventory(filter(None, (inventory.get(each.item.id) for each in manifests)))
+        plan = plan_apply(manifests, own, ())
+
+        async def store(hooks_only: Inventory) -> None:
+            await checkpoint(inventory.updated(hooks_only))
+
+        if plan.changed:
+            await store(plan.inventory)
+        applied = await dependents.apply(revision, plan, {}, store)
+    return Applied(inventory.updated(applied.inventory), applied.findings)
+
+
+async def _is_going(namespace: str, applier: Applier) -> bool:
+    client = applier.client.impersonating("")
+    with contextlib.suppress(Forbidden):
+        found = await client.find(NAMESPACES, Key("", namespace), metadata_only=True)
+        return found is None or "deletionTimestamp" in found["metadata"]
+    return False

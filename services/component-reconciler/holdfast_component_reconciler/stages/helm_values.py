@@ -1,0 +1,75 @@
+"""Keeping a Helm release's random values, so that its takeover restarts no Pod."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+
+from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.api.revision import Rendered
+from holdfast_component_reconciler.apply.manifests import normalized
+from holdfast_component_reconciler.revisions.random_values import with_deployed_values
+
+_CHECKSUM = re.compile(r"[0-9a-f]{32,128}")
+
+
+def as_installed(
+    first: Sequence[Rendered], second: Sequence[Rendered], installed: Sequence[Rendered]
+) -> tuple[Rendered, ...]:
+    """`first`, with what helm `installed` wherever a `second` render of the same inputs differs."""
+    others, old = _by_place(second), _by_place(installed)
+    objects = []
+    for each in first:
+        body, place = each.body, _place(each.body)
+        if place in others and place in old and (own := _comparable(body)):
+            body = with_deployed_values(own, others[place], old[place])
+        objects.append(Rendered(body, each.origin))
+    settings = [
+        e.body
+        for e in objects
+        if e.body["kind"] in ("ConfigMap", "Secret") and _place(e.body) in old
+    ]
+    if any((e.get("data") or {}) != (old[_place(e)].get("data") or {}) for e in settings):
+        return tuple(objects)
+    return tuple(
+        Rendered(_with_checksums(e.body, old.get(_place(e.body))), e.origin) for e in objects
+    )
+
+
+def _with_checksums(body: Json, old: Json | None) -> Json:
+    """An install's checksum is often of a second draw of the passwords, which nothing repeats."""
+    match body, old:
+        case (
+            {
+                "spec": {
+                    "template": {"metadata": {"annotations": dict(new)} as metadata} as template
+                }
+            },
+            {"spec": {"template": {"metadata": {"annotations": dict(before)}}}},
+        ):
+            kept = {
+                k: before[k]
+                for k, v in new.items()
+                if all(_CHECKSUM.fullmatch(str(e)) for e in (v, before.get(k)))
+            }
+            template = {**template, "metadata": {**metadata, "annotations": new | kept}}
+            return {**body, "spec": {**body["spec"], "template": template}}
+    return body
+
+
+def _by_place(objects: Sequence[Rendered]) -> dict[tuple[str, ...], Json]:
+    return {_place(each.body): body for each in objects if (body := _comparable(each.body))}
+
+
+def _comparable(body: Json) -> Json | None:
+    """With a Secret's stringData folded into data. None for an object that the plan will refuse."""
+    with contextlib.suppress(ValueError):
+        return normalized(body, body["metadata"].get("namespace") or None)
+    return None
+
+
+def _place(body: Json) -> tuple[str, ...]:
+    return (
+        body["kind"],
+        str(body["metadata"].get("namespace") or ""),
+        str(body["metadata"].get("name")),
+    )

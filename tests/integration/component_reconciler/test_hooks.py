@@ -1,0 +1,120 @@
+"""Helm's hooks, with the real Job controller."""
+
+import signal
+
+import pytest
+
+from tests.support.api import CONFIG_MAP, SECRET
+from tests.support.deployed import COMPONENT, JOB, POD, chart, config_map, files_of, job
+from tests.support.waiting import eventually
+
+
+def hook(name, events, image="1", weight=0, policy=None, **spec):
+    options = {"helm.sh/hook": events, "helm.sh/hook-weight": weight}
+    return job(
+        name, image, options | ({"helm.sh/hook-delete-policy": policy} if policy else {}), **spec
+    )
+
+
+def chart_of(*hooks, value="1"):
+    return chart(files_of(config_map("main", value), *hooks))
+
+
+def story(proxy):
+    """The writes to Jobs and ConfigMaps that succeeded, in order."""
+    return [
+        f"-{each.url.rsplit('/', 1)[1]}"
+        if each.method == "DELETE"
+        else each.body["metadata"]["name"]
+        for each in proxy.seen("^(POST|PATCH|DELETE) .*/(jobs|configmaps)")
+        if each.status in (200, 201) and (each.method == "DELETE" or "kind" in each.body)
+    ]
+
+
+def test_every_hook_runs_at_its_moment_in_the_order_of_weight_and_name(
+    api, app, start, workloads, proxy
+):
+    hooks = [
+        hook("migrate", "post-install,pre-upgrade"),
+        hook("heavy", "pre-install", weight=1000),
+        hook("b", "pre-install", weight="unreadable"),
+        hook("a", "pre-install"),
+        hook("before", "pre-delete"),
+        hook("after", "post-delete,post-rollback"),
+    ]
+    first = start(via=proxy)
+    app.deploy(files=chart_of(*hooks))
+    app.wait("Ready")
+    assert story(proxy) == ["a", "b", "heavy", "main", "migrate"]
+    proxy.requests.clear()
+    app.update(files=chart_of(*hooks, hook("too-late", "pre-install"), value="2"))
+    assert story(proxy) == ["-migrate", "migrate", "main"]
+    first.kill()
+    proxy.requests.clear()
+    api.delete(SECRET)  # as the deletion of its namespace would
+    api.delete(COMPONENT, "app")
+    start(via=proxy)
+    api.wait_gone(COMPONENT, "app")
+    first, *between, last, cleaned = story(proxy)
+    assert (first, last, cleaned) == ("before", "after", "-after") and "-main" in between
+    assert api.names(JOB) == api.names(SECRET) == []
+
+
+@pytest.mark.parametrize("event", ["pre-delete", "post-delete"])
+def test_a_failed_delete_hook_blocks_until_orphan(api, app, start, workloads, event):
+    start()
+    app.deploy(files=chart_of(hook("clean", event, "failing")))
+    app.wait("Ready")
+    api.delete(COMPONENT, "app")
+    app.wait("Deleting/DeletionBlocked", f"a {event} hook has failed: Job {api.namespace}/clean")
+    assert bool(app.value("main")) is (event == "pre-delete")
+    uid = api.uid(JOB, "clean")
+    api.annotate(COMPONENT, "app", {"try": "again"})
+    eventually(lambda: api.uid(JOB, "clean") not in (uid, None), "it runs again")
+    app.edit(deletePolicy="Orphan")
+    api.wait_gone(COMPONENT, "app")
+
+
+@pytest.mark.parametrize("removal", ["hook-failed", "ttl", None])
+def test_a_failed_hook_stays_failed_until_a_new_revision(
+    api, app, start, workloads, proxy, removal
+):
+    def files(image):
+        ttl = {"ttlSecondsAfterFinished": 0} if removal == "ttl" else {}
+        policy = removal if removal == "hook-failed" else None
+        return chart_of(hook("setup", "pre-install", image, policy=policy, **ttl))
+
+    start(via=proxy)
+    app.deploy(files=files("failing"))
+    api.wait_event("app", "Failed", "setup")
+    if removal == "ttl":
+        eventually(lambda: api.get(JOB, "setup")["spec"]["ttlSecondsAfterFinished"] == 0)
+        api.request(
+            "DELETE", api.path(JOB) + "?propagationPolicy=Background"
+        )  # as the TTL controller would
+    if removal:
+        api.wait_gone(JOB, "setup")
+    app.pass_once()
+    app.wait("Error/Failed", "was removed" if removal else "setup")
+    assert story(proxy).count("setup") == 1
+    assert app.value("main") is None
+    app.update(files=files("1"))
+
+
+def test_a_hook_with_no_time_to_live_is_seen_to_end(api, app, start, workloads, proxy):
+    service = start(via=proxy)
+    app.deploy(
+        files=chart_of(hook("setup", "pre-install", "never-ready", ttlSecondsAfterFinished=0))
+    )
+    app.wait("Processing", "it has not completed")
+    service.send(signal.SIGSTOP)
+    (pod,) = eventually(lambda: [e for e in api.list(POD) if e["status"]["phase"] == "Running"])
+    api.patch(POD, pod["metadata"]["name"], {"status": {"phase": "Succeeded"}}, "status")
+    eventually(lambda: api.get(JOB, "setup")["status"].get("completionTime"), "it has completed")
+    assert api.get(JOB, "setup")["spec"]["ttlSecondsAfterFinished"] > 3600
+    service.send(signal.SIGCONT)
+    app.wait("Ready")
+    eventually(lambda: not (e := api.get(JOB, "setup")) or not e["spec"]["ttlSecondsAfterFinished"])
+    api.request("DELETE", api.path(JOB) + "?propagationPolicy=Background")
+    assert app.pass_once()["state"] == "Ready" and story(proxy) == ["setup", "main"]
+    assert "main" in api.names(CONFIG_MAP)
