@@ -86,7 +86,8 @@ def test_install_upgrade_and_uninstall(plane, api, helm, run_pods, holdfast, tmp
     for process in running.values():
         process.stop()
     eventually(lambda: not api.names(POD) + api.names(API_WATCH), "nothing is left")
-    assert api.names(LEASE) == api.names(SECRET) == api.names(WEBHOOKS) == []
+    assert api.names(LEASE) == api.names(WEBHOOKS) == []
+    assert api.names(SECRET) == Deployer(api).store()  # which belongs to a Component that stays
     assert "holdfast" not in plane.kubectl("get", "clusterroles,clusterrolebindings", "-o=name")
     assert api.names(CRD) == crds and api.finalizers(COMPONENT, "app")
     for service in KEYS.values():

@@ -215,6 +215,19 @@ def test_copied_labels_and_a_broken_api_elsewhere_do_not_change_a_prune(api, app
     assert api.names(CONFIG_MAP) == ["copy"]
 
 
+def test_objects_that_were_never_created_do_not_dilute_the_prune_limit(api, app, start):
+    late = [config_map(f"n{each}", options={"apply-order": 1}) for each in range(12)]
+    old = [config_map(f"o{each}") for each in range(4)]
+    start()
+    app.deploy(*old, metadata={"annotations": {"holdfast.dev/prune-limit": "30%"}})
+    app.wait("Ready")
+    app.publish(*old, config_map("Invalid"), *late)
+    app.wait("Error", "Invalid")
+    app.publish(*late)
+    app.wait("Pending/PruneHeld")
+    assert len(api.names(CONFIG_MAP)) == 16
+
+
 def test_new_objects_do_not_dilute_the_prune_limit(api, app, start):
     old, new = ([config_map(f"{e}{n}") for n in range(count)] for e, count in (("o", 4), ("n", 13)))
     first = start()

@@ -7,7 +7,7 @@ import zlib
 import pytest
 import yaml
 
-from tests.support.api import CONFIG_MAP, CRD, DEPLOYMENT, SECRET, Kind
+from tests.support.api import CONFIG_MAP, CRD, DEPLOYMENT, SECRET, Kind, Refused
 from tests.support.artifacts import sha256, tarball
 from tests.support.crds import install_kind
 from tests.support.deployed import (
@@ -284,6 +284,118 @@ def test_a_refused_revision_lives_in_memory_and_says_so(api, app, start, proxy, 
     app.remove("other")
     fault.lift()
     assert stored(app.pass_once())["status"] == "True" and app.store()
+
+
+def test_a_revision_that_is_lost_again_and_again_stays_the_install(api, app, start):
+    absent = '{{ if not (lookup "v1" "Secret" .Release.Namespace "db") }}\n'
+    hook = config_map("migrate", options={"helm.sh/hook": "pre-upgrade"})
+    templates = {"db.yaml": absent + secret("db", password=RANDOM) + "{{ end }}"}
+    service = start()
+    app.deploy(files=chart(templates | files_of(hook)))
+    app.wait("Ready")
+    first = password(api)
+    app.edit(timeout="1h")
+    for revision in (2, 3, 4):
+        app.wait("Ready", revision=revision)
+        assert (password(api), app.value("migrate")) == (first, None)
+        service.kill()
+        app.lose_store()
+        service = start()
+
+
+def test_a_rebuild_hides_no_change_that_was_counted_but_not_applied(api, app, start):
+    config = secret("db", ini='{{ print "pw=" .Values.pw " salt=" (randAlpha 8) | b64enc }}')
+    service = start()
+    app.secret("values", values="pw: first")
+    app.deploy(config_map("base"), name="base")
+    app.deploy(
+        files=with_checksum(db=config),
+        valuesFrom=[{"name": "values"}],
+        dependencies=[{"name": "base"}],
+    )
+    app.report_ready()
+    app.wait("Ready")
+    app.edit("base", suspend=True)
+    app.wait("Pending", "the dependency")
+    app.secret("values", values="pw: second")
+    status = app.wait("Pending", revision=2)
+    service.kill()
+    app.lose_store()  # as release 0.1.0 would have left it
+    api.patch(COMPONENT, "app", {"status": {"conditions": status["conditions"][:1]}}, "status")
+    template = api.get(DEPLOYMENT, "web")["spec"]["template"]
+    app.edit("base", suspend=False)
+    start()
+    app.wait("Processing", "waiting for", revision=2)
+    assert base64.b64decode(api.get(SECRET, "db")["data"]["ini"]).startswith(b"pw=second ")
+    assert api.get(DEPLOYMENT, "web")["spec"]["template"] != template
+
+
+def test_the_store_gives_up_quota_that_the_component_needs(api, app, start, controller_manager):
+    quota = Kind("v1", "resourcequotas", "ResourceQuota")
+    controller_manager("resourcequota")
+    api.create(quota, "one", {"hard": {"secrets": "1"}})
+    eventually(lambda: api.get(quota, "one")["status"].get("used"), "the quota counts")
+    start()
+    app.deploy(files=random_beside("1"))
+    app.wait("Ready", "kept in memory only")
+    assert app.pass_once()["state"] == "Ready" and api.names(SECRET) == ["db"]
+
+
+def test_admission_that_blocks_the_store_blocks_no_component(api, app, start):
+    webhooks = Kind(
+        "admissionregistration.k8s.io/v1",
+        "validatingwebhookconfigurations",
+        "ValidatingWebhookConfiguration",
+        False,
+    )
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "DELETE"]}
+    webhook = {
+        "name": "down.example.com",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "clientConfig": {"service": {"name": "absent", "namespace": api.namespace}},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": api.namespace}},
+        "rules": [rule | {"resources": ["secrets"]}],
+    }
+
+    def is_refused():
+        try:
+            api.request("POST", api.path(SECRET) + "?dryRun=All", {"metadata": {"name": "a"}})
+        except Refused:
+            return True
+        return False
+
+    start()
+    app.deploy(config_map("a"))
+    app.wait("Ready")
+    api.create(webhooks, api.namespace, webhooks=[webhook])
+    eventually(is_refused, "the webhook is in force")
+    assert "kept in memory only" in app.update(config_map("a", "2"))["conditions"][0]["message"]
+    app.remove()
+    api.delete(webhooks, api.namespace)
+
+
+def test_a_claim_that_looked_up_its_volume_is_created_anew_without_it(api, app, start, workloads):
+    claims = Kind("v1", "persistentvolumeclaims", "PersistentVolumeClaim")
+    template = """apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data}
+spec:
+  accessModes: [ReadWriteOnce]
+  resources: {requests: {storage: 1Gi}}
+  {{- with lookup "v1" "PersistentVolumeClaim" .Release.Namespace "data" }}
+  volumeName: {{ .spec.volumeName }}
+  {{- end }}
+"""
+    start()
+    app.deploy(files=chart({"claim.yaml": template}))
+    app.wait("Ready")
+    app.edit(values={"a": 1})
+    app.wait("Ready", revision=2)
+    old = api.get(claims, "data")["spec"]["volumeName"]
+    api.delete(claims, "data")
+    eventually(lambda: (e := api.get(claims, "data")) and e["spec"].get("volumeName", old) != old)
+    app.wait("Ready", revision=2)
 
 
 def test_a_render_that_cannot_be_applied_yet_is_not_repeated(api, app, start):

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.support.api import CONFIG_MAP, LEASE
-from tests.support.deployed import COMPONENT, P, chart, config_map, files_of
+from tests.support.api import CONFIG_MAP, DEPLOYMENT, LEASE
+from tests.support.deployed import COMPONENT, P, chart, config_map, deployment, files_of
 from tests.support.waiting import eventually
 
 HOOKS = {
@@ -113,6 +113,34 @@ def test_a_change_made_between_the_two_operators_is_applied(api, app, start, uid
     start()
     app.wait("Ready", lastAppliedRevision="generation:2", revision=8)
     assert app.value("plain") == "2" and api.uid(CONFIG_MAP, "upgrade") != uids["upgrade"]
+
+
+def test_an_unchanged_deployment_keeps_its_generation_and_a_changed_one_is_applied(api, app, start):
+    item = {"group": "apps", "kind": "Deployment", "phase": "Completed"}  # so no ConfigMap is made
+    leave_behind(
+        app,
+        files_of(deployment("same"), deployment("changed", "2")),
+        {"same": item, "changed": item},
+    )
+    inventory, (owner, label) = app.status()["inventory"], app.owner()
+    api.patch(
+        COMPONENT,
+        "app",
+        {"status": {"inventory": [e | {"phase": "Ready"} for e in inventory]}},
+        "status",
+    )
+    for name in ("same", "changed"):
+        body = deployment(name, "1", {"owner-id": owner, "digest": "d" * 64})
+        body["metadata"]["labels"] = {f"{P}/owner-id": label}
+        api.request("POST", f"{api.path(DEPLOYMENT)}?fieldManager={P}", body)
+    start()
+    app.wait("Processing", "waiting for", revision=7)
+    app.pass_once()
+    assert (
+        api.get(DEPLOYMENT, "same")["metadata"]["generation"] == 1 and app.image("changed") == "2"
+    )
+    app.set_image("edited", "same")
+    app.wait_image("1", "same")
 
 
 def test_diff_rehearses_a_takeover(holdfast, uids):

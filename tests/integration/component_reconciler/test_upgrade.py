@@ -36,9 +36,10 @@ def api(plane):
 def take_over(api, app, start, proxy):
     """Restores the recording and starts the service. Returns the objects as they were before."""
 
-    def run(age=timedelta(0)):
+    def run(age=timedelta(0), meanwhile=lambda: None):
         restore(api, RECORDING, age)
         before = snapshot(api)
+        meanwhile()
         start(via=proxy)
         # The restored status is Ready already. A handled request shows that the service agrees.
         for name in api.names(COMPONENT):
@@ -102,7 +103,9 @@ def test_an_upgrade_stores_each_revision_and_changes_nothing(api, app, proxy, ta
 
 
 def test_a_deleted_secret_comes_back_with_the_released_password(api, app, proxy, take_over):
-    before = take_over()
+    # The first reconciles fail, and so overwrite the state that the release left.
+    before = take_over(meanwhile=lambda: proxy.inject("GET .*/blueprints/", status=403, times=20))
+    assert essentials(snapshot(api)) == essentials(before)
     for name in passwords(before):
         api.delete(SECRET, name)
         eventually(lambda name=name: api.get(SECRET, name), f"Secret {name} is back")
@@ -112,6 +115,11 @@ def test_a_deleted_secret_comes_back_with_the_released_password(api, app, proxy,
     assert passwords(after) == passwords(before)
     assert revisions(after) == revisions(before)
     assert hooks_created_or_deleted(proxy) == []
+
+
+def test_an_edit_that_no_render_reads_keeps_the_passwords_during_the_upgrade(api, app, take_over):
+    before = take_over(meanwhile=lambda: [app.edit(e, timeout="1h") for e in api.names(COMPONENT)])
+    assert passwords(snapshot(api)) == passwords(before)
 
 
 def test_a_forced_reapply_writes_the_released_passwords(api, app, proxy, take_over):

@@ -41,7 +41,7 @@ def outline(plan):
         ([obj("Deployment", "web"), A, obj("Namespace", "ns")], "ns > a > web"),
         ([obj("Job", "job"), obj("RoleBinding", "bind"), obj("Role", "role")], "role > bind > job"),
         ([obj("Pod", "pod"), obj("ServiceAccount", "account")], "account > pod"),
-        ([obj("Pod", "pod"), obj("ValidatingWebhookConfiguration", "hook")], "hook > pod"),
+        ([obj("Pod", "pod"), obj("ValidatingWebhookConfiguration", "hook")], "pod > hook"),
         ([obj("Widget", "w"), obj("Deployment", "web")], "w web"),
         ([obj("Widget", "w"), obj("Deployment", "web"), crd()], "crd > web | w"),
         ([obj("Metric", "m"), api_service(), obj("Service", "svc")], "svc | api | m"),

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from holdfast_component_reconciler.revisions.random_values import (
     reconstructed,
+    same_but_for_chance,
     with_deployed_values,
 )
 
@@ -58,6 +59,26 @@ def test_a_steady_render_is_kept_and_no_argument_is_changed(first, second, live)
 
 
 MOUNTS = [{"name": "v", "mountPath": f"/{at}", "subPath": f"s{at}"} for at in range(6)]
+
+
+PEM = "-----BEGIN KEY-----\n{}\n-----END KEY-----"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "live", "same"),
+    [
+        ("r1", "r2", "r0", True),
+        ("r!1", "r2", "r%0&", True),
+        ("db=new salt=r1", "db=new salt=r2", "db=new salt=r0", True),
+        ("db=new salt=r1", "db=new salt=r2", "db=old salt=r0", False),
+        ("n=3 salt=r1 m=2", "n=3 salt=r2 m=2", "n=2 salt=r0 m=3", False),
+        ("salt=r1", "salt=r2", "salt=r0 debug=on", False),
+        (PEM.format("r1=="), PEM.format("r2=="), PEM.format("r0\nr0"), True),
+        ("v2 " + PEM.format("r1"), "v2 " + PEM.format("r2"), "v1 " + PEM.format("r0"), False),
+    ],
+)
+def test_a_change_beside_a_random_value_is_told_from_chance(first, second, live, same):
+    assert same_but_for_chance(first, second, live) is same
 
 
 def numbered(count, value):

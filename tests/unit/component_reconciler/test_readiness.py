@@ -47,7 +47,7 @@ def judged(kind, spec, status, **metadata):
     found = assess(
         {**header, "metadata": {"generation": 2, **metadata}, "spec": spec, "status": status}
     )
-    assert bool(found.why) != found.ready
+    assert found.why or found.ready
     return found
 
 

@@ -13,7 +13,12 @@ from hypothesis import strategies as st
 from holdfast_component_reconciler.api.digests import digest_of
 from holdfast_component_reconciler.api.revision import Content, Lookup, Rendered
 from holdfast_component_reconciler.api.spec import KubeConfig, SecretReference
-from holdfast_component_reconciler.api.status import Status, StoredInventory, StoredRevision
+from holdfast_component_reconciler.api.status import (
+    RenderedAs,
+    Status,
+    StoredInventory,
+    StoredRevision,
+)
 from holdfast_component_reconciler.revisions.blobs import blob_of, unpack
 from tests.unit.component_reconciler.builders import (
     UPSTREAMS_DIGEST,
@@ -21,7 +26,10 @@ from tests.unit.component_reconciler.builders import (
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 SHA = "0123456789abcdef" * 4
-REVISION, INVENTORY = StoredRevision(7, SHA, 12), StoredInventory(4000, SHA)
+REVISION, INVENTORY = (
+    StoredRevision(7, SHA, 12, "", RenderedAs(5, False)),
+    StoredInventory(4000, SHA),
+)
 CONTENT = b"""{
   "format": "v1",
   "inputs": "abc",
@@ -59,13 +67,15 @@ def condition(kind, state, reason, message):
             REVISION,
             "True",
             "Stored",
-            f"revision 7 has the digest sha256:{SHA}, and follows one of 12 objects",
+            f"revision 7 has the digest sha256:{SHA}. It was rendered as upgrade 5, "
+            "with 12 objects deployed before it",
         ),
         (
             StoredRevision(1, SHA, 0, "exceeded quota"),
             "False",
             "Refused",
-            f"revision 1 has the digest sha256:{SHA}, and follows one of 0 objects. "
+            f"revision 1 has the digest sha256:{SHA}. It was rendered as install 1, "
+            "with 0 objects deployed before it. "
             "It is kept in memory only: exceeded quota",
         ),
     ],
@@ -109,7 +119,8 @@ def test_a_long_refusal_is_cut_and_the_digest_stays():
     [
         "",
         "revision 7",
-        f"revision 7 has the digest sha256:{SHA[1:]}, and follows one of 1 objects",
+        f"revision 7 has the digest sha256:{SHA[1:]}. It was rendered as install 1, "
+        "with 1 objects deployed before it",
         f"the list of all 1 objects has the digest sha256:{SHA}0",
     ],
 )

@@ -10,6 +10,7 @@ from holdfast_common.kube.objects import Json, annotations_of
 from holdfast_component_reconciler.api.names import HELM_HOOK
 from holdfast_component_reconciler.api.redaction import Redactor
 from holdfast_component_reconciler.api.spec import KubeConfig
+from holdfast_component_reconciler.api.status import RenderedAs
 
 
 class Rendered(msgspec.Struct, frozen=True):
@@ -50,6 +51,7 @@ class Content(
     #: Texts to mask in messages, beside the values of the Secrets among the objects.
     secrets: tuple[str, ...]
     objects: tuple[Rendered, ...]
+    rendered_as: RenderedAs = RenderedAs()
     #: A chart's hooks for deletion and rollback.
     hooks: tuple[Rendered, ...] = ()
     #: It continues a Helm release.

@@ -19,8 +19,9 @@ STATES = ("Ready", "Pending", "Processing", "DeletionPending", "Deleting", "Erro
 TIMEOUT = "Timeout"
 _CONDITIONS = ("Ready", "Stored", "InventoryStored", "HelmRelease", "Adopting", "DeleteHooks")
 _REVISION = re.compile(
-    r"revision (\d+) (?:was not stored|has the digest sha256:([0-9a-f]{64}), "
-    r"and follows one of (\d+) objects(?:\. It is kept in memory only: (.*))?)",
+    r"revision (\d+) (?:was not stored|has the digest sha256:([0-9a-f]{64})\. It was rendered as "
+    r"(install|upgrade) (\d+), with (\d+) objects deployed before it"
+    r"(?:\. It is kept in memory only: (.*))?)",
     re.DOTALL,
 )
 _INVENTORY = re.compile(r"the list of all (\d+) objects has the digest sha256:([0-9a-f]{64})")
@@ -48,6 +49,13 @@ class SourceStatus(_Part, frozen=True):
     digest: str = ""
 
 
+class RenderedAs(NamedTuple):
+    """What a chart saw as `Release.Revision` and `Release.IsInstall`."""
+
+    number: int = 1
+    install: bool = True
+
+
 class StoredRevision(NamedTuple):
     """The running revision, which the inventory belongs to."""
 
@@ -58,6 +66,8 @@ class StoredRevision(NamedTuple):
     objects_before: int = 0
     #: Why no Secret could be made for it.
     refusal: str = ""
+    #: For rendering it again in the same way, if it is lost.
+    rendered_as: RenderedAs = RenderedAs()
 
 
 class StoredInventory(NamedTuple):
@@ -123,7 +133,10 @@ class Status(_Part, frozen=True):
         # Upstream keeps conditions that it does not know, while it applies other content.
         if not found or is_upstreams(self.last_processing_digest):
             return None
-        return StoredRevision(int(found[1]), found[2] or "", int(found[3] or 0), found[4] or "")
+        if not found[2]:
+            return StoredRevision(int(found[1]))
+        rendered_as = RenderedAs(int(found[4]), found[3] == "install")
+        return StoredRevision(int(found[1]), found[2], int(found[5]), found[6] or "", rendered_as)
 
     @property
     def stored_inventory(self) -> StoredInventory | None:
@@ -170,13 +183,15 @@ class Status(_Part, frozen=True):
         return self._with("Ready", verdict, reason, message, now).changed(state=state)
 
     def with_stored_revision(self, stored: StoredRevision, now: datetime) -> "Status":
-        number, digest, before, refusal = stored
+        number, digest, before, refusal, (release, install) = stored
         if not digest:
             return self._with(
                 "Stored", "False", "NotStored", f"revision {number} was not stored", now
             )
         message = (
-            f"revision {number} has the digest sha256:{digest}, and follows one of {before} objects"
+            f"revision {number} has the digest sha256:{digest}. It was rendered as "
+            f"{'install' if install else 'upgrade'} {release}, "
+            f"with {before} objects deployed before it"
         )
         if refusal:
             message += f". It is kept in memory only: {refusal}"

@@ -3,7 +3,7 @@
 import re
 
 from holdfast_component_reconciler.api.errors import ComponentError, some_of
-from holdfast_component_reconciler.api.inventory import Inventory
+from holdfast_component_reconciler.api.inventory import READY, Inventory
 from holdfast_component_reconciler.api.names import ALLOW_EMPTY, CONFIRM_PRUNE, PRUNE_LIMIT
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.api.status import Status, StoredRevision
@@ -47,9 +47,10 @@ def objects_before(inventory: Inventory, running: StoredRevision | None, number:
 
     While a prune is unfinished its count stays, or a second revision would dilute it.
     """
+    deployed = sum(bool(each.last_applied_at) or each.phase == READY for each in inventory)
     if running is None or not running.digest:
-        return len(inventory)
+        return deployed
     if running.number == number:
         return running.objects_before
     unfinished = any(not held_by(each, inventory) for each in inventory.obsolete)
-    return min(running.objects_before, len(inventory)) if unfinished else len(inventory)
+    return min(running.objects_before, deployed) if unfinished else deployed

@@ -80,8 +80,19 @@ def ignored_paths(manifest: Manifest, live: Json) -> list[Path]:
 
 def applied_body(manifest: Manifest, live: Json) -> Json:
     """The manifest, less what is left to others."""
-    body = with_live_values(manifest.body, live, ignored_paths(manifest, live))
+    body = with_live_values(
+        _with_upstreams_stamp(manifest, live), live, ignored_paths(manifest, live)
+    )
     return jobs.with_safe_ttl(drift.without_placeholders(body, live), live)
+
+
+def _with_upstreams_stamp(manifest: Manifest, live: Json) -> Json:
+    """A Deployment counts a generation for any annotation, so an unchanged one keeps its stamp."""
+    item, stamp = manifest.item, annotations_of(live).get(DIGEST, "")
+    if item.id.type != ("apps", "Deployment") or item.phase == SCHEDULED or not is_upstreams(stamp):
+        return manifest.body
+    kept = with_live_values(manifest.body, live, [("metadata", "annotations", DIGEST)])
+    return kept if drift.covers(kept, live) else manifest.body
 
 
 def is_paused(live: Json) -> bool:
@@ -114,7 +125,8 @@ def decide(manifest: Manifest, live: Json | None, owner: Owner, *, reapply: bool
         expires = jobs.ttl_of(wanted) is not None
         if (
             expires
-            and (item.phase, item.status) == ("Ready", "Current")
+            and item.phase == "Ready"
+            and item.status != "Failed"
             and not wanted["spec"].get("suspend")
         ):
             return Decision(Action.COMPLETE)
@@ -130,7 +142,8 @@ def decide(manifest: Manifest, live: Json | None, owner: Owner, *, reapply: bool
     if item.id.type in RUNS and (action := _after_its_end(manifest, live)):
         return Decision(action)
     policy, stamp = update_policy(item), annotations_of(live).get(DIGEST, "")
-    stamped = stamp == item.digest and owner_label(live) == owner.label
+    wanted = _with_upstreams_stamp(manifest, live)
+    stamped = stamp == annotations_of(wanted)[DIGEST] and owner_label(live) == owner.label
     write = {"Replace": Action.REPLACE, "Recreate": Action.RECREATE}.get(policy, Action.APPLY)
     if not stamped and not applied:
         same_as_upstream = (
@@ -148,7 +161,7 @@ def decide(manifest: Manifest, live: Json | None, owner: Owner, *, reapply: bool
             if stamped
             else Decision(Action.RESTAMP, "" if is_upstreams(stamp) else "its stamp was changed")
         )
-    if is_upstreams(stamp) and owner_label(live) == owner.label:
+    if not stamped and is_upstreams(stamp) and owner_label(live) == owner.label:
         return Decision(Action.APPLY)
     edits = drift.edited_fields(applied_body(manifest, live), live)
     if policy == "SsaOverride" and not edits:

@@ -101,10 +101,19 @@ def _continued(manifest: Manifest, old: Item | None, rebuilt: bool, retry: bool)
     item = manifest.item.changed(last_applied_at=old.last_applied_at)
     again = retry and old.status == "Failed" and old.id.type in RUNS
     # Upstream's digest stands for this same object, unless `Inventory.superseded` said otherwise.
-    same = old.digest == item.digest or is_upstreams(old.digest) or (rebuilt and old.purged)
+    same = (
+        old.digest == item.digest
+        or is_upstreams(old.digest)
+        or (rebuilt and old.purged and _occasion(old) == _occasion(item))
+    )
     if same and not again:
         item = item.changed(phase=old.phase or SCHEDULED, status=old.status)
     return Manifest(manifest.body, item, manifest.options, manifest.origin, manifest.relations)
+
+
+def _occasion(item: Item) -> str:
+    """The digest of the Component, for an object that is written again whenever that changes."""
+    return item.digest.partition("@")[2]
 
 
 def _steps(manifests: Sequence[Manifest], stages: order.Stages) -> tuple[Step, ...]:

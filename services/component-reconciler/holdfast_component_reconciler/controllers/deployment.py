@@ -54,7 +54,12 @@ class Deployment:
         before = self.journal.status.stored_revision
         result, inputs = await self._from_inputs()
         after = self.journal.status.stored_revision
-        if before and after and before.digest == after.digest:  # another has just been stored
+        own_secret = f"Secret {self.pipeline.component.key.namespace}/"
+        if any(
+            e.startswith(own_secret) and "exceeded quota" in e for e in result.findings.failures
+        ):
+            self.journal.give_way()
+        elif before and after and before.digest == after.digest:  # a new one has just been stored
             await self.journal.restore_store()
         return result, inputs
 

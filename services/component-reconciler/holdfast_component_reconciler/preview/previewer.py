@@ -1,6 +1,7 @@
 """The first stages of the pipeline, on Components and files that need not be in any cluster."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
 from collections.abc import Awaitable, Callable, Mapping
@@ -149,10 +150,8 @@ class Previewer:
         if inputs.outage:
             raise ComponentError(inputs.outage.message)
         # Only a render can tell what is in a folder, whatever the store has for that artifact.
-        unapplied = journal.status.without("Stored").changed(
-            applied_generation=0, processing_since=None
-        )
-        unstored = Journal(unapplied, journal.inventory)
+        unstored = copy.copy(journal)
+        unstored.status = journal.status.without("Stored")
         revision = await pipeline.revise(inputs, unstored if self._folder else journal)
         plan = await pipeline.plan(revision, journal)
         redactor = Redactor(revision.redactor.secrets | await self._deployed_secrets(obj, store))
@@ -215,7 +214,9 @@ class Previewer:
             component = dataclasses.replace(component, spec=spec)
         kubeconfig = functools.partial(read_kubeconfig, component, self._read)
         clusters = Clusters(component, self._open_targets, kubeconfig)
-        reviser = Reviser(self._renderer, store, resolver.fetched, lambda _: None, takes_over)
+        reviser = Reviser(
+            self._renderer, store, resolver.fetched, lambda _: None, takes_over, not folder
+        )
         return Pipeline(component, clusters, resolver, reviser)
 
     async def _open_targets(self) -> Targets:

@@ -1,5 +1,6 @@
 """The functions by which templates ask about the Component and about clusters."""
 
+from collections.abc import Container
 from typing import Any
 
 import msgspec
@@ -8,6 +9,7 @@ from holdfast_common import Key
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.objects import Json, Resource, is_path_segment
 from holdfast_component_reconciler.api.errors import ComponentError, NoCluster
+from holdfast_component_reconciler.api.inventory import Id
 from holdfast_component_reconciler.api.names import REVISION_TYPE
 from holdfast_component_reconciler.api.redaction import Redactor
 from holdfast_component_reconciler.api.spec import Component
@@ -34,6 +36,8 @@ class TemplateFunctions:
         self.status = status
         self.clusters = clusters
         self.asked: list[tuple[Call, object]] = []
+        #: Objects that lookups do not find.
+        self.hidden: Container[Id] = ()
         #: Has the values of the Secrets that were looked up.
         self.redactor = Redactor()
 
@@ -121,7 +125,8 @@ class TemplateFunctions:
         if resource and not name:  # Helm's way to list
             return {"items": await self._list(target, resource, namespace, "")}
         key = Key(namespace if resource and resource.namespaced else "", name)
-        if resource and (found := await target.client.find(resource, key)):
+        hidden = resource and Id(resource.group, resource.kind, *key) in self.hidden
+        if resource and not hidden and (found := await target.client.find(resource, key)):
             return self._noted(resource, found)
         if function.startswith("must"):
             raise ComponentError(f"{kind} {Key(namespace, name)} does not exist")

@@ -3,7 +3,7 @@
 A Component's own writes are never news to it, so its own objects and APIs count as absent.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from holdfast_common.kube.objects import Json, annotations_of, split_api_version
@@ -48,6 +48,30 @@ async def still_hold(content: Content, functions: TemplateFunctions) -> bool:
         if digest_of(_essence(call, await functions.answer(call), own, functions)) != digest:
             return False
     return True
+
+
+def without_bindings(
+    objects: Sequence[Rendered], functions: TemplateFunctions
+) -> tuple[Rendered, ...]:
+    """Less the volume that a chart copies from its own claim, for helm's sake.
+
+    The claim keeps it anyway, and if it is deleted, one that names the old volume is never bound.
+    """
+    bound = [
+        (answer["metadata"]["name"], answer["spec"].get("volumeName"))
+        for _, answer in functions.asked
+        if isinstance(answer, dict) and answer.get("kind") == "PersistentVolumeClaim"
+        if "pv.kubernetes.io/bound-by-controller" in annotations_of(answer)
+    ]
+
+    def unbound(rendered: Rendered) -> Rendered:
+        match rendered.body:
+            case {"kind": "PersistentVolumeClaim", "spec": {"volumeName": volume, **spec}}:
+                if (rendered.body["metadata"].get("name"), volume) in bound:
+                    return Rendered({**rendered.body, "spec": spec}, rendered.origin)
+        return rendered
+
+    return tuple(map(unbound, objects))
 
 
 def finds_objects(lookups: Iterable[Lookup]) -> bool:
@@ -101,6 +125,8 @@ class _Own:
         self._component = component
         #: By group, kind and name. The render does not know which kinds have a namespace.
         self._namespaces: dict[tuple[str, str, str], set[str]] = {}
+        #: Of StatefulSets' claims: the namespace, and the name without its ordinal.
+        self._claims: set[tuple[str, str]] = set()
         self._crd_apis: set[str] = set()
         self._aggregated: set[str] = set()
         for body in (each.body for each in objects):
@@ -108,6 +134,10 @@ class _Own:
             namespace = str(body["metadata"].get("namespace") or component.target_namespace)
             name = str(body["metadata"].get("name"))
             self._namespaces.setdefault((*kind, name), {""}).add(namespace)
+            match body:
+                case {"kind": "StatefulSet", "spec": {"volumeClaimTemplates": [*claims]}}:
+                    named = (e.get("metadata") or {} for e in claims if isinstance(e, dict))
+                    self._claims |= {(namespace, f"{each.get('name')}-{name}") for each in named}
             if kind == CRD:
                 self._crd_apis.update(capabilities.served_by(body))
             elif kind == API_SERVICE and isinstance(spec := body.get("spec"), dict):
@@ -144,6 +174,7 @@ class _Own:
             or (in_target and namespace in self._namespaces.get((group, kind, name), ()))
             or (group, kind, namespace, name) == (GROUP, "Component", *key)
             or (kind in _MADE_BY_WORKLOADS and self._controls(metadata))
+            or self._is_named_after_ours(kind, namespace, name)
         )
 
     def without_apis(self, apis: Iterable[str]) -> list[str]:
@@ -152,6 +183,17 @@ class _Own:
             for each in apis
             if each not in self._crd_apis and "/".join(each.split("/")[:2]) not in self._aggregated
         ]
+
+    def _is_named_after_ours(self, kind: str, namespace: str, name: str) -> bool:
+        """A Service's Endpoints and a StatefulSet's claims have no owner reference."""
+        if kind == "Endpoints":
+            return namespace in self._namespaces.get(("", "Service", name), ())
+        stem, _, ordinal = name.rpartition("-")
+        return (
+            kind == "PersistentVolumeClaim"
+            and ordinal.isdecimal()
+            and (namespace, stem) in self._claims
+        )
 
     def _controls(self, metadata: Json) -> bool:
         """A Deployment's ReplicaSet and a CronJob's Job have its name with one more word."""

@@ -2,31 +2,58 @@
 
 import copy
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from holdfast_common.kube.objects import Json
 
 _MOST_TRIED = 8
+_WORD = re.compile(r"[A-Za-z0-9+/]+")
 
 _Place = tuple[str | int, ...]
 
 
-def with_deployed_values(first: Any, second: Any, live: Any) -> Any:
-    """`first`, with the live value wherever a `second` render of the same inputs differs."""
+def with_deployed_values(
+    first: Any, second: Any, live: Any, fits: Callable[[str, str, str], bool] = lambda *_: True
+) -> Any:
+    """`first`, with the live value wherever a `second` render of the same inputs differs.
+
+    `fits` is asked about each text, with the three values.
+    """
     if first == second or live is None:
         return first
     if all(isinstance(each, dict) for each in (first, second, live)):
         return {
-            name: with_deployed_values(value, second.get(name), live.get(name))
+            name: with_deployed_values(value, second.get(name), live.get(name), fits)
             for name, value in first.items()
         }
     if all(isinstance(each, list) for each in (first, second, live)) and len(first) == len(second):
         return [
-            with_deployed_values(item, other, _counterpart(item, other, at, live))
+            with_deployed_values(item, other, _counterpart(item, other, at, live), fits)
             for at, (item, other) in enumerate(zip(first, second, strict=True))
         ]
+    if all(isinstance(each, str) for each in (first, second, live)):
+        return live if fits(first, second, live) else first
     return live if type(live) is type(first) else first
+
+
+def same_but_for_chance(first: str, second: str, live: str) -> bool:
+    """Whether the live text has the words on which two renders agree, so that no change is lost."""
+    one, two, deployed = (_WORD.findall(each) for each in (first, second, live))
+    if len(one) == len(two) and "-----BEGIN" not in first:  # a PEM block's lines vary in number
+        pairs = zip(one, two, deployed, strict=False)
+        random_all_over = not any(a == b for a, b in zip(one, two, strict=True))
+        return random_all_over or (
+            len(deployed) == len(one) and all(a != b or a == c for a, b, c in pairs)
+        )
+    steady = {
+        a
+        for words in (zip(one, two, strict=False), zip(one[::-1], two[::-1], strict=False))
+        for a, b in words
+        if a == b
+    }
+    return steady <= set(deployed)
 
 
 def reconstructed(body: Json, live: Json, is_original: Callable[[Json], bool]) -> Json | None:

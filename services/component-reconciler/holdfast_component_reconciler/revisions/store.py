@@ -3,7 +3,7 @@
 The status vouches for each by its digest. What does not match that digest counts as lost.
 """
 
-import contextlib
+import structlog
 
 from holdfast_common import ApiError, Conflict, Key
 from holdfast_common.kube.errors import Forbidden
@@ -13,9 +13,11 @@ from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.inventory import Inventory, Item
 from holdfast_component_reconciler.api.revision import Blob, Content, Revision
 from holdfast_component_reconciler.api.spec import Component
-from holdfast_component_reconciler.api.status import Status, StoredInventory
+from holdfast_component_reconciler.api.status import Status, StoredInventory, StoredRevision
 from holdfast_component_reconciler.revisions.blobs import BlobCache, pack, unpack
 from holdfast_component_reconciler.revisions.secrets import BlobSecrets
+
+log = structlog.get_logger()
 
 _REVISION, _INVENTORY = "revision", "inventory"
 
@@ -104,10 +106,25 @@ class RevisionStore:
 
     async def sweep(self, component: Key, status: Status) -> None:
         """Delete the Secrets that `status`, which must be the API server's, does not vouch for."""
-        keep = [each.digest for each in (status.stored_revision, status.stored_inventory) if each]
-        if self._secrets:
-            with contextlib.suppress(Forbidden):  # the garbage collector takes them in the end
+        revision, inventory = status.stored_revision, status.stored_inventory
+        keep = [
+            e.digest
+            for e in (revision if revision and not revision.refusal else None, inventory)
+            if e
+        ]
+        try:
+            if self._secrets:
                 await self._secrets.sweep(component, keep)
+        except ApiError as error:
+            if not _is_refusal(error):
+                raise
+            log.info("an old revision is left to the garbage collector", error=str(error))
+
+    def keep_in_memory(self, component: Key, running: StoredRevision) -> bool:
+        """False if there is no copy in memory."""
+        if found := bool(self._cache.find(component, running.digest)):
+            self._cache.irreplaceable.add(component)
+        return found
 
     def forget(self, component: Key) -> None:
         self._cache.forget(component)
@@ -126,10 +143,17 @@ class RevisionStore:
             if self._secrets:
                 await (self._secrets.create if new else self._secrets.ensure)(component, blob, role)
         except ApiError as error:
-            if error.transient or isinstance(error, Conflict):
+            if not _is_refusal(error):
                 raise
             refusal = str(error)
         if role == _REVISION:
             irreplaceable = self._cache.irreplaceable
             (irreplaceable.add if refusal else irreplaceable.discard)(component.key)
         return refusal
+
+
+def _is_refusal(error: ApiError) -> bool:
+    """As opposed to a passing fault. A webhook that is down may be one that we have to deploy."""
+    return (
+        not (error.transient or isinstance(error, Conflict)) or "calling webhook" in error.message
+    )

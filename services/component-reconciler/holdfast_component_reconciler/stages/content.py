@@ -6,7 +6,7 @@ from holdfast_component_reconciler.api.inputs import Inputs
 from holdfast_component_reconciler.api.inventory import Inventory
 from holdfast_component_reconciler.api.names import OPERATOR
 from holdfast_component_reconciler.api.revision import Content, Rendered
-from holdfast_component_reconciler.api.status import Status
+from holdfast_component_reconciler.api.status import RenderedAs, Status
 from holdfast_component_reconciler.render import files, hooks, lookups
 from holdfast_component_reconciler.render.documents import read_mapping
 from holdfast_component_reconciler.render.files import Files
@@ -39,21 +39,35 @@ class Making:
         self._functions = functions
         self._status = status
         self._inventory = inventory
-        self._number = functions.status.revision
+        self._applied = bool(len(inventory) or status.last_applied_digest or status.stored_revision)
+        number, helm = functions.status.revision, status.helm_release
+        self._as = RenderedAs(number, not helm and (number <= 1 or not self._applied))
+        if helm:
+            self._as = self._as._replace(number=helm.helm_revision + number - helm.number)
         self._release: Release | None = None
         self._live: helm_release.LiveRelease | None = None
         #: The live Helm release has the same chart and values.
         self._unchanged = False
 
-    async def content(self, *, rebuilding: bool) -> Content:
-        """With `rebuilding`, it is to be what the inventory was made from."""
+    async def content(self, needed: rebuild.Rebuild | None) -> Content:
         functions, component = self._functions, self._functions.component
-        self._number = self._status.revision if rebuilding else self._number
+        running = self._status.stored_revision
+        if needed and needed.same_revision:
+            number = self._status.revision
+            self._as = (
+                running.rendered_as
+                if running and running.digest
+                else RenderedAs(number, number <= 1)
+            )
+            if (
+                running and running.digest and self._as.install
+            ):  # its lookups found none of them then
+                functions.hidden = self._inventory
         first = await self._render()
         objects, later = self._sorted_out(first)
-        if rebuilding and first.templated:
+        if needed and first.templated:
             objects = await rebuild.as_applied(
-                objects, self._again, self._inventory, self._status, functions
+                objects, self._again, self._inventory, needed, functions
             )
         takeover = None
         if live := self._live:
@@ -67,7 +81,8 @@ class Making:
             component.spec.kube_config,
             lookups.record(functions, (*objects, *later)),
             tuple(sorted(first.secrets)),
-            objects,
+            lookups.without_bindings(objects, functions),
+            self._as,
             later,
             from_helm=bool(takeover or self._status.helm_release),
             takeover=takeover,
@@ -92,17 +107,15 @@ class Making:
         return self._release
 
     async def _find_release(self, chart: Files) -> Release:
-        component, status, number = self._functions.component, self._status, self._number
+        component, status = self._functions.component, self._status
         name = component.release_name, component.target_namespace
-        # Charts put Release.Service into selectors, which cannot change, so it stays Helm's.
-        if taken := status.helm_release:
-            return Release(*name, taken.helm_revision + number - taken.number, False, "Helm")
-        applied = bool(len(self._inventory) or status.last_applied_digest or status.stored_revision)
-        if not applied and self._takes_over:
+        if not self._applied and self._takes_over:
             self._live = await helm_release.find(component, await self._functions.clusters.target())
         if not (live := self._live):
-            return Release(*name, number, number <= 1 or not applied, OPERATOR)
+            # Charts put Release.Service into selectors, which cannot change, so it stays Helm's.
+            return Release(*name, *self._as, "Helm" if status.helm_release else OPERATOR)
+        self._as = RenderedAs(live.revision, not live.installed)
         about = read_mapping(files.read(chart["Chart.yaml"]), "Chart.yaml")
         same_chart = live.chart == (about.get("name"), str(about.get("version")))
         self._unchanged = same_chart and live.values == self._inputs.references.values
-        return Release(*name, live.revision, not live.installed, "Helm")
+        return Release(*name, *self._as, "Helm")

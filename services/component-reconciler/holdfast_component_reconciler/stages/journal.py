@@ -8,6 +8,7 @@ from holdfast_common import Conflict, KubeError
 from holdfast_common.kube.errors import WriteRefused
 from holdfast_common.kube.events import EventRecorder
 from holdfast_component_reconciler.api.artifact import ResolvedArtifact
+from holdfast_component_reconciler.api.digests import is_upstreams
 from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.inputs import Inputs
 from holdfast_component_reconciler.api.inventory import Inventory
@@ -33,6 +34,17 @@ class Journal:
     def __init__(self, status: Status, inventory: Inventory) -> None:
         self.status = status
         self.inventory = inventory
+        self._note_unstored_revision()
+
+    def _note_unstored_revision(self) -> None:
+        """That an earlier release has applied this revision shows only until the state changes."""
+        status = self.status
+        applied = status.state == "Ready" or status.processing_since
+        ours = status.processing_digest and not is_upstreams(status.processing_digest)
+        if applied and ours and len(self.inventory) and not status.stored_revision:
+            self.status = status.with_stored_revision(
+                StoredRevision(status.revision), datetime.now(UTC)
+            )
 
     async def accept(self, component: Component, inputs: Inputs) -> None:
         """Make the status about these inputs, and count a revision if they are new."""
@@ -51,7 +63,9 @@ class Journal:
         before = brakes.objects_before(self.inventory, self.status.stored_revision, revision.number)
         if (takeover := revision.content.takeover) and not self.status.helm_release:
             before = takeover.size
-        return StoredRevision(revision.number, revision.blob.digest, before)
+        return StoredRevision(
+            revision.number, revision.blob.digest, before, rendered_as=revision.content.rendered_as
+        )
 
 
 class ClusterJournal(Journal):
@@ -93,6 +107,7 @@ class ClusterJournal(Journal):
                 way_out = "spec.deletePolicy Orphan would go on without it, and leave its objects"
                 raise ComponentError(f"{error}. {way_out}") from None
         self._opened = True
+        self._note_unstored_revision()
         self._on_status(self.status, self.timing)
 
     async def accept(self, component: Component, inputs: Inputs) -> None:
@@ -132,7 +147,7 @@ class ClusterJournal(Journal):
             self._store.withdraw_proposal(self._writer.reference)
         self.status, self.inventory = status, plan.inventory
         self._on_status(status, self.timing)
-        if revision.rebuilt and old:
+        if revision.rebuilt and old and old.digest:
             lost = f"revision {old.number} is not in the store, so it was rendered again"
             self._events.warning(
                 self._writer.reference, "RevisionLost", f"{lost} as {revision.number}"
@@ -149,6 +164,16 @@ class ClusterJournal(Journal):
         if refusal is not None and (running := self.status.stored_revision):
             now = datetime.now(UTC)
             self.status = self.status.with_stored_revision(running._replace(refusal=refusal), now)
+
+    def give_way(self) -> None:
+        """Keep the revision in memory only, so that its Secrets go and free their quota."""
+        if (running := self.status.stored_revision) and self._store.keep_in_memory(
+            self._writer.entry.key, running
+        ):
+            refusal = "the Component's own Secrets need the namespace's quota"
+            self.status = self.status.with_stored_revision(
+                running._replace(refusal=refusal), datetime.now(UTC)
+            )
 
     async def close(self) -> None:
         """Let a Component go whose objects have been dealt with, and its Secrets with it."""

@@ -4,6 +4,7 @@ Such a revision was applied by upstream or by an earlier release, or its Secrets
 """
 
 import asyncio
+import base64
 import itertools
 import operator
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -11,16 +12,18 @@ from typing import NamedTuple, TypeVar
 
 from holdfast_common.concurrency import each_of, in_thread
 from holdfast_common.kube.objects import Json, annotations_of, split_api_version
-from holdfast_component_reconciler.api.digests import digest_of
-from holdfast_component_reconciler.api.inventory import Id, Inventory, Item, owner_label
+from holdfast_component_reconciler.api.digests import digest_of, is_upstreams
+from holdfast_component_reconciler.api.inventory import SCHEDULED, Id, Inventory, Item, owner_label
 from holdfast_component_reconciler.api.names import DIGEST
 from holdfast_component_reconciler.api.revision import Rendered
+from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.apply.manifests import normalized
 from holdfast_component_reconciler.render import lookups
 from holdfast_component_reconciler.render.functions import TemplateFunctions
 from holdfast_component_reconciler.revisions.random_values import (
     reconstructed,
+    same_but_for_chance,
     with_deployed_values,
 )
 
@@ -38,23 +41,36 @@ class _Pair(NamedTuple):
     item: Item
 
 
-def is_applied(status: Status, inventory: Inventory) -> bool:
-    """Whether the inventory is of the inputs that the status names, and not of earlier ones."""
+class Rebuild(NamedTuple):
+    """What is known about the objects that are deployed."""
+
+    #: They are those of `status.revision`, so no hook runs and no object is added.
+    same_revision: bool
+    #: They were rendered from the very inputs that there are now.
+    same_inputs: bool
+
+
+def needed(component: Component, status: Status, inventory: Inventory) -> Rebuild | None:
+    """For a Component with no revision in the store. None if its random values may be new."""
+    running = status.stored_revision
+    same_artifact = status.last_applied_digest == status.last_attempted_digest
     if not len(inventory):
-        return False
-    if running := status.stored_revision:
-        return running.number == status.revision
-    return bool(status.processing_since) or (
-        status.applied_generation == status.observed_generation
-        and status.last_applied_digest == status.last_attempted_digest
-    )
+        return None
+    if running and running.number == status.revision:
+        return Rebuild(same_revision=True, same_inputs=True)
+    applied = same_artifact and status.applied_generation == status.observed_generation
+    if not running and (applied or status.processing_since):
+        # The status does not tell whether a Secret has changed since, or was ever applied.
+        upstream = any(is_upstreams(each.digest) for each in inventory)
+        return Rebuild(same_revision=True, same_inputs=upstream and not component.spec.secret_names)
+    return Rebuild(same_revision=False, same_inputs=False) if same_artifact else None
 
 
 async def as_applied(
     objects: Sequence[Rendered],
     render_again: Callable[[], Awaitable[Sequence[Rendered]]],
     inventory: Inventory,
-    status: Status,
+    rebuild: Rebuild,
     functions: TemplateFunctions,
 ) -> tuple[Rendered, ...]:
     """The objects, with the live value wherever a render is random."""
@@ -63,41 +79,79 @@ async def as_applied(
     if all(item and _is_original(e.body, item) for e, item in zip(objects, items, strict=True)):
         return tuple(objects)
     await asyncio.sleep(_TICK)
-    pairs = _paired(objects, items, await render_again(), inventory)
+    pairs = _paired(
+        objects, items, await render_again(), inventory if rebuild.same_revision else Inventory()
+    )
     target, owner = await clusters.target(), await clusters.owner()
     # If nothing that the render reads can have changed, every difference from the past is chance.
-    all_chance = bool(
-        status.stored_revision or status.state == "Ready" or status.processing_since
-    ) and not lookups.finds_objects(lookups.record(functions, objects))
+    all_chance = rebuild.same_inputs and not lookups.finds_objects(
+        lookups.record(functions, objects)
+    )
 
-    async def rebuilt(at: int) -> Rendered:
+    async def rebuilt(at: int) -> tuple[Rendered, bool]:
+        """The object, and whether it is known to be as deployed."""
         if not (pair := pairs.get(at)) or _is_original(pair.first.body, pair.item):
-            return pair.first if pair else objects[at]
-        resource = await target.mapper.find(pair.item.api_version, pair.item.kind)
-        live = await target.client.find(resource, pair.item.id.key) if resource else None
+            return pair.first if pair else objects[at], bool(pair)
+        item = pair.item
+        resource = await target.mapper.find(item.api_version, item.kind)
+        live = await target.client.find(resource, item.id.key) if resource else None
+        if not live or owner_label(live) != owner.label:
+            return pair.first, item.purged
+        stamp = annotations_of(live).get(DIGEST, "")
         # An object that an unfinished rollout has not reached has an older render's values.
-        if not live or (owner_label(live), annotations_of(live).get(DIGEST)) != (
-            owner.label,
-            pair.item.digest,
-        ):
-            return pair.first
-        return await in_thread(_with_live_values, pair, live, all_chance)
+        if stamp != item.digest and not (is_upstreams(stamp) and item.phase != SCHEDULED):
+            return pair.first, False
+        body = await in_thread(_with_live_values, pair, live, all_chance)
+        return Rendered(body, pair.first.origin), (body.get("data") or {}) == (
+            live.get("data") or {}
+        )
 
-    return tuple(await each_of(range(len(objects)), rebuilt))
+    results = await each_of(range(len(objects)), rebuilt)
+    settings = (same for each, same in results if each.body["kind"] in ("ConfigMap", "Secret"))
+    if all_chance or all(settings):
+        return tuple(each for each, _ in results)
+    # A checksum over a changed setting has to change too, or the Pods would never get it.
+    return tuple(
+        _with_pod_annotations(each, fresh.body)
+        for (each, _), fresh in zip(results, objects, strict=True)
+    )
 
 
-def _with_live_values(pair: _Pair, live: Json, all_chance: bool) -> Rendered:
+def _with_live_values(pair: _Pair, live: Json, all_chance: bool) -> Json:
     item = pair.item
     try:  # with stringData folded into data, as the live object has it
         first, second = (
             normalized(e, item.namespace or None) for e in (pair.first.body, pair.second)
         )
     except ValueError:
-        return pair.first  # the plan says what is wrong with it
-    body = with_deployed_values(first, second, live)
-    if all_chance and not _is_original(body, item):
-        body = reconstructed(body, live, lambda each: _is_original(each, item)) or body
-    return Rendered(body, pair.first.origin)
+        return pair.first.body  # the plan says what is wrong with it
+    if not all_chance:
+        fits = _same_when_decoded if item.kind == "Secret" else same_but_for_chance
+        return dict(with_deployed_values(first, second, live, fits))
+    body: Json = with_deployed_values(first, second, live)
+    if _is_original(body, item):
+        return body
+    return reconstructed(body, live, lambda each: _is_original(each, item)) or body
+
+
+def _same_when_decoded(*texts: str) -> bool:
+    try:
+        return same_but_for_chance(
+            *(base64.b64decode(e, validate=True).decode("latin-1") for e in texts)
+        )
+    except ValueError:  # such as an annotation
+        return same_but_for_chance(*texts)
+
+
+def _with_pod_annotations(rendered: Rendered, fresh: Json) -> Rendered:
+    match rendered.body, fresh:
+        case (
+            {"spec": {"template": dict(template)}},
+            {"spec": {"template": {"metadata": metadata}}},
+        ):
+            spec = {**rendered.body["spec"], "template": {**template, "metadata": metadata}}
+            return Rendered({**rendered.body, "spec": spec}, rendered.origin)
+    return rendered
 
 
 def _is_original(body: Json, item: Item) -> bool:

@@ -32,6 +32,8 @@ class Reviser:
     count: Callable[[str], None]
     #: Whether to look for a Helm release. `holdfast render` does not, since it may have no cluster.
     takes_over: bool = True
+    #: Whether to keep deployed random values. That would hide changes in `diff`'s local folder.
+    rebuilds: bool = True
 
     async def revise(
         self,
@@ -44,13 +46,17 @@ class Reviser:
         """`status` has taken up the inputs. `inventory` is still that of the running revision."""
         wanted, running = inputs.render_digest(component), status.stored_revision
         # A number names one content for ever, so another render of the same inputs takes the next.
-        number = status.revision + bool(running and running.number == status.revision)
+        taken = running and running.digest and running.number == status.revision
+        number = status.revision + bool(taken)
         stored = await self.store.load(component.key, status)
         usable = stored if stored and stored.content.inputs == wanted else None
         if usable and await self.holds(component, usable, status, clusters):
             self.count("cached")
             return dataclasses.replace(usable, number=status.revision)
-        rebuilding = stored is None and rebuild.is_applied(status, inventory)
+        needed = (
+            rebuild.needed(component, status, inventory) if self.rebuilds and not stored else None
+        )
+        rebuilding = bool(needed and needed.same_revision)
         next_status = status.changed(revision=number)
         revision = await self.store.proposed(component, number)
         if (
@@ -72,7 +78,7 @@ class Reviser:
                     inventory,
                     takes_over=self.takes_over,
                 )
-                content = await making.content(rebuilding=rebuilding)
+                content = await making.content(needed)
         except Unfetchable:
             if not (usable and inputs.pinned):
                 raise
