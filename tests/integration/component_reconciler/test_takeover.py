@@ -119,7 +119,7 @@ def test_an_unchanged_deployment_keeps_its_generation_and_a_changed_one_is_appli
     item = {"group": "apps", "kind": "Deployment", "phase": "Completed"}  # so no ConfigMap is made
     leave_behind(
         app,
-        files_of(deployment("same"), deployment("changed", "2")),
+        {"all.yaml": json.dumps(deployment("same")) + json.dumps(deployment("changed", "2"))},
         {"same": item, "changed": item},
     )
     inventory, (owner, label) = app.status()["inventory"], app.owner()

@@ -37,6 +37,7 @@ def after(*revisions):
             stored = StoredRevision(number, "f" * 64, before)
             status = status.changed(revision=number).with_stored_revision(stored, NOW)
             inventory = plan_apply(manifests(*objects), inventory, ()).inventory
+            inventory = inventory.updated(e.changed(last_applied_at="then") for e in inventory)
     return inventory, status
 
 

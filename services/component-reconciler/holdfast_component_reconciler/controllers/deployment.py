@@ -14,6 +14,7 @@ from holdfast_component_reconciler.api.result import Findings, Result, ResultTyp
 from holdfast_component_reconciler.apply import brakes
 from holdfast_component_reconciler.pipeline import Pipeline
 from holdfast_component_reconciler.stages.converge import Dependents
+from holdfast_component_reconciler.stages.finish import finish
 from holdfast_component_reconciler.stages.journal import ClusterJournal
 from holdfast_component_reconciler.stages.plan import plan_repair
 
@@ -122,4 +123,4 @@ class Deployment:
         why = Findings(notes=(f"judged from the inventory, since {error}",), poll=True)
         seen = dataclasses.replace(seen, findings=Findings.of([seen.findings, why]))
         limit = brakes.prune_limit(self.pipeline.component, self.default_prune_limit)
-        return await self.pipeline.prune(seen, self.journal, self.dependents, limit)
+        return await finish(self.pipeline.component, seen, self.journal, self.dependents, limit)

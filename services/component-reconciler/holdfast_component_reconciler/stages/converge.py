@@ -1,4 +1,4 @@
-"""The last stages: applying a plan to the cluster, and pruning what is obsolete."""
+"""Applying plans to a Component's dependents, and removing those that are obsolete."""
 
 import math
 from collections.abc import Awaitable, Callable
