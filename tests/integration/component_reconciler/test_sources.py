@@ -2,6 +2,7 @@ import tarfile
 import threading
 
 import pytest
+from blake3 import blake3
 
 from tests.support.api import Kind, Refused
 from tests.support.artifacts import sha256, tarball
@@ -168,3 +169,14 @@ def test_flux_is_picked_up_when_it_is_installed(api, app, start, launch, web):
             publish(kind, value)
             app.wait("Ready", name=kind.plural, lastAppliedRevision=f"main@{value}")
             assert app.value(kind.plural) == value
+
+
+def test_a_blake3_digest_is_verified(app, start, web):
+    packed = tarball(files_of(config_map("a")))
+    start()
+    for name, digested in (("right", packed), ("wrong", b"")):
+        headers = {"ETag": f"blake3:{blake3(digested).hexdigest()}"}
+        url = web.serve(f"/{name}.tgz", packed, headers=headers)
+        app.create(name, sourceRef={"httpRepository": {"url": url}})
+    app.wait("Ready", name="right")
+    app.wait("Error", f"has the digest blake3:{blake3(packed).hexdigest()}", name="wrong")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import aiohttp
 from aiohttp.typedefs import LooseHeaders
+from blake3 import blake3
 from yarl import URL
 
 from holdfast_common import addresses
@@ -21,7 +22,7 @@ from holdfast_component_reconciler.api.spec import HttpRepository
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _LONGEST_HEAD = 10.0
-_CHECKSUM = re.compile(r'"?(sha256|sha384|sha512):([0-9a-fA-F]+)"?')
+_CHECKSUM = re.compile(r'"?(sha256|sha384|sha512|blake3):([0-9a-fA-F]+)"?')
 _HEADERS: LooseHeaders = {"Accept-Encoding": "identity", "User-Agent": "holdfast"}
 
 
@@ -42,8 +43,11 @@ class Web:
         """Raises ComponentError unless `file` then holds the bytes that the digest stands for."""
         checksum = _CHECKSUM.fullmatch(artifact.digest)
         if not checksum and origin is None:
-            raise ComponentError(f"the digest {artifact.digest!r} is not sha256, sha384 or sha512")
-        hasher = hashlib.new(checksum[1] if checksum else "sha256")
+            raise ComponentError(
+                f"the digest {artifact.digest!r} is not sha256, sha384, sha512 or blake3"
+            )
+        algorithm = checksum[1] if checksum else "sha256"
+        hasher = blake3() if algorithm == "blake3" else hashlib.new(algorithm)
         limit, shown = self._limits.max_packed_size, _shown(artifact.url)
         too_large = ComponentError(
             f"{shown} is larger than {in_words(limit)} (artifacts.maxPackedSize)"
