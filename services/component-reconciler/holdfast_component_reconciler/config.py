@@ -52,7 +52,7 @@ class ComponentReconcilerConfiguration(ControllerManagerConfiguration):
     prune_limit: Annotated[int, Field(ge=0, le=100)] = 100
     """The percentage of the previous revision's objects that is pruned without confirmation."""
     poll_interval: PositiveDuration = 10.0
-    """How often to read dependents and Secrets that may not be watched."""
+    """How often to read dependents, Secrets and ConfigMaps that may not be watched."""
     work_dir: str = ""
     """The folder for artifacts and renders. Empty: the system's temporary one."""
     artifacts: Artifacts = Artifacts()

@@ -211,3 +211,13 @@ def test_values_merge_in_upstreams_order_and_stay_out_of_errors(render, refusal)
     out = render({"a.yaml": printing("list .m .l | toJson")}, given=[first, second], **spec)
     assert json.loads(out["out"]["data"]["v"]) == [{"a": 1, "b": 2, "c": 3}, [3]]
     assert "hunter2" not in refusal({"a.yaml": "{{ fail .p }}"}, given=[first, second], **spec)
+
+
+def test_a_config_map_with_values_is_watched(api, app, start):
+    reference = {"kind": "ConfigMap", "name": "given", "key": "k", "targetPath": "a"}
+    start()
+    app.deploy(files={"a.yaml": printing(".a")}, valuesFrom=[reference | {"optional": True}])
+    app.wait("Ready", revision=1)
+    api.create(CONFIG_MAP, "given", data={"k": "007"})
+    app.wait("Ready", revision=2)
+    assert app.value("out") == "007"

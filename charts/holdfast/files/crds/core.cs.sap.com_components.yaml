@@ -126,7 +126,7 @@ spec:
                   description: For templates. They win over valuesFrom.
                   x-kubernetes-preserve-unknown-fields: true
                 valuesFrom:
-                  description: Secrets with values in YAML. Later ones win.
+                  description: Secrets and ConfigMaps with values in YAML. Later ones win.
                   type: array
                   items:
                     type: object
@@ -134,6 +134,17 @@ spec:
                     properties:
                       name: {type: string, minLength: 1}
                       key: {type: string, minLength: 1}
+                      kind:
+                        description: Secret by default.
+                        type: string
+                        enum: [Secret, ConfigMap]
+                      targetPath:
+                        description: Put the key's text at this place, such as db.hosts[0].name.
+                        type: string
+                        minLength: 1
+                      optional:
+                        description: Go on without it if the object or the key is missing.
+                        type: boolean
                 decryption:
                   description: A Secret whose .agekey and .asc entries open SOPS files.
                   type: object

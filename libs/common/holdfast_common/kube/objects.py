@@ -99,6 +99,7 @@ CRDS = Resource(
 )
 API_SERVICES = Resource("apiregistration.k8s.io/v1", "apiservices", "APIService", False)
 API_WATCHES = Resource("holdfast.dev/v1alpha1", "apiwatches", "APIWatch")
+CONFIG_MAPS = Resource("v1", "configmaps", "ConfigMap")
 EVENTS = Resource("v1", "events", "Event")
 LEASES = Resource("coordination.k8s.io/v1", "leases", "Lease")
 NAMESPACES = Resource("v1", "namespaces", "Namespace", False)

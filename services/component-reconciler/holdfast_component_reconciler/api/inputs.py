@@ -11,14 +11,14 @@ from holdfast_component_reconciler.api.spec import Component
 
 @dataclass(frozen=True, repr=False)
 class References:
-    """What the Secrets that a Component names contribute, merged with its own spec."""
+    """What the Secrets and ConfigMaps that a Component names contribute, merged with its own spec."""
 
     values: Json
     variables: dict[str, str]
     decryption_keys: dict[str, bytes] | None
     #: The values and variables that came from Secrets, for masking.
     secrets: frozenset[str]
-    #: Of the Component and the parts of Secrets that it uses.
+    #: Of the Component and the parts of Secrets and ConfigMaps that it uses.
     digest: str
 
     def digest_with(self, artifact: Artifact) -> str:

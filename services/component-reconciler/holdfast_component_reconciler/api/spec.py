@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -30,6 +30,12 @@ class Reference(_Part, frozen=True):
 class SecretReference(_Part, frozen=True):
     name: str
     key: str = ""
+
+
+class ValuesReference(SecretReference, frozen=True):
+    kind: Literal["Secret", "ConfigMap"] = "Secret"
+    target_path: str = ""
+    optional: bool = False
 
 
 class HttpRepository(_Part, frozen=True):
@@ -116,7 +122,7 @@ class Spec(_Part, frozen=True):
     service_account_name: str = ""
     kube_config: KubeConfig | None = None
     values: Any = None
-    values_from: tuple[SecretReference, ...] = ()
+    values_from: tuple[ValuesReference, ...] = ()
     decryption: Decryption | None = None
     post_build: PostBuild = msgspec.field(default_factory=PostBuild)
     dependencies: tuple[Reference, ...] = ()
@@ -129,7 +135,12 @@ class Spec(_Part, frozen=True):
     @property
     def secret_names(self) -> set[str]:
         single = (each.secret_ref for each in (self.kube_config, self.decryption) if each)
-        return {ref.name for ref in (*single, *self.values_from, *self.post_build.substitute_from)}
+        values = (each for each in self.values_from if each.kind == "Secret")
+        return {ref.name for ref in (*single, *values, *self.post_build.substitute_from)}
+
+    @property
+    def config_map_names(self) -> set[str]:
+        return {each.name for each in self.values_from if each.kind == "ConfigMap"}
 
 
 @dataclass(frozen=True)

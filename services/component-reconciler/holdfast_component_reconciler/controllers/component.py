@@ -4,11 +4,9 @@ import asyncio
 import math
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
 
 from holdfast_common import Iteration, Key, NotFound, Requeue
 from holdfast_common.kube.events import ObjectReference
-from holdfast_common.kube.informer import Informer
 from holdfast_common.kube.objects import Json, annotations_of
 from holdfast_common.runtime.results import RetryLater
 from holdfast_component_reconciler.api.errors import Superseded
@@ -48,7 +46,7 @@ class ComponentController:
         self._poll_interval = poll_interval
         self._memories: dict[Key, _Memory] = {}
         triggers = reconciler.triggers
-        optional: list[Informer[Any]] = [triggers.secrets, *triggers.flux.values()]
+        optional = triggers.optional
         self._controller = iteration.controller(
             "component",
             self._reconcile,

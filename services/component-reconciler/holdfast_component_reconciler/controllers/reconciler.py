@@ -160,12 +160,12 @@ class Reconciler:
 
     def _unwatched_inputs(self, obj: Json) -> set[str]:
         triggers = self.triggers
-        optional: list[Informer[Any]] = [triggers.secrets, *triggers.flux.values()]
-        refused = [each for each in optional if isinstance(each.failure, Forbidden)]
+        refused = [each for each in triggers.optional if isinstance(each.failure, Forbidden)]
         if not refused:
             return set()
         summary = triggers.summarize(obj)
         needed: list[Informer[Any] | None] = [triggers.secrets] if summary.secrets else []
+        needed += [triggers.config_maps] if summary.config_maps else []
         if isinstance(summary.source, SourceObject):
             needed.append(triggers.flux.get(summary.source.plural))
         return {each.resource.qualified_name for each in needed if each and each in refused}

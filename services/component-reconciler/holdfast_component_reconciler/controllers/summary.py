@@ -26,6 +26,7 @@ class Summary(msgspec.Struct, frozen=True, gc=False):
     wanted: tuple[str, ...]
     source: SourceReference | None = None
     secrets: tuple[str, ...] = ()
+    config_maps: tuple[str, ...] = ()
     dependencies: tuple[Key, ...] = ()
     #: Their hash.
     annotations: int = 0
@@ -52,6 +53,7 @@ def summarize(obj: Json, shard: Selector, *, cross_namespace: bool) -> Summary:
             summary,
             source=component.source,
             secrets=tuple(sorted(component.spec.secret_names)),
+            config_maps=tuple(sorted(component.spec.config_map_names)),
             # A refused reference is left out, or a tenant could hold up another's deletion.
             dependencies=tuple(
                 e for e in component.dependencies if cross_namespace or e.namespace == namespace

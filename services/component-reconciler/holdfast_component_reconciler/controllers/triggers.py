@@ -3,11 +3,12 @@
 import functools
 import time
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from holdfast_common import Iteration, Key
 from holdfast_common.kube.informer import Informer
 from holdfast_common.kube.labels import Selector
-from holdfast_common.kube.objects import SECRETS, Entry, Json
+from holdfast_common.kube.objects import CONFIG_MAPS, SECRETS, Entry, Json
 from holdfast_component_reconciler.api.artifact import Artifact
 from holdfast_component_reconciler.api.names import FLUX_PLURALS
 from holdfast_component_reconciler.api.spec import SourceObject
@@ -37,6 +38,9 @@ class Triggers:
             resources["blueprintversions"], _nothing, metadata_only=True
         )
         self.secrets = iteration.watch(SECRETS, component_of, metadata_only=True, best_effort=True)
+        self.config_maps = iteration.watch(
+            CONFIG_MAPS, _nothing, metadata_only=True, best_effort=True
+        )
         self.flux: dict[str, Informer[Artifact | str]] = {
             plural: iteration.watch(resources[plural], flux.artifact_of, best_effort=True)
             for plural in FLUX_PLURALS
@@ -53,12 +57,21 @@ class Triggers:
         self._by_secret = cache.add_index(
             lambda e: [Key(e.key.namespace, n) for n in e.fields.secrets]
         )
+        self._by_config_map = cache.add_index(
+            lambda e: [Key(e.key.namespace, n) for n in e.fields.config_maps]
+        )
         self.components.on_change.append(self._component_changed)
         self.blueprints.on_change.append(self._blueprint_changed)
         self.versions.on_change.append(self._version_changed)
         self.secrets.on_key.append(lambda key: self._wake_all(self._by_secret.find(key)))
+        self.config_maps.on_key.append(lambda key: self._wake_all(self._by_config_map.find(key)))
         for plural, informer in self.flux.items():
             informer.on_change.append(functools.partial(self._flux_changed, plural))
+
+    @property
+    def optional(self) -> list[Informer[Any]]:
+        """The watches that RBAC may refuse."""
+        return [self.secrets, self.config_maps, *self.flux.values()]
 
     def own_keys(self) -> list[Key]:
         return [each.key for each in self.components.cache if each.fields.in_shard]

@@ -47,6 +47,7 @@ _PLURALS = {
     (API_VERSION, "Component"): "components",
     (API_VERSION, "Blueprint"): "blueprints",
     ("v1", "Secret"): "secrets",
+    ("v1", "ConfigMap"): "configmaps",
 }
 
 #: Gives a client and the served resources, or raises NoCluster. It is called only when needed.
@@ -111,7 +112,7 @@ class Previewer:
         self._workspace.close()
 
     def add_file(self, raw: bytes, name: str, namespace: str) -> None:
-        """Its Blueprints and Secrets are used in place of the cluster's."""
+        """Its Blueprints, Secrets and ConfigMaps are used in place of the cluster's."""
         for each in read_objects(text_of(raw, name), name):
             if plural := _PLURALS.get((each.body["apiVersion"], each.body["kind"])):
                 try:
@@ -234,7 +235,8 @@ class Previewer:
         try:
             return await reader(*await self._connect())(plural, key)
         except NoCluster as error:
-            hint = "add it with -f" if plural == "secrets" else "pass its files with --source"
+            is_reference = plural in ("secrets", "configmaps")
+            hint = "add it with -f" if is_reference else "pass its files with --source"
             raise ComponentError(
                 f"{plural}/{key.name} needs a cluster, or {hint}: {error}"
             ) from None

@@ -1,6 +1,15 @@
-"""Merging values."""
+"""Merging values, and setting one by its path."""
+
+import re
+from typing import Any
 
 from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.render.documents import MAX_DEPTH
+
+_NAME = r"(?:[^.\[\]\\]|\\.)+"
+_INDEX = r"\[([0-9]{1,9})\]"
+_PATH = re.compile(rf"{_NAME}(?:\.{_NAME}|{_INDEX})*")
+_STEP = re.compile(rf"{_INDEX}|({_NAME})")
 
 
 def merge(*layers: Json) -> Json:
@@ -11,3 +20,30 @@ def merge(*layers: Json) -> Json:
             both = isinstance(value, dict) and isinstance(merged.get(name), dict)
             merged[name] = merge(merged[name], value) if both else value
     return merged
+
+
+def with_value(values: Json, path: str, value: object) -> Json:
+    """A copy with `value` at a path such as `a.b[0].c\\.d`. Raises ValueError."""
+    if not _PATH.fullmatch(path):
+        raise ValueError(r"it is no path such as a.b[0].c; write \. for a dot in a name")
+    steps = [
+        int(index) if index else re.sub(r"\\(.)", r"\1", name)
+        for index, name in _STEP.findall(path)
+    ]
+    if len(steps) > MAX_DEPTH:
+        raise ValueError(f"it is nested deeper than the limit of {MAX_DEPTH}")
+    return dict(_set(values, steps, value))
+
+
+def _set(old: Any, steps: list[int | str], value: object) -> Any:
+    if not steps:
+        return value
+    step, *rest = steps
+    if isinstance(step, str):
+        mapping = old if isinstance(old, dict) else {}
+        return mapping | {step: _set(mapping.get(step), rest, value)}
+    items = old if isinstance(old, list) else []
+    if step > len(items):
+        raise ValueError(f"[{step}] would leave a gap in a list of {len(items)}")
+    item = _set(items[step] if step < len(items) else None, rest, value)
+    return [*items[:step], item, *items[step + 1 :]]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from holdfast_common import Key
 from holdfast_common.kube.client import Client
-from holdfast_common.kube.objects import SECRETS, Json, Resource
+from holdfast_common.kube.objects import CONFIG_MAPS, SECRETS, Json, Resource
 from holdfast_common.workspace import Workspace
 from holdfast_component_reconciler.api.artifact import ResolvedArtifact
 from holdfast_component_reconciler.api.errors import ComponentError, Retriable, Unfetchable
@@ -20,10 +20,12 @@ from holdfast_component_reconciler.sources.http import HttpSource
 from holdfast_component_reconciler.sources.protocol import Read, Source
 from holdfast_component_reconciler.sources.web import Web
 
+_BUILT_IN = {each.plural: each for each in (CONFIG_MAPS, SECRETS)}
+
 
 def reader(client: Client, resources: Mapping[str, Resource]) -> Read:
     async def read(plural: str, key: Key) -> Json | None:
-        resource = SECRETS if plural == SECRETS.plural else resources.get(plural)
+        resource = _BUILT_IN.get(plural) or resources.get(plural)
         if resource is None:
             raise Retriable(f"the cluster does not serve {plural}; is its CRD installed?")
         return await client.find(resource, key)
