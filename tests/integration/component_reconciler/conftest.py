@@ -1,7 +1,19 @@
+import contextlib
+
 import pytest
 import yaml
 
 from holdfast_cli.local import renderer_variables
+from holdfast_common.workspace import Workspace
+from holdfast_component_reconciler.api.spec import read_component
+from holdfast_component_reconciler.api.status import Status
+from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
+from holdfast_component_reconciler.render.functions import TemplateFunctions
+from holdfast_component_reconciler.render.helm import Release
+from holdfast_component_reconciler.render.programs import Programs
+from holdfast_component_reconciler.stages.references import read_references
+from holdfast_component_reconciler.wiring import new_renderer
+from holdfast_sandbox.programs import find_program
 from tests.support.artifacts import WebServer
 from tests.support.deployed import COMPONENT, Deployer, manifest
 
@@ -69,5 +81,30 @@ def refusal(try_render):
         status, out, errors = try_render(files, **options)
         assert (status, out) == (1, "")
         return errors
+
+    return run
+
+
+@pytest.fixture
+def warnings_of(tmp_path_factory):
+    """The renderer's warnings about these files, which must ask nothing of a cluster."""
+
+    async def run(files, **spec):
+        root = tmp_path_factory.mktemp("source")
+        for name, text in files.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_text(text)
+        spec = {"sourceRef": {"blueprint": {"name": "app"}}, **spec}
+        component = read_component(manifest(COMPONENT, "app", spec=spec))
+        config, references = (
+            ComponentReconcilerConfiguration(),
+            await read_references(component, None),
+        )
+        programs = Programs(config.rendering, lambda name: str(find_program(name)))
+        functions = TemplateFunctions(component, Status(), None)
+        with contextlib.closing(Workspace()) as workspace:
+            renderer = new_renderer(config, workspace, programs)
+            release = Release("app", "default", 1, True)
+            return (await renderer.render(root, references, functions, release)).warnings
 
     return run

@@ -12,18 +12,21 @@ from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.names import OPERATOR
 from holdfast_component_reconciler.api.revision import Rendered
-from holdfast_component_reconciler.render import capabilities, files, hooks
+from holdfast_component_reconciler.render import capabilities, files, hooks, schemas
 from holdfast_component_reconciler.render.documents import read_objects, text_of
 from holdfast_component_reconciler.render.files import Files
 from holdfast_component_reconciler.render.gotemplate.engine import Answer, Call, Engine
 from holdfast_component_reconciler.render.gotemplate.literals import go_string
 from holdfast_component_reconciler.render.gotemplate.rewriting import Dialect, rewrite
+from holdfast_component_reconciler.render.notes import Notes
 from holdfast_component_reconciler.render.programs import Runner
 
 _SUBCHARTS = r"(?:charts/[^/]+/)*"
 _PACKED = re.compile(rf"({_SUBCHARTS}charts/[^/_.][^/]*)\.tgz")
 _TEMPLATE = re.compile(rf"{_SUBCHARTS}templates/.+")
 _SETTINGS = re.compile(rf"{_SUBCHARTS}((Chart|values)\.yaml|crds/.+\.(ya?ml|json))")
+_SCHEMA = re.compile(rf"{_SUBCHARTS}values\.schema\.json")
+_SKIPPED_HOOK = re.compile(r'skipping unknown hook(?:: |s" hookTypes=)"?(.*?)"?$', re.M)
 _IN_CRDS = re.compile(r"(?<!templates)[ /]crds/(?!templates/)")
 _HELM_TAKES = re.compile(r"[a-z0-9]([-a-z0-9]{0,51}[a-z0-9])?")
 _DEEPEST_PACKING = 8
@@ -68,6 +71,7 @@ async def render_chart(
     runner: Runner,
     answer: Answer,
     foreseen: list[Call],
+    notes: Notes,
 ) -> list[Rendered]:
     """`chart` has paths relative to the chart, which lies at `folder` in the artifact."""
 
@@ -79,7 +83,7 @@ async def render_chart(
             else posixpath.join(folder, path)
         )
 
-    chart, words = await in_thread(_prepare, chart, folder, release)
+    chart, words = await in_thread(_prepare, chart, folder, release, notes)
     values_text = codec.encode(values).decode()
     await in_thread(files.write_files, {"values.json": values_text.encode()}, runner.folder)
     words += f" {values_text}"
@@ -89,7 +93,6 @@ async def render_chart(
         f"--namespace={release.namespace}",
         f"--values={runner.folder / 'values.json'}",
         "--include-crds",
-        "--skip-schema-validation",  # as upstream; a schema's $ref could also name any file or URL
         *(["--is-upgrade"] if not release.install else []),
         release.name if _HELM_TAKES.fullmatch(release.name) else "release",  # see _prepare
     ]
@@ -97,7 +100,12 @@ async def render_chart(
     await engine.foresee(foreseen)
 
     async def run(flags: list[str]) -> list[Rendered]:
-        output = await engine.run(chart, "chart", [*flags, *arguments])
+        output = await engine.run(chart | _api_count(flags), "chart", [*flags, *arguments])
+        notes.warnings += (
+            f"an object is left out, as helm does, since its helm.sh/hook {hook!r} is unknown"
+            for hook in _SKIPPED_HOOK.findall(runner.log)
+            if hook != "test-failure"  # a test hook of Helm 2
+        )
         return await in_thread(_objects_in, output, folder, release)
 
     objects = await run(flags)
@@ -108,6 +116,15 @@ async def render_chart(
     return await run([*flags, *missing]) if missing else objects
 
 
+def _api_count(flags: list[str]) -> Files:
+    """helm appends our APIs to a list of its own, which rewriting.py cuts off by this number."""
+    count = sum(each.startswith("--api-versions=") for each in flags)
+    if not any(each.startswith("--kube-version=") for each in flags):
+        count = 1 << 30  # without a cluster, helm's list is all that there is
+    define = f'{{{{define "holdfast.apiCount"}}}}{count}{{{{end}}}}'
+    return {"templates/_holdfast.apis.tpl": define.encode()}
+
+
 def _objects_in(output: str, folder: str, release: Release) -> list[Rendered]:
     found, parts = [], re.split(r"(?m)^---\n# Source: (.*)\n", output)
     for source, text in zip(parts[1::2], parts[2::2], strict=True):
@@ -116,7 +133,7 @@ def _objects_in(output: str, folder: str, release: Release) -> list[Rendered]:
     return hooks.translate(found, install=release.install)
 
 
-def _prepare(chart: Files, folder: str, release: Release) -> tuple[Files, str]:
+def _prepare(chart: Files, folder: str, release: Release, notes: Notes) -> tuple[Files, str]:
     """The chart as helm gets it, and all the text in it that may ask about the cluster."""
     prepared, words = dict(chart), []
     for path, content in chart.items():
@@ -125,10 +142,13 @@ def _prepare(chart: Files, folder: str, release: Release) -> tuple[Files, str]:
                 del prepared[path]
                 continue
             text = text_of(files.read(content), posixpath.join(folder, path))
+            words += [] if "crds/" in path else [text]
             if _TEMPLATE.fullmatch(path):
                 text = rewrite(text, Dialect(chart=True)).text
             prepared[path] = text.encode()
-            words += [] if "crds/" in path else [text]
+        elif _SCHEMA.fullmatch(path):
+            name = posixpath.join(folder, path)
+            prepared[path] = schemas.self_contained(files.read(content), name, notes)
         elif files.contains(content, b".Capabilities"):  # a file for `tpl`
             words.append(files.read(content).decode(errors="replace"))
     facts = {

@@ -32,6 +32,8 @@ class Programs:
         self.limits = limits
         self.on_start: list[Callable[[str], None]] = []
         self.slots = asyncio.Semaphore(limits.max_processes)
+        #: What each program has said of its version.
+        self.versions: dict[str, str] = {}
         self._find = find
 
     def path_of(self, name: str) -> str:
@@ -48,6 +50,8 @@ class Runner:
         self.limits = programs.limits
         #: The names of the programs that have been started.
         self.ran: set[str] = set()
+        #: What the last program wrote to its standard error.
+        self.log = ""
         self._programs = programs
         self._seconds_left = self.limits.timeout
 
@@ -74,6 +78,12 @@ class Runner:
                 raise ComponentError(f"{name} did not finish the render within {limit}") from None
             finally:
                 self._seconds_left -= loop.time() - began
+
+    async def version_of(self, name: str, arguments: Sequence[str]) -> str:
+        versions = self._programs.versions
+        if name not in versions:
+            versions[name] = (await self.run(name, arguments)).decode(errors="replace").strip()
+        return versions[name]
 
     async def _execute(self, name: str, command: list[str], environment: dict[str, str]) -> bytes:
         self.ran.add(name)
@@ -106,9 +116,9 @@ class Runner:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
                 await asyncio.shield(process.communicate())
+        self.log = complaint = errors.result().decode(errors="replace").strip()
         if not process.returncode:
             return output.result()
-        complaint = errors.result().decode(errors="replace").strip()
         if "out of memory" in complaint[:200] or "cannot allocate memory" in complaint[:200]:
             raise self._too_much_memory(name)
         raise ProgramFailed(name, complaint or f"ended with status {process.returncode}")

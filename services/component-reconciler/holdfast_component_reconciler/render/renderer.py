@@ -16,11 +16,12 @@ from holdfast_component_reconciler.api.inputs import References
 from holdfast_component_reconciler.api.redaction import Redactor
 from holdfast_component_reconciler.api.revision import Rendered
 from holdfast_component_reconciler.api.spec import PostBuild
-from holdfast_component_reconciler.render import files, helm, kustomize
+from holdfast_component_reconciler.render import files, helm, helmignore, kustomize
 from holdfast_component_reconciler.render.documents import read_objects, text_of
 from holdfast_component_reconciler.render.files import Files
 from holdfast_component_reconciler.render.functions import TemplateFunctions
 from holdfast_component_reconciler.render.layout import Layout, manifests_in
+from holdfast_component_reconciler.render.notes import Notes
 from holdfast_component_reconciler.render.programs import Programs, Runner, too_much_output
 from holdfast_component_reconciler.render.sops import Decryptor
 from holdfast_component_reconciler.render.substitution import substitute
@@ -41,6 +42,8 @@ class Render:
     secrets: frozenset[str]
     #: Templates ran, so another render may give other random values.
     templated: bool
+    #: What the user should know about these objects. Secret values are masked.
+    warnings: tuple[str, ...] = ()
 
 
 class Renderer:
@@ -56,13 +59,15 @@ class Renderer:
         functions: TemplateFunctions,
         release: ReleaseOf,
     ) -> Render:
-        """`root` holds the artifact's files,."""
-        secrets, hidden = Redactor(references.secrets), Redactor()
+        """`root` holds the artifact's files."""
+        secrets, hidden, notes = Redactor(references.secrets), Redactor(), Notes()
         hidden.add(references.decryption_keys)
         with secrets.masking(), hidden.masking(), functions.redactor.masking():
             async with self._workspace.scratch() as scratch:
                 runner = Runner(self._programs, scratch)
-                objects = await self._build(root, references, functions, release, runner, secrets)
+                objects = await self._build(
+                    root, references, functions, release, runner, secrets, notes
+                )
                 post_build = functions.component.spec.post_build
                 objects = await _post_build(objects, post_build, references, runner, hidden)
         encoded = msgspec.json.encode(objects)
@@ -71,7 +76,8 @@ class Renderer:
         # What was looked up may be from another namespace, so only what was used is passed on.
         if functions.redactor.secrets:
             secrets.secrets |= await in_thread(functions.redactor.found_in, encoded.decode())
-        return Render(tuple(objects), frozenset(secrets.secrets), "helm" in runner.ran)
+        warnings = tuple(dict.fromkeys(secrets(functions.redactor(e)) for e in notes.warnings))
+        return Render(tuple(objects), frozenset(secrets.secrets), "helm" in runner.ran, warnings)
 
     async def _build(
         self,
@@ -81,13 +87,10 @@ class Renderer:
         release: ReleaseOf,
         runner: Runner,
         secrets: Redactor,
+        notes: Notes,
     ) -> list[Rendered]:
         component, answer = functions.component, functions.answer
-        folder = files.inside("", component.spec.path.lstrip("/") or ".")
-        if folder is None or not os.path.isdir(root / folder):  # noqa: ASYNC240, PTH112
-            raise ComponentError(
-                f"spec.path: {component.spec.path!r} is not a folder of the artifact"
-            )
+        folder = _folder_at(root, component.spec.path)
         keys = references.decryption_keys
         decrypt = None if keys is None else Decryptor(keys, runner, secrets).decrypted
         foreseen = [call for call, _ in functions.asked]  # from an earlier render of these inputs
@@ -95,7 +98,7 @@ class Renderer:
             chart = await in_thread(self._read_chart, root, folder, runner)
             chart = await decrypt(chart) if decrypt else chart
             return await helm.render_chart(
-                chart, folder, references.values, await release(chart), runner, answer, foreseen
+                chart, folder, references.values, await release(chart), runner, answer, foreseen, notes
             )
         layout = Layout(root, runner, answer, foreseen)
         expanded = await layout.expand(folder, references.values, decrypt)
@@ -106,7 +109,21 @@ class Renderer:
     def _read_chart(self, root: Path, folder: str, runner: Runner) -> Files:
         listed = files.list_files(root, folder)
         chart = {files.relative_to(name, folder): content for name, content in listed.items()}
-        return helm.unpack_subcharts(chart, runner.folder, self._unpacker())
+        return helm.unpack_subcharts(
+            helmignore.without_ignored(chart), runner.folder, self._unpacker()
+        )
+
+
+def _folder_at(root: Path, path: str) -> str:
+    folder = files.inside("", path.lstrip("/") or ".")
+    if folder is None or not os.path.isdir(root / folder):  # noqa: PTH112
+        raise ComponentError(f"spec.path: {path!r} is not a folder of the artifact")
+    if not folder:
+        # A packaged chart is one folder. Some tar programs add files that begin with ._
+        entries = [each for each in root.iterdir() if not each.name.startswith(("._", ".git"))]
+        if len(entries) == 1 and (entries[0] / "Chart.yaml").is_file():
+            return entries[0].name
+    return folder
 
 
 def _read_plain(given: Files, folder: str, runner: Runner) -> list[Rendered]:

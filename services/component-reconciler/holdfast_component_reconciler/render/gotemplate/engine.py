@@ -22,12 +22,15 @@ from holdfast_component_reconciler.render.files import Files
 from holdfast_component_reconciler.render.gotemplate.literals import go_string, toml_value
 from holdfast_component_reconciler.render.gotemplate.rewriting import Dialect, rewrite
 from holdfast_component_reconciler.render.programs import ProgramFailed, Runner
+from holdfast_component_reconciler.render.schemas import without_values
 
 Call = Sequence[Any]
 #: Bytes reach the template as a string, and all else with its own type.
 Answer = Callable[[Call], Awaitable[object]]
 
 MOST_RUNS = 100
+#: The first with fromToml, through which answers reach the templates.
+_OLDEST_HELM = 3, 17
 _FUNCTIONS = resources.files(__package__).joinpath("functions.tpl").read_bytes()
 _QUESTION = re.compile(r'no template "holdfast\.answer:([\w+/=]+)"')
 _PLACE = re.compile(r"([^\s(\"]*templates/[^\s:\"]+):(\d+)(?::\d+)?")
@@ -64,7 +67,8 @@ class Engine:
                 complaint = error.complaint.replace(f"{root}/", "")
             asked = _QUESTION.search(complaint)
             if not asked or asked[1] in self._answers:
-                raise ComponentError(self._explain(complaint))
+                await self._refuse_old_helm()
+                raise ComponentError(self._explain(without_values(complaint)))
             call = None
             try:
                 call = json.loads(base64.b64decode(asked[1]))
@@ -76,6 +80,17 @@ class Engine:
         raise ComponentError(
             f"the templates make more than {MOST_RUNS} different lookups and reads"
         )
+
+    async def _refuse_old_helm(self) -> None:
+        """Asked only after a failure, so that a good render costs no further process."""
+        with contextlib.suppress(ProgramFailed):
+            version = await self._runner.version_of("helm", ["version", "--short"])
+            found = re.search(r"v(\d+)\.(\d+)[.\d]*", version)
+            if found and (int(found[1]), int(found[2])) < _OLDEST_HELM:
+                needed = ".".join(map(str, _OLDEST_HELM))
+                raise ComponentError(
+                    f"helm {found[0]} is too old: {needed} or newer is needed; see rendering.helm"
+                )
 
     async def _learn(self, question: str, call: Call) -> None:
         if call[0] == "fail":

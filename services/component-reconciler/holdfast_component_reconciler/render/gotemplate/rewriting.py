@@ -44,6 +44,8 @@ _OUTSIDE_CHARTS = {
     **{name: f'include "holdfast.parsable" | {name}' for name in _PARSERS},
     "readFile": 'include "holdfast.ask" | b64dec',
 }
+#: In tokens. An operand is written twice, so nested ones would grow without bound.
+_LONGEST_OPERAND = 200
 _TOKEN = r"""
     "(?:[^"\\\n]|\\.)*" | `[^`]*` | '(?:[^'\\\n]|\\.)*' | /\*.*?\*/ | [.$]?\w+ | \s+ | .
 """
@@ -64,7 +66,8 @@ class Dialect:
         """A regular expression that Go understands too, for text that `rewrite` may change."""
         if (self.left, self.right) != ("{{", "}}"):
             return r"\{|" + "".join(f"\\x{{{ord(each):x}}}" for each in self.left)
-        return rf"(?s)\{{\{{(.*[^.$\w])?({'|'.join(self.pipelines)})\b"
+        apis = r"|\.APIVersions\b" if self.chart else ""
+        return rf"(?s)\{{\{{(.*[^.$\w])?({'|'.join(self.pipelines)})\b{apis}"
 
 
 @dataclass
@@ -97,6 +100,8 @@ def rewrite(template: str, dialect: Dialect, name: str = "") -> Rewritten:
         if name and "required" in tokens:
             line = template.count("\n", 0, start) + 1
             tokens = _with_place(tokens, f'"{name}:{line}: "')
+        if dialect.chart and ".APIVersions" in tokens:
+            tokens = _with_served_apis(tokens)
         parts += "{{", _rewrite_action(tokens, dialect, result.calls), end
     result.text = "".join(parts)
     return result
@@ -116,6 +121,33 @@ def _with_place(tokens: list[str], place: str) -> list[str]:
         if end > start:
             tokens[start:end] = "(", "print", " ", place, " ", *tokens[start:end], ")"
     return tokens
+
+
+def _with_served_apis(tokens: list[str]) -> list[str]:
+    """Cuts helm's built-in APIs off the list. A slice keeps the type that has the method Has."""
+    result: list[str] = []
+    for token in tokens:
+        result.append(token)
+        if token != ".APIVersions":
+            continue
+        start = _start_of_operand(result)
+        operand = result[start:]
+        if ".Values" not in operand and len(operand) < _LONGEST_OPERAND:
+            count = '(include "holdfast.apiCount" nil)'
+            length = " (sub (len ", *operand, f" ) {count} | max 0)"
+            result[start:] = "(", "slice ", *operand, *length, ")"
+    return result
+
+
+def _start_of_operand(tokens: list[str]) -> int:
+    """Of the chain of fields at the end, such as `$.a.b` or `(first .).a.b`."""
+    at, depth = len(tokens), 0
+    while at and (depth or tokens[at - 1].startswith((".", "$", ")"))):
+        at -= 1
+        depth += (tokens[at] == ")") - (tokens[at] == "(")
+        if not depth and not tokens[at].startswith("."):
+            break
+    return at
 
 
 def _rewrite_action(tokens: list[str], dialect: Dialect, calls: list[list[str]]) -> str:

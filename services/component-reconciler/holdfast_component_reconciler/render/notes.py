@@ -1,0 +1,9 @@
+"""What the steps of one render notice on their way."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Notes:
+    #: For the user, about what was rendered all the same.
+    warnings: list[str] = field(default_factory=list)

@@ -1,0 +1,91 @@
+"""Making a values.schema.json safe for helm, which would load any file or URL that it names."""
+
+import json
+import re
+from collections.abc import Iterator
+from urllib.parse import quote, urldefrag, urljoin
+
+from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.api.errors import ComponentError, some_of
+from holdfast_component_reconciler.render.documents import text_of
+from holdfast_component_reconciler.render.notes import Notes
+
+_BUILT_IN_DRAFT = re.compile(
+    r"https?://json-schema\.org/(draft-0[467]/|draft/(2019-09|2020-12)/)?schema#?"
+)
+_REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
+_DATA = re.compile(r"(?<!/properties)/(const|enum)(/|$)")
+_BASE = "file:///values.schema.json"
+_QUOTED_VALUE = re.compile(r"': '.*' (?:(does not match pattern)|(is not valid [\w-]+).*)")
+_NUMBER = re.compile(r"(imum|multipleOf): got .*, want")
+
+
+def self_contained(raw: bytes, name: str, notes: Notes) -> bytes:
+    """Each reference becomes a pointer into the document, or else allows any value."""
+    if not (text := text_of(raw, name)).strip():
+        return b""
+    try:
+        schema = json.loads(text)
+        if outside := _localize(list(_mappings(schema, "", _BASE))):
+            notes.warnings.append(
+                f"{name}: values are not checked against {some_of(sorted(outside))}, "
+                "since a $ref is followed only within the file"
+            )
+        return json.dumps(schema, separators=(",", ":")).encode()
+    except (ValueError, RecursionError) as error:
+        raise ComponentError(f"{name}: not a JSON schema: {error}") from None
+
+
+def without_values(complaint: str) -> str:
+    """helm quotes a refused value in a form of its own, which masking would miss."""
+    if "don't meet the specifications of the schema" not in complaint:
+        return complaint
+    return _NUMBER.sub(r"\1: want", _QUOTED_VALUE.sub(r"': the value \1\2", complaint))
+
+
+def _mappings(value: object, pointer: str, base: str) -> Iterator[tuple[Json, str, str]]:
+    """Each with its pointer and base address. Data too, since a pointer may lead there."""
+    if isinstance(value, dict):
+        base = urldefrag(urljoin(base, _id_of(value, pointer))).url
+        yield value, pointer, base
+        for key, each in value.items():
+            step = quote(key.replace("~", "~0").replace("/", "~1"), safe="$", errors="replace")
+            yield from _mappings(each, f"{pointer}/{step}", base)
+    elif isinstance(value, list):
+        for at, each in enumerate(value):
+            yield from _mappings(each, f"{pointer}/{at}", base)
+
+
+def _id_keys(mapping: Json, pointer: str) -> list[str]:
+    keys = ["$id"] if _DATA.search(pointer) else ["$id", "id"]
+    return [key for key in keys if isinstance(mapping.get(key), str)]
+
+
+def _id_of(mapping: Json, pointer: str) -> str:
+    return next((mapping[key] for key in _id_keys(mapping, pointer)), "")
+
+
+def _localize(mappings: list[tuple[Json, str, str]]) -> set[str]:
+    """Changes them in place, and returns the references that lead outside."""
+    places = {(_BASE, ""): ""}
+    for mapping, pointer, base in mappings:
+        anchors = mapping.get("$anchor"), mapping.get("$dynamicAnchor")
+        for anchor in ("", urldefrag(_id_of(mapping, pointer)).fragment, *anchors):
+            if isinstance(anchor, str):
+                places.setdefault((base, anchor), pointer)
+    outside = set()
+    for mapping, pointer, base in mappings:
+        for key in _id_keys(mapping, pointer):
+            del mapping[key]
+        draft = mapping.get("$schema")
+        if isinstance(draft, str) and (pointer or not _BUILT_IN_DRAFT.fullmatch(draft)):
+            del mapping["$schema"]
+        for key in (each for each in _REFERENCES if isinstance(mapping.get(each), str)):
+            address, fragment = urldefrag(mapping[key])
+            inner = fragment if fragment.startswith("/") else ""
+            place = places.get((urljoin(base, address), "" if inner else fragment))
+            if place is None:
+                outside.add(mapping.pop(key))
+            else:
+                mapping[key] = f"#{place}{inner}"
+    return outside
