@@ -30,6 +30,14 @@ def test_every_function_gives_upstreams_result(render, api):
         "component.Spec.Name": "release",
         "(component).Name": "app",
         "kubernetesVersion.Major": "1",
+        'kubernetesVersion | toString | hasPrefix "v1."': "true",
+        'semverCompare ">=1.30-0" (toString kubernetesVersion)': "true",
+        'printf "%s" (kubernetesVersion) | hasPrefix "v1."': "true",
+        "(kubernetesVersion).Major": "1",
+        "(kubernetesVersion | toJson | fromJson).Major": "1",
+        'list (fromYaml "[a, b]") (fromJson "[1, 2]") (mustFromYaml "- a")': "[[a b] [1 2] [a]]",
+        'list (fromYaml "a") (fromYaml "1.5") (fromJson "false")': "[a 1.5 false]",
+        'fromYaml ""': "map[]",
         "gt (len apiResources) 10": "true",
         'readFile "data/a.txt" | toString': "A {b}\n",
         'print "data/" "b.txt" | readFile | b64enc': "Qg==",
@@ -61,7 +69,9 @@ def test_every_function_gives_upstreams_result(render, api):
         "includedFiles": ["../common"],
     }
     files = {
-        "app/out.yaml": HEAD + "".join(lines) + '  missing: "{{ .nothing }}"',
+        "app/out.yaml": HEAD
+        + "".join(lines)
+        + '  missing: "{{ .nothing }}"\n  version: {{ kubernetesVersion }}',
         "app/_helpers.tpl": '{{ define "greet" }}hello {{ . }}{{ end }}',
         "app/.component-config.yaml": yaml.safe_dump(config),
         "app/.component-ignore": "data/\n",
@@ -74,7 +84,10 @@ def test_every_function_gives_upstreams_result(render, api):
     values["kubeconfig"] = api.plane.kubeconfig.read_text()
     data = render(files, path="./app/", name="release", values=values)["out"]["data"]
     assert {text: data[f"k{at}"] for at, text in enumerate(wanted)} == wanted
-    assert data["missing"] == ""
+    assert (data["missing"], data["version"]) == (
+        "",
+        api.request("GET", "/version").json()["gitVersion"],
+    )
 
 
 def test_values_are_data_and_never_template_text(render):
@@ -114,7 +127,7 @@ def test_an_error_names_the_users_file_and_line(refusal, template, complaint):
 
 def test_suffix_delimiters_and_included_kustomizations(render):
     config = {
-        "templateSuffix": ".tpl",
+        "TemplateSuffix": ".tpl",
         "leftTemplateDelimiter": "<%",
         "rightTemplateDelimiter": "%>",
         "includedKustomizations": ["../base"],
@@ -137,7 +150,8 @@ def test_suffix_delimiters_and_included_kustomizations(render):
 @pytest.mark.parametrize(
     ("kustomization", "complaint"),
     [
-        ("resources: [../base]", "includedKustomizations"),
+        ("resources: [../absent]", "there is no '../absent'"),
+        ("resources: [../base]", "base/kustomization.yaml: '../../component.yaml' is remote or"),
         ("resources: [../../../x]", "outside the artifact"),
         ("resources: ['http://127.0.0.1:1/x.yaml']", "remote"),
         ("Resources: ['127.0.0.1/org/repo']", "Remote bases are refused"),
@@ -153,7 +167,7 @@ def test_kustomize_reaches_nothing_but_the_artifact(refusal, kustomization, comp
         "app/kustomization.yaml": kustomization,
         "app/plugin.yaml": "{apiVersion: example.com/v1, kind: Run, metadata: {name: a}}",
         "app/broken.yaml": "a: b\n  c: d: e\n",
-        "base/kustomization.yaml": "resources: []",
+        "base/kustomization.yaml": "resources: [../../component.yaml]",
     }
     assert complaint in refusal(files, path="app")
 
@@ -221,3 +235,69 @@ def test_a_config_map_with_values_is_watched(api, app, start):
     api.create(CONFIG_MAP, "given", data={"k": "007"})
     app.wait("Ready", revision=2)
     assert app.value("out") == "007"
+
+
+def test_an_overlay_names_bases_and_files_anywhere_in_the_artifact(render):
+    def labeller(path):
+        return yaml.safe_dump(
+            {"apiVersion": "builtin", "kind": "PatchTransformer", "metadata": {"name": "a"}}
+            | {"path": path}
+        )
+
+    generator = {"name": "made", "envs": ["../../shared/a.env"], "files": ["../../shared/b.txt"]}
+    overlay = {
+        "resources": ["../../base", "../../shared/single.yaml"],
+        "components": ["../../extra"],
+        "configMapGenerator": [generator | {"options": {"disableNameSuffixHash": True}}],
+        "transformers": ["../../shared/plugin.yaml"],
+    }
+    files = {
+        "overlays/prod/kustomization.yaml": yaml.safe_dump(overlay),
+        "overlays/broken/a.yaml": "{{ never run",
+        "base/kustomization.yaml": "resources: [../deep, web]",
+        "base/web/kustomization.yaml": "resources: [../web.yaml]",
+        "base/web.yaml": yaml.safe_dump(config_map("web")),
+        "deep/kustomization.yaml": "resources: [out.yaml]",
+        "deep/out.yaml": printing(".x"),
+        "extra/kustomization.yaml": "{kind: Component, patches: [{path: ../shared/patch.yaml}]}",
+        "shared/single.yaml": yaml.safe_dump(config_map("single", "x-{{ .x }}")),
+        "shared/patch.yaml": yaml.safe_dump(config_map("web", "patched")),
+        "shared/plugin.yaml": labeller("../../shared/more.yaml"),
+        "shared/more.yaml": yaml.safe_dump(manifest(CONFIG_MAP, "web", data={"w": "more"})),
+        "shared/a.env": "a=1",
+        "shared/b.txt": "2",
+        "shared/unused.yaml": "{{ never run",
+    }
+    objects = render(files, path="overlays/prod", values={"x": "given"})
+    assert {name: each["data"] for name, each in objects.items()} == {
+        "web": {"v": "patched", "w": "more"},
+        "out": {"v": "given"},
+        "single": {"v": "x-given"},
+        "made": {"a": "1", "b.txt": "2"},
+    }
+
+
+def test_without_templating_actions_stay_text(render, refusal):
+    text = "{{ .Status }} {{ $labels.instance }} {{ .CommonLabels.alertname }} {{pod}}"
+    files = {
+        "app/kustomization.yaml": "resources: [a.yaml, ../b.yaml]",
+        "app/a.yaml": yaml.safe_dump(config_map("a", text)),
+        "b.yaml": yaml.safe_dump(config_map("b", text)),
+    }
+    objects = render(files, path="app", templating="Disabled")
+    assert [each["data"]["v"] for each in objects.values()] == [text, text]
+    assert "set spec.templating: Disabled" in refusal(files, path="app")
+
+
+async def test_an_action_without_a_value_gives_a_warning(warnings_of):
+    files = {"rules.yaml": yaml.safe_dump(config_map("a", "is {{ .Status }}")), "a.md": "{{ .a }}"}
+    (warning,) = await warnings_of(files)
+    assert warning.startswith("rules.yaml: ") and "spec.templating: Disabled" in warning
+    assert await warnings_of(files, values={"Status": "up"}) == ()
+    (warning,) = await warnings_of(files, values={"Status": "up"}, templating="Disabled")
+    assert "values are not used" in warning
+
+
+def test_a_chart_among_other_files_is_pointed_out(refusal):
+    files = {"README.md": "", "charts/demo/Chart.yaml": "name: demo"}
+    assert "set spec.path: charts/demo" in refusal(files)

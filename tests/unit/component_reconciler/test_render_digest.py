@@ -50,6 +50,7 @@ def post_build(**fields):
         {"sourceRef": {"blueprint": {"name": "app", "namespace": "other"}}},
         {"sourceRef": {"fluxBucket": {"name": "app"}}},
         {"path": "sub"},
+        {"templating": "Disabled"},
         {"namespace": "other"},
         {"name": "other"},
         {"kubeConfig": {"secretRef": {"name": "remote"}}},
@@ -80,6 +81,7 @@ async def test_what_a_render_reads_starts_a_revision_and_a_render(change):
             for each in ("timeout", "requeueInterval", "retryInterval", "reapplyInterval")
         ],
         {"sticky": True},
+        {"templating": "Enabled"},
         {"suspend": True},
         {"digest": "d1", "revision": "r1"},
         {"adoptionPolicy": "Always"},

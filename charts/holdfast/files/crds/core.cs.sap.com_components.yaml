@@ -122,6 +122,10 @@ spec:
                       properties:
                         name: {type: string, minLength: 1}
                         key: {type: string, minLength: 1}
+                templating:
+                  description: Whether files outside charts are Go templates. Enabled by default.
+                  type: string
+                  enum: [Enabled, Disabled]
                 values:
                   description: For templates. They win over valuesFrom.
                   x-kubernetes-preserve-unknown-fields: true

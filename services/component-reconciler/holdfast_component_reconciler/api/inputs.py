@@ -11,7 +11,7 @@ from holdfast_component_reconciler.api.spec import Component
 
 @dataclass(frozen=True, repr=False)
 class References:
-    """What the Secrets and ConfigMaps that a Component names contribute, merged with its own spec."""
+    """What a Component's Secrets and ConfigMaps contribute, merged with its own spec."""
 
     values: Json
     variables: dict[str, str]
@@ -46,8 +46,11 @@ class Inputs:
     def render_digest(self, component: Component) -> str:
         """Of only what a render reads. While it stays the same, the stored objects are used."""
         spec, references = component.spec, self.references
+        # Left out by default, so that revisions stored before the field existed still match.
+        switches = {"templating": False} if spec.templating == "Disabled" else {}
         return digest_of(
             {
+                **switches,
                 "source": component.source,
                 "artifact": self.artifact.identity,
                 "path": spec.path,

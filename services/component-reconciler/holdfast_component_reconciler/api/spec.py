@@ -121,6 +121,7 @@ class Spec(_Part, frozen=True):
     reapply_interval: str = ""
     service_account_name: str = ""
     kube_config: KubeConfig | None = None
+    templating: Literal["Enabled", "Disabled"] = "Enabled"
     values: Any = None
     values_from: tuple[ValuesReference, ...] = ()
     decryption: Decryption | None = None

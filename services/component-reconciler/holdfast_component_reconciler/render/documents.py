@@ -16,6 +16,7 @@ from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.revision import Rendered
 
+NOT_DECRYPTED = "spec.decryption is not set, or has no key that opens it"
 MAX_DEPTH = 128
 MAX_ALIASED_VALUES = 1_000_000
 
@@ -113,7 +114,7 @@ def objects_in(document: object, origin: str) -> Iterator[Rendered]:
         if not document.get(field) or not isinstance(document[field], str):
             raise ComponentError(f"{origin}: not a Kubernetes object: it has no {field}")
     if isinstance(document.get("sops"), dict) and "mac" in document["sops"]:
-        raise ComponentError(f"{origin}: encrypted with SOPS, but spec.decryption is not set")
+        raise ComponentError(f"{origin}: encrypted with SOPS, but {NOT_DECRYPTED}")
     metadata = document.get("metadata")
     if not isinstance(metadata, dict):
         raise ComponentError(f"{origin}: {document['kind']} has no metadata")

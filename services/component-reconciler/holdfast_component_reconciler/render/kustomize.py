@@ -1,7 +1,7 @@
 """Building a kustomization with the real kustomize, which may reach no file but ours."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from holdfast_common.concurrency import in_thread
@@ -11,11 +11,21 @@ from holdfast_component_reconciler.api.revision import Rendered
 from holdfast_component_reconciler.api.spec import PostBuild
 from holdfast_component_reconciler.render import files
 from holdfast_component_reconciler.render.dates import quote_dates
-from holdfast_component_reconciler.render.documents import read_documents, read_objects, text_of
+from holdfast_component_reconciler.render.documents import (
+    as_yaml,
+    read_documents,
+    read_objects,
+    text_of,
+)
 from holdfast_component_reconciler.render.files import Files
+from holdfast_component_reconciler.render.notes import Notes
 from holdfast_component_reconciler.render.programs import ProgramFailed, Runner
 
+#: Gives the files at a path of the artifact that were not given before.
+Load = Callable[[str], Awaitable[Files]]
+
 NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+_COPIES = ".holdfast"
 _MANIFESTS = ("resources", "bases", "components")
 _PLUGINS = ("generators", "transformers", "validators")
 _YAML_FILES = ("crds", "configurations", "patchesstrategicmerge", "path", "paths", "targetfilepath")
@@ -34,14 +44,12 @@ def kustomization_in(given: Files, folder: str) -> str | None:
     return next((path for name in NAMES if (path := posixpath.join(folder, name)) in given), None)
 
 
-async def build(given: Files, folder: str, runner: Runner) -> list[Rendered]:
-    reach, root = _Reach(given), runner.folder / "kustomize"
-
-    def lay_out() -> None:
-        reach.follow_folder(folder, folder)
-        files.write_files(reach.needed, root)
-
-    await in_thread(lay_out)
+async def build(
+    given: Files, folder: str, runner: Runner, notes: Notes, load: Load | None = None
+) -> list[Rendered]:
+    reach, root = _Reach(given, load, notes), runner.folder / "kustomize"
+    await reach.follow_folder(folder, folder)
+    await in_thread(files.write_files, reach.needed, root)
     try:
         output = await runner.run("kustomize", ["build", str(root / folder)])
     except ProgramFailed as error:
@@ -68,7 +76,7 @@ async def patch(objects: list[Rendered], post_build: PostBuild, runner: Runner) 
         "spec.postBuild/objects.yaml": stream,
     }
     try:
-        patched = await build(given, "spec.postBuild", runner)
+        patched = await build(given, "spec.postBuild", runner, Notes())
     except ComponentError as error:
         raise ComponentError(f"spec.postBuild: {error}") from None
     origins = {
@@ -81,81 +89,112 @@ async def patch(objects: list[Rendered], post_build: PostBuild, runner: Runner) 
 
 
 class _Reach:
-    """Follows every reference, since kustomize has no switch against URLs or `../../..`."""
+    """Follows every reference, since kustomize has no switch against URLs or `../../..`.
 
-    def __init__(self, given: Files) -> None:
+    kustomize's own restriction to a kustomization's folder stays on, as a second guard. A file
+    from elsewhere in the artifact is copied into that folder, and the reference is changed.
+    """
+
+    def __init__(self, given: Files, load: Load | None, notes: Notes) -> None:
         self.needed: Files = {}
-        self._given = given
         self._manifests: list[str] = []
+        self._notes = notes
+        self._given = dict(given)
+        self._load = load
 
-    def follow_folder(self, folder: str, named_in: str) -> None:
+    async def follow_folder(self, folder: str, named_in: str) -> None:
         found = [path for name in NAMES if (path := posixpath.join(folder, name)) in self._given]
         if not found:
             raise ComponentError(f"{named_in}: {folder or '.'} has no kustomization.yaml")
         for path in found:
             if path not in self.needed:
-                for document, _ in read_documents(self._take_yaml(path), path):
-                    self._follow_all(document, folder, path)
+                self._notes.used.add(path)
+                self.needed[path] = b""  # a cycle ends here, and kustomize reports it
+                text = await in_thread(self._yaml_at, path)
+                documents = [each for each, _ in await in_thread(read_documents, text, path)]
+                changed = await self._follow_all(documents, folder, path)
+                self.needed[path] = (changed or text).encode()
 
     def read_manifests(self) -> None:
         for path in self._manifests:
-            read_objects(files.read(self.needed[path]).decode(), path)
+            read_objects(self._yaml_at(path), path)
 
-    def _follow_all(self, document: object, folder: str, named_in: str) -> None:
-        for field, reference in _references(document):
+    async def _follow_all(self, documents: list[Any], folder: str, named_in: str) -> str | None:
+        """Their new text, if a reference in them had to change."""
+        changed = False
+        for field, holder, at in [found for each in documents for found in _references(each)]:
+            reference = holder[at]
             if field in _PLUGINS and "\n" in reference:
-                self._follow_plugins(reference, folder, named_in)
+                holder[at] = await self._follow_plugins(reference, folder, named_in)
             elif not (field in ("patchesstrategicmerge", "paths") and _is_inline(reference)):
-                target = reference.partition("=")[2] if field == "files" else ""
-                self._follow(field, target or reference, folder, named_in)
+                target = (reference.partition("=")[2] if field == "files" else "") or reference
+                followed = await self._follow(field, target, folder, named_in)
+                holder[at] = reference.removesuffix(target) + followed
+            changed |= holder[at] != reference
+        return "---\n".join(map(as_yaml, documents)) if changed else None
 
-    def _follow(self, field: str, reference: str, folder: str, named_in: str) -> None:
+    async def _follow(self, field: str, reference: str, folder: str, named_in: str) -> str:
+        """The reference as kustomize is to get it."""
         path = None if "://" in reference else files.inside(folder, reference)
         if path is None:
             raise ComponentError(f"{named_in}: {reference!r} is remote or outside the artifact")
+        if self._load and (loaded := await self._load(path)):
+            self._given = loaded | self._given
         if path not in self._given:
             if not any(files.is_under(each, path) for each in self._given):
                 raise ComponentError(
-                    f"{named_in}: there is no {reference!r}. Remote bases are refused, and a "
-                    "folder outside spec.path must be in includedKustomizations"
+                    f"{named_in}: there is no {reference!r}. Remote bases are refused"
                 )
-            self.follow_folder(path, named_in)
-        elif field in _DATA_FILES:
-            self.needed.setdefault(path, self._given[path])  # to the byte
+            await self.follow_folder(path, named_in)
+            return reference
+        place = path
+        self._notes.used.add(path)
+        if not files.is_under(path, folder):
+            reference = posixpath.join(_COPIES, path)
+            place = posixpath.join(folder, reference)
+        if field in _DATA_FILES:
+            self.needed.setdefault(place, self._given[path])  # to the byte
         elif field not in _PLUGINS:
-            self._take_yaml(path)
+            text = await in_thread(self._yaml_at, path)
+            self.needed[place] = text.encode()
             self._manifests += [path] if field in _MANIFESTS else []
-        elif path not in self.needed:
-            self._follow_plugins(self._take_yaml(path), folder, path)
+        elif place not in self.needed:
+            self.needed[place] = b""
+            text = await in_thread(self._yaml_at, path)
+            self.needed[place] = (await self._follow_plugins(text, folder, path)).encode()
+        return reference
 
-    def _follow_plugins(self, text: str, folder: str, named_in: str) -> None:
-        for each in read_objects(text, named_in):
+    async def _follow_plugins(self, text: str, folder: str, named_in: str) -> str:
+        plugins = await in_thread(read_objects, text, named_in)
+        for each in plugins:
             if each.body["apiVersion"] != "builtin":
                 raise ComponentError(f"{each.origin}: the plugin {each.body['kind']} is refused")
-            self._follow_all(each.body, folder, named_in)
+        return await self._follow_all([each.body for each in plugins], folder, named_in) or text
 
-    def _take_yaml(self, path: str) -> str:
+    def _yaml_at(self, path: str) -> str:
         text = text_of(files.read(self._given[path]), path).replace("\r\n", "\n")
-        kustomization = posixpath.basename(path) in NAMES
-        self.needed[path] = quote_dates(text, kustomization=kustomization).encode()
-        return text
+        return quote_dates(text, kustomization=posixpath.basename(path) in NAMES)
 
 
-def _references(section: Any) -> Iterator[tuple[str, str]]:
-    """kustomize matches the names of fields in any case."""
+def _references(section: Any) -> Iterator[tuple[str, Any, str | int]]:
+    """Each one's field, and the mapping or list and the key that hold it.
+
+    kustomize matches the names of fields in any case.
+    """
     for name, value in section.items() if isinstance(section, dict) else ():
         field = name.casefold()
         if value and field in ("helmcharts", "helmchartinflationgenerator"):
             raise ComponentError(f"{name} is refused: point spec.path at the chart instead")
-        for each in value if isinstance(value, list) else [value]:
+        holder: Any = value if isinstance(value, list) else section
+        for at in range(len(value)) if holder is value else [name]:
             if field in _SECTIONS:
-                yield from _references(each)
+                yield from _references(holder[at])
             elif (
-                each
-                and isinstance(each, str)
+                holder[at]
+                and isinstance(holder[at], str)
                 and field in (*_MANIFESTS, *_PLUGINS, *_YAML_FILES, *_DATA_FILES)
             ):
-                yield field, each
+                yield field, holder, at
 
 
 def _is_inline(patch_or_path: str) -> bool:

@@ -4,7 +4,7 @@ import functools
 import json
 import posixpath
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,10 +21,17 @@ from holdfast_component_reconciler.render.gotemplate.engine import Answer, Call
 from holdfast_component_reconciler.render.gotemplate.rewriting import Dialect
 from holdfast_component_reconciler.render.gotemplate.templates import run_templates
 from holdfast_component_reconciler.render.programs import Runner, too_much_output
+from holdfast_component_reconciler.render.sops import Decryptor
 
 CONFIG_FILE = ".component-config.yaml"
 IGNORE_FILE = ".component-ignore"
 _MOST_INCLUDES = 100
+_SWITCH = "if its {{ }} are meant as text, set spec.templating: Disabled"
+_NO_VALUE = b"<no value>"
+#: How text for another template language, such as Prometheus's or Grafana's, fails in ours.
+_FOREIGN = re.compile(
+    r"undefined variable|not defined|nil pointer|unexpected|unclosed|bad character"
+)
 _INCLUDED = re.compile(r'(?:include|template)\s+"([^"]+)"')
 _GLOB_PART = re.compile(r"\*\*|\[!?[^\]]+\]|\\.|.", re.DOTALL)
 
@@ -36,6 +43,10 @@ class _Config(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields
     values: Json = msgspec.field(default_factory=dict)
     included_files: tuple[str, ...] = ()
     included_kustomizations: tuple[str, ...] = ()
+
+
+#: Upstream takes the names in any case.
+_FIELDS = {name.lower(): name for name in _Config.__struct_encode_fields__}
 
 
 @dataclass
@@ -57,36 +68,78 @@ class _Folder:
 
 
 class Layout:
-    def __init__(self, root: Path, runner: Runner, answer: Answer, foreseen: list[Call]) -> None:
+    def __init__(
+        self,
+        root: Path,
+        runner: Runner,
+        answer: Answer,
+        foreseen: list[Call],
+        decryptor: Decryptor | None,
+        *,
+        templating: bool,
+    ) -> None:
         self._root = root
         self._runner = runner
         self._answer = answer
         self._foreseen = foreseen
+        self._decryptor = decryptor
+        self._templating = templating
         self._includes = 0
+        self._expanded: set[str] = set()
+        #: For a base that has no configuration of its own.
+        self._inherited = _Config()
+        self._values: Json = {}
+        self._without_value: set[str] = set()
 
-    async def expand(
-        self,
-        path: str,
-        given: Json,
-        decrypt: Callable[[Files], Awaitable[Files]] | None,
-        including: tuple[str, ...] = (),
-    ) -> Files:
-        """The files that kustomize would get for this folder, with every template run."""
-        if decrypt:
-            listed, hidden = await in_thread(self._list, path)
-            listed |= await decrypt({name: listed[name] for name in listed if name not in hidden})
-            folder = await in_thread(self._read_folder, path, listed, hidden)
-        else:
-            folder = await in_thread(lambda: self._read_folder(path, *self._list(path)))
-        merged = values.merge(folder.config.values, given)
+    async def expand(self, path: str, given: Json) -> Files:
+        """The files that kustomize would get for spec.path, with every template run."""
+        folder = await self._open(path, _Config(), strict=True)
+        await in_thread(_refuse_chart_in, folder)
+        self._values = values.merge(folder.config.values, given)
+        self._inherited = msgspec.structs.replace(
+            folder.config, values={}, included_files=(), included_kustomizations=()
+        )
+        return await self._run(folder, given, ())
+
+    async def load(self, path: str) -> Files:
+        """The same for a base or a file elsewhere in the artifact, which a kustomization names."""
+        if any(files.is_under(path, each) for each in self._expanded):
+            return {}
+        if not await in_thread(self._is_buildable, path):
+            return {}
+        return await self._run(await self._open(path, self._inherited), self._values, ())
+
+    def warnings(self, used: Iterable[str]) -> list[str]:
+        return [
+            f"{name}: a template action gave no value, and was erased; {_SWITCH}"
+            for name in sorted(self._without_value.intersection(used))
+        ]
+
+    def _is_buildable(self, path: str) -> bool:
+        place = self._root / path
+        try:
+            inside = place.resolve().is_relative_to(self._root.resolve())
+            return inside and (place.is_file() or any(place.glob("[kK]ustomization*")))
+        except (OSError, RuntimeError):  # such as a name that is too long, or a loop of links
+            return False
+
+    async def _open(self, path: str, default: _Config, *, strict: bool = False) -> _Folder:
+        """Unless `strict`, a file that cannot be decrypted is an error only if it is used."""
+        self._expanded.add(path)
+        folder, listed, hidden = await in_thread(self._list, path)
+        if self._decryptor:
+            shown = {name: listed[name] for name in listed if name not in hidden}
+            listed |= await self._decryptor.decrypted(shown, strict=strict)
+        return await in_thread(self._read_folder, folder, listed, hidden, default)
+
+    async def _run(self, folder: _Folder, given: Json, including: tuple[str, ...]) -> Files:
+        path, merged = folder.path, values.merge(folder.config.values, given)
         result = dict(folder.plain)
-        if folder.templates:
-            answer = functools.partial(self._answer_in, folder, decrypt)
-            outputs = await run_templates(
-                folder.templates, path, merged, folder.dialect, self._runner, answer, self._foreseen
-            )
-            suffix = folder.config.template_suffix
-            result |= {name.removesuffix(suffix): output for name, output in outputs.items()}
+        for template, output in (await self._run_templates(folder, merged)).items():
+            name = template.removesuffix(folder.config.template_suffix)
+            result[name] = output.replace(_NO_VALUE, b"")
+            if _NO_VALUE in output:
+                self._without_value.add(name)
         result = dict(sorted(result.items()))
         for relative in folder.config.included_kustomizations:
             other = self._outside(folder.path, "includedKustomizations", relative)
@@ -96,7 +149,9 @@ class Layout:
                 raise ComponentError(
                     f"includedKustomizations form a cycle or are too many: {chain}"
                 )
-            included = await self.expand(other, merged, None, (*including, path))
+            included = await self._run(
+                await self._open(other, _Config()), merged, (*including, path)
+            )
             if not kustomize.kustomization_in(included, other):
                 listing = [files.relative_to(each, other) for each in manifests_in(included, other)]
                 included[posixpath.join(other, kustomize.NAMES[0])] = json.dumps(
@@ -105,12 +160,32 @@ class Layout:
             result = included | result
         return result
 
-    def _list(self, path: str) -> tuple[Files, set[str]]:
-        listed = files.list_files(self._root, path)
-        return listed, _ignored(listed, path)
+    async def _run_templates(self, folder: _Folder, given: Json) -> dict[str, bytes]:
+        if not folder.templates:
+            return {}
+        answer, dialect = functools.partial(self._answer_in, folder), folder.dialect
+        try:
+            return await run_templates(
+                folder.templates, folder.path, given, dialect, self._runner, answer, self._foreseen
+            )
+        except ComponentError as error:
+            if _FOREIGN.search(str(error)):
+                raise ComponentError(f"{error}; {_SWITCH}") from None
+            raise
 
-    def _read_folder(self, path: str, listed: Files, hidden: set[str]) -> _Folder:
-        folder = _Folder(path, _read_config(listed, path), dict(listed), {}, {})
+    def _list(self, path: str) -> tuple[str, Files, set[str]]:
+        """The folder, its files, and the hidden ones. A single file comes without its siblings."""
+        listed = files.list_files(self._root, path)
+        if path not in listed:
+            return path, listed, _ignored(listed, path)
+        config = posixpath.join(folder := posixpath.dirname(path), CONFIG_FILE)
+        return folder, listed | files.list_files(self._root, config), {config}
+
+    def _read_folder(self, path: str, listed: Files, hidden: set[str], default: _Config) -> _Folder:
+        folder = _Folder(path, _read_config(listed, path) or default, dict(listed), {}, {})
+        if not self._templating:
+            folder.plain = {name: listed[name] for name in listed if name not in hidden}
+            return folder
         for relative in folder.config.included_files:
             folder.readable |= files.list_files(
                 self._root, self._outside(path, "includedFiles", relative)
@@ -149,9 +224,7 @@ class Layout:
             raise ComponentError(f"{where}: {field}: {relative!r} is not in the artifact")
         return found
 
-    async def _answer_in(
-        self, folder: _Folder, decrypt: Callable[[Files], Awaitable[Files]] | None, call: Call
-    ) -> object:
+    async def _answer_in(self, folder: _Folder, call: Call) -> object:
         function, *arguments = call
         if function not in ("readFile", "existsFile", "listFiles"):
             return await self._answer(call)
@@ -171,7 +244,9 @@ class Layout:
         found = {name: folder.readable[name]}
         if files.size_of(found[name]) > self._runner.limits.max_output:
             raise too_much_output(name, self._runner.limits)
-        return await in_thread(files.read, (await decrypt(found) if decrypt else found)[name])
+        if self._decryptor:
+            found = await self._decryptor.decrypted(found)
+        return await in_thread(files.read, found[name])
 
 
 def manifests_in(given: Files, folder: str) -> list[str]:
@@ -185,11 +260,25 @@ def manifests_in(given: Files, folder: str) -> list[str]:
     ]
 
 
-def _read_config(listed: Files, path: str) -> _Config:
+def _refuse_chart_in(folder: _Folder) -> None:
+    """Its templates would be run as plain ones, and fail in a way that explains nothing."""
+    names = (name.removesuffix(folder.config.template_suffix) for name in folder.templates)
+    if kustomize.kustomization_in(folder.plain | dict.fromkeys(names, b""), folder.path):
+        return
+    for name in sorted(folder.plain, key=len):
+        if name.endswith("/Chart.yaml") and not files.contains(folder.plain[name], b"\nmetadata:"):
+            chart = posixpath.dirname(name)
+            raise ComponentError(f"{chart} is a chart; to deploy it, set spec.path: {chart}")
+
+
+def _read_config(listed: Files, path: str) -> _Config | None:
     name = posixpath.join(path, CONFIG_FILE)
-    given = read_mapping(files.read(listed.get(name, b"")), name)
+    if name not in listed:
+        return None
+    given = read_mapping(files.read(listed[name]), name)
     try:
-        return msgspec.convert({k: v for k, v in given.items() if v is not None}, _Config)
+        fields = {_FIELDS.get(k.lower(), k): v for k, v in given.items() if v is not None}
+        return msgspec.convert(fields, _Config)
     except msgspec.ValidationError as error:
         raise ComponentError(f"{name}: {error}") from None
 

@@ -7,3 +7,5 @@ from dataclasses import dataclass, field
 class Notes:
     #: For the user, about what was rendered all the same.
     warnings: list[str] = field(default_factory=list)
+    #: The files outside charts that went into the objects.
+    used: set[str] = field(default_factory=set)

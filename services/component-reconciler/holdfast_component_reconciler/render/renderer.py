@@ -65,8 +65,10 @@ class Renderer:
         with secrets.masking(), hidden.masking(), functions.redactor.masking():
             async with self._workspace.scratch() as scratch:
                 runner = Runner(self._programs, scratch)
+                keys = references.decryption_keys
+                decryptor = None if keys is None else Decryptor(keys, runner, secrets)
                 objects = await self._build(
-                    root, references, functions, release, runner, secrets, notes
+                    root, references, functions, release, runner, decryptor, notes
                 )
                 post_build = functions.component.spec.post_build
                 objects = await _post_build(objects, post_build, references, runner, hidden)
@@ -86,25 +88,29 @@ class Renderer:
         functions: TemplateFunctions,
         release: ReleaseOf,
         runner: Runner,
-        secrets: Redactor,
+        decryptor: Decryptor | None,
         notes: Notes,
     ) -> list[Rendered]:
         component, answer = functions.component, functions.answer
         folder = _folder_at(root, component.spec.path)
-        keys = references.decryption_keys
-        decrypt = None if keys is None else Decryptor(keys, runner, secrets).decrypted
         foreseen = [call for call, _ in functions.asked]  # from an earlier render of these inputs
         if (root / folder / "Chart.yaml").is_file():
             chart = await in_thread(self._read_chart, root, folder, runner)
-            chart = await decrypt(chart) if decrypt else chart
+            chart = await decryptor.decrypted(chart) if decryptor else chart
             return await helm.render_chart(
                 chart, folder, references.values, await release(chart), runner, answer, foreseen, notes
             )
-        layout = Layout(root, runner, answer, foreseen)
-        expanded = await layout.expand(folder, references.values, decrypt)
+        templating = component.spec.templating == "Enabled"
+        if references.values and not templating:
+            notes.warnings.append("the values are not used, since spec.templating is Disabled")
+        layout = Layout(root, runner, answer, foreseen, decryptor, templating=templating)
+        expanded = await layout.expand(folder, references.values)
         if kustomize.kustomization_in(expanded, folder):
-            return await kustomize.build(expanded, folder, runner)
-        return await in_thread(_read_plain, expanded, folder, runner)
+            objects = await kustomize.build(expanded, folder, runner, notes, layout.load)
+        else:
+            objects = await in_thread(_read_plain, expanded, folder, runner, notes)
+        notes.warnings += layout.warnings(notes.used)
+        return objects
 
     def _read_chart(self, root: Path, folder: str, runner: Runner) -> Files:
         listed = files.list_files(root, folder)
@@ -126,8 +132,9 @@ def _folder_at(root: Path, path: str) -> str:
     return folder
 
 
-def _read_plain(given: Files, folder: str, runner: Runner) -> list[Rendered]:
+def _read_plain(given: Files, folder: str, runner: Runner, notes: Notes) -> list[Rendered]:
     names = manifests_in(given, folder)
+    notes.used.update(names)
     if sum(files.size_of(given[name]) for name in names) > runner.limits.max_output:
         raise too_much_output(
             f"the YAML in {posixpath.join(folder, '') or 'the artifact'}", runner.limits

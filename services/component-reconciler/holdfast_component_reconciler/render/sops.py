@@ -13,6 +13,7 @@ from holdfast_component_reconciler.render.documents import read_documents, text_
 from holdfast_component_reconciler.render.files import Content, Files
 from holdfast_component_reconciler.render.programs import ProgramFailed, Runner
 
+MARK = b"ENC[AES256_GCM,"
 _LARGEST = 5 << 20
 _MAC = r"ENC\[AES256_GCM,"
 _FORMATS = {
@@ -34,12 +35,16 @@ class Decryptor:
         self._runner = runner
         self._redactor = redactor
 
-    async def decrypted(self, given: Files) -> Files:
-        encrypted = await in_thread(lambda: [(n, _prepared(n, c)) for n, c in given.items()])
+    async def decrypted(self, given: Files, *, strict: bool = True) -> Files:
+        """Unless `strict`, a file that cannot be decrypted stays as it is."""
         plain = dict(given)
-        for name, found in encrypted:
-            if found:
-                plain[name] = await self._decrypt(name, *found)
+        for name in await in_thread(lambda: [n for n in given if files.contains(given[n], MARK)]):
+            try:
+                if found := await in_thread(_prepared, name, given[name]):
+                    plain[name] = await self._decrypt(name, *found)
+            except ComponentError:
+                if strict:
+                    raise
         return plain
 
     async def _decrypt(self, name: str, form: str, text: str) -> bytes:
@@ -95,8 +100,6 @@ def _dearmor(block: str) -> bytes:
 
 def _prepared(name: str, content: Content) -> tuple[str, str] | None:
     """The format and text to give to sops; None if the file is not encrypted."""
-    if not files.contains(content, b"ENC[AES256_GCM,"):
-        return None
     if files.size_of(content) > _LARGEST:
         raise ComponentError(f"{name}: an encrypted file may have at most 5 MiB")
     text = text_of(files.read(content), name).replace("\r\n", "\n")

@@ -24,7 +24,7 @@
   {{- $error := "" -}}
   {{- if contains "Json" $function -}}
     {{- $kind := kindOf (mustFromJson $text) -}}
-    {{- if not (has $kind (list "invalid" (ternary "slice" "map" (hasSuffix "Array" $function)))) -}}
+    {{- if not (has $kind (list "invalid" "slice")) -}}
       {{- $error = printf "the JSON is a %s" $kind -}}
     {{- end -}}
   {{- else if hasSuffix "Array" $function -}}
@@ -37,6 +37,26 @@
     {{- include "holdfast.fail" (printf "%s: %s" $function $error) -}}
   {{- end -}}
   {{- $text -}}
+{{- end -}}
+
+{{/* helm's own parsers take only mappings. This gives any value, as JSON in a list of one. */}}
+{{- define "holdfast.parsed" -}}
+  {{- $text := index . 1 -}}
+  {{- $value := dict -}}
+  {{- if contains "Json" (first .) -}}
+    {{- $value = mustFromJson $text -}}
+  {{- else -}}
+    {{- $value = fromYaml $text | default dict -}}
+    {{- $found := get $value "Error" | toString | regexFind `cannot unmarshal \w+ into Go value` -}}
+    {{- if or (not $found) (contains $found $text) -}}
+      {{- $_ := include "holdfast.parsable" . -}}
+    {{- else if contains "array" $found -}}
+      {{- $value = fromYamlArray $text -}}
+    {{- else -}}
+      {{- $value = (regexReplaceAll `^\s*---\s` $text "" | nindent 2 | print "v:" | fromYaml).v -}}
+    {{- end -}}
+  {{- end -}}
+  {{- kindIs "invalid" $value | ternary dict $value | list | mustToJson -}}
 {{- end -}}
 
 {{- define "holdfast.compute" -}}

@@ -22,18 +22,17 @@ _ARITHMETIC = (
     *("bitwiseShiftLeft", "bitwiseShiftRight", "bitwiseAnd", "bitwiseOr", "bitwiseXor"),
     "parseIPv4Address",
 )
-_PARSERS = ("fromYaml", "fromYamlArray", "fromJson", "fromJsonArray")
+_LIST_PARSERS = ("fromYamlArray", "fromJsonArray")
+_TAKE_TEXT = ("toString", "quote", "squote", "print", "printf", "println", "cat", "semverCompare")
 
 # TOML, because helm's other parsers would turn every integer into a float.
 _ASK = 'include "holdfast.ask" | b64dec | fromToml | values | first'
+_PARSE = 'include "holdfast.parsed" | fromJsonArray | first'
 _EVERYWHERE = {
     **dict.fromkeys((*LOOKUPS, *REFUSED), _ASK),
     **dict.fromkeys(_ARITHMETIC, 'include "holdfast.compute" | int64'),
-    **{
-        f"mustF{name[1:]}": f'include "holdfast.parsable" | {name}'
-        for name in _PARSERS
-        if name != "fromJson"
-    },
+    **{f"mustF{name[1:]}": f'include "holdfast.parsable" | {name}' for name in _LIST_PARSERS},
+    "mustFromYaml": _PARSE,
     "formatIPv4Address": 'include "holdfast.compute"',
     "tpl": 'include "holdfast.tpl"',
 }
@@ -41,7 +40,8 @@ _OUTSIDE_CHARTS = {
     **_EVERYWHERE,
     **dict.fromkeys((*WITHOUT_ARGUMENTS, "existsFile", "listFiles", "fail"), _ASK),
     # helm's own return their error as data.
-    **{name: f'include "holdfast.parsable" | {name}' for name in _PARSERS},
+    **{name: f'include "holdfast.parsable" | {name}' for name in _LIST_PARSERS},
+    **dict.fromkeys(("fromYaml", "fromJson"), _PARSE),
     "readFile": 'include "holdfast.ask" | b64dec',
 }
 #: In tokens. An operand is written twice, so nested ones would grow without bound.
@@ -165,11 +165,33 @@ def _rewrite_action(tokens: list[str], dialect: Dialect, calls: list[list[str]])
         if pipeline := dialect.pipelines.get(token):
             calls += _literal_call(tokens[at:])
             if token in WITHOUT_ARGUMENTS:
-                token = f'(list "{token}" | {pipeline})'
+                printed = token == "kubernetesVersion" and _is_printed(tokens, at)
+                token = f'(list "{token}" | {pipeline})' + ".GitVersion" * printed
             else:
                 token, owed[-1] = f'list "{token}"', f" | {pipeline}"
         parts.append(token)
     return "".join(parts) + owed[0]
+
+
+def _is_printed(tokens: list[str], at: int) -> bool:
+    """Whether this operand is made text. Upstream's version is a struct that can print itself."""
+    before, after = ([e for e in part if e.strip()] for part in (tokens[:at], tokens[at + 1 :]))
+    if tokens[at + 1 :] and tokens[at + 1].startswith("."):
+        return False
+    if before[-1:] == ["("] and after[:1] == [")"]:
+        start = max(each for each in range(at) if tokens[each] == "(")
+        return _is_printed([*tokens[:start], "it", *tokens[tokens.index(")", at) + 1 :]], start)
+    depth, command = 0, ""
+    for token in reversed(before):
+        depth += (token == ")") - (token == "(")
+        if depth < 0 or (not depth and token in ("|", "=", "if", "with")):
+            break
+        command = command if token == "-" else token
+    if command:
+        return command in _TAKE_TEXT
+    if after[:1] == ["|"]:
+        return "".join(after[1:2]) in _TAKE_TEXT
+    return before in ([], ["-"]) and not after
 
 
 def _literal_call(tokens: list[str]) -> list[list[str]]:

@@ -44,10 +44,7 @@ async def run_templates(
     except ComponentError as error:
         raise ComponentError(_IN_OUTPUTS.sub(file_at_line, str(error))) from None
     encoded = dict(re.findall(r'^  file(\d+): "(.*)"$', output, re.MULTILINE))
-    return {
-        path: base64.b64decode(encoded[str(at)]).replace(b"<no value>", b"")
-        for at, path in enumerate(paths)
-    }
+    return {path: base64.b64decode(encoded[str(at)]) for at, path in enumerate(paths)}
 
 
 def _wrap(
