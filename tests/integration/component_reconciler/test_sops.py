@@ -1,6 +1,7 @@
 """Decryption with the real sops."""
 
 import base64
+import json
 import subprocess
 
 import pysequoia
@@ -9,7 +10,7 @@ import yaml
 
 from holdfast_sandbox.programs import find_program
 from tests.support.api import SECRET
-from tests.support.deployed import manifest
+from tests.support.deployed import config_map, files_of, manifest
 
 DECRYPTION = {"secretRef": {"name": "keys"}}
 PLAIN = yaml.safe_dump(manifest(SECRET, "db", stringData={"password": "correct-horse"}))
@@ -98,3 +99,59 @@ def test_neither_key_nor_plaintext_stays_on_the_disk(api, app, start, encrypt, t
         assert secret not in left + service.output()
     service.stop()
     assert not list((tmp_path / "work").iterdir())
+
+
+def test_the_plaintext_has_its_own_format_in_any_envelope(render, encrypt):
+    key, recipient = new_age_key()
+
+    def sealed(text, form, envelope):
+        return encrypt("a", text, recipient, f"--input-type={form}", f"--output-type={envelope}")
+
+    pem = "-----BEGIN\nabc\n"
+    whole = {
+        "yaml.pem": sealed(pem, "binary", "yaml"),
+        "pem.json": sealed(pem, "binary", "binary"),
+        "env.pem": sealed("one line", "binary", "dotenv"),
+        "a.json": sealed('{"k": "v"}', "json", "yaml"),
+        "nested.env": sealed("a: {b: c}", "yaml", "yaml"),
+    }
+    generator = {"name": "made", "envs": ["../base/app.env"], "files": list(whole)}
+    embedded = {"inner.env": base64.b64encode(sealed("B=2", "dotenv", "dotenv").encode()).decode()}
+    kustomization = {
+        "resources": ["../base"],
+        "generatorOptions": {"disableNameSuffixHash": True},
+        "secretGenerator": [generator],
+    }
+    files = {f"app/{name}": text for name, text in whole.items()} | {
+        "app/kustomization.yaml": yaml.safe_dump(kustomization),
+        "base/kustomization.yaml": "resources: [db.yaml]",
+        "base/db.yaml": yaml.safe_dump(manifest(SECRET, "db", data=embedded)),
+        "base/app.env": sealed("A=secretvalue", "dotenv", "yaml"),
+        "base/unused.yaml": encrypt("a.yaml", PLAIN, new_age_key()[1]),
+    }
+    objects = render(files, path="app", **keys(**{"a.agekey": key}))
+    found = {
+        k: base64.b64decode(v).decode() for o in objects.values() for k, v in o["data"].items()
+    }
+    assert json.loads(found.pop("a.json")) == {"k": "v"}
+    assert yaml.safe_load(found.pop("nested.env")) == {"a": {"b": "c"}}
+    assert found == {
+        "A": "secretvalue",
+        "yaml.pem": pem,
+        "pem.json": pem,
+        "env.pem": "one line",
+        "inner.env": "B=2\n",
+    }
+
+
+def test_ciphertext_is_applied_only_on_request(render, refusal, encrypt):
+    key, recipient = new_age_key()
+    sealed = encrypt("a.env", "A=1", recipient)
+    generated = {"kustomization.yaml": "secretGenerator: [{name: a, envs: [a.env]}]"}
+    assert "spec.decryption is not set" in refusal(generated | {"a.env": sealed})
+    pasted = files_of(config_map("a", sealed.splitlines()[0]))
+    assert "ConfigMap a holds text that is encrypted" in refusal(
+        pasted, **keys(**{"a.agekey": key})
+    )
+    wanted = files_of(config_map("a", sealed, {"holdfast.dev/decrypt": "disabled"}))
+    assert render(wanted)["a"]["data"] == {"v": sealed}

@@ -28,6 +28,7 @@ STORED_FOR = "holdfast.dev/component"
 INVENTORY_FINALIZER = "holdfast.dev/inventory"
 
 # On a dependent.
+DECRYPT = "holdfast.dev/decrypt"
 PAUSED = "holdfast.dev/paused"
 DELETE_FAILED = "holdfast.dev/delete-failed"
 IGNORE_FIELDS = "holdfast.dev/ignore-fields"

@@ -16,7 +16,7 @@ from holdfast_component_reconciler.api.inputs import References
 from holdfast_component_reconciler.api.redaction import Redactor
 from holdfast_component_reconciler.api.revision import Rendered
 from holdfast_component_reconciler.api.spec import PostBuild
-from holdfast_component_reconciler.render import files, helm, helmignore, kustomize
+from holdfast_component_reconciler.render import ciphertext, files, helm, helmignore, kustomize
 from holdfast_component_reconciler.render.documents import read_objects, text_of
 from holdfast_component_reconciler.render.files import Files
 from holdfast_component_reconciler.render.functions import TemplateFunctions
@@ -72,6 +72,7 @@ class Renderer:
                 )
                 post_build = functions.component.spec.post_build
                 objects = await _post_build(objects, post_build, references, runner, hidden)
+                await ciphertext.clear(objects, decryptor)
         encoded = msgspec.json.encode(objects)
         if len(encoded) > runner.limits.max_output:
             raise too_much_output("the render", runner.limits)

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import posixpath
 import re
 from collections.abc import Mapping
 
@@ -22,6 +23,7 @@ _FORMATS = {
     "json": re.compile(rf'\A\s*\{{.*?"sops"\s*:.*"mac"\s*:\s*"{_MAC}', re.S),
     "yaml": re.compile(rf"^sops:\s.*^\s+mac:\s+['\"]?{_MAC}", re.M | re.S),
 }
+_BY_SUFFIX = {".yaml": "yaml", ".yml": "yaml", ".json": "json", ".env": "dotenv", ".ini": "ini"}
 _OWN_KEYS = ("age", "pgp")
 _FLAT_KEY_SERVICE = re.compile(
     r"^[ \t]*(?!(sops_)?(key_groups__list_\d+__map_)?(age|pgp)__list_)\S*__list_.*\n?", re.M
@@ -47,7 +49,7 @@ class Decryptor:
                     raise
         return plain
 
-    async def _decrypt(self, name: str, form: str, text: str) -> bytes:
+    async def _decrypt(self, name: str, form: str, output: str, text: str) -> bytes:
         home = self._runner.folder / "sops"
         await in_thread(files.write_files, {"input": text.encode(), **self._key_files()}, home)
         variables = {
@@ -60,7 +62,7 @@ class Decryptor:
             "--config=/dev/null",
             "decrypt",
             f"--input-type={form}",
-            f"--output-type={form}",
+            f"--output-type={output}",
         ]
         try:
             plain = await self._runner.run("sops", [*arguments, "sops/input"], variables)
@@ -69,6 +71,8 @@ class Decryptor:
                 why = "no .agekey or .asc entry of the decryption Secret opens it"
             elif "MAC mismatch" in error.complaint:
                 why = "it was changed after it was encrypted"
+            elif output != form:  # such as nested YAML in a file named .env
+                return await self._decrypt(name, form, form, text)
             else:
                 why = error.complaint.splitlines()[0]
             raise ComponentError(f"{name}: sops cannot decrypt it: {why}") from None
@@ -98,8 +102,8 @@ def _dearmor(block: str) -> bytes:
         raise ComponentError("an .asc entry of the decryption Secret is damaged") from None
 
 
-def _prepared(name: str, content: Content) -> tuple[str, str] | None:
-    """The format and text to give to sops; None if the file is not encrypted."""
+def _prepared(name: str, content: Content) -> tuple[str, str, str] | None:
+    """The formats of input and output, and the text, for sops. None if it is not encrypted."""
     if files.size_of(content) > _LARGEST:
         raise ComponentError(f"{name}: an encrypted file may have at most 5 MiB")
     text = text_of(files.read(content), name).replace("\r\n", "\n")
@@ -107,13 +111,19 @@ def _prepared(name: str, content: Content) -> tuple[str, str] | None:
     if form is None:
         return None
     text = without_key_services(form, text, name)
-    if (
-        form == "json"
-        and not name.endswith(".json")
-        and json.loads(text).keys() == {"data", "sops"}
-    ):
-        return "binary", text
-    return form, text
+    return form, _plain_form(name, form, text), text
+
+
+def _plain_form(name: str, form: str, text: str) -> str:
+    """sops does not record the plaintext's format, which need not be that of the envelope."""
+    named = _BY_SUFFIX.get("." + posixpath.basename(name).rpartition(".")[2])
+    if form in ("json", "yaml"):
+        match [each for each, _ in read_documents(text, name)]:
+            case [{"data": str(), **rest}] if rest.keys() == {"sops"} and named != "dotenv":
+                return "binary"
+    elif form == "dotenv" and not named and re.findall(r"(?m)^(?!sops_)(.+?)=", text) == ["data"]:
+        return "binary"
+    return named or form
 
 
 def without_key_services(form: str, text: str, name: str) -> str:
