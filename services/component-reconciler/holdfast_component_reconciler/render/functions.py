@@ -2,12 +2,14 @@
 
 from collections.abc import Container
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 
 from holdfast_common import Key
 from holdfast_common.kube.client import Selection
-from holdfast_common.kube.objects import Json, Resource, is_path_segment
+from holdfast_common.kube.discovery import Discovery
+from holdfast_common.kube.objects import Json, Resource, is_path_segment, split_api_version
 from holdfast_component_reconciler.api.errors import ComponentError, NoCluster
 from holdfast_component_reconciler.api.inventory import Id
 from holdfast_component_reconciler.api.names import REVISION_TYPE
@@ -40,6 +42,7 @@ class TemplateFunctions:
         self.hidden: Container[Id] = ()
         #: Has the values of the Secrets that were looked up.
         self.redactor = Redactor()
+        self._discovery: Discovery | None = None
 
     async def answer(self, call: Call) -> object:
         for earlier, answer in self.asked:
@@ -48,6 +51,19 @@ class TemplateFunctions:
         answer = await self._answer(*call)
         self.asked.append((call, answer))
         return answer
+
+    async def schema_of(self, api_version: str, kind: str) -> tuple[Json | None, Json]:
+        """The kind's OpenAPI schema in the target cluster, and by name those that it refers to."""
+        if not all(map(is_path_segment, api_version.split("/", 1))):
+            return None, {}
+        self._discovery = self._discovery or Discovery((await self.clusters.target()).client)
+        group, version = split_api_version(api_version)
+        path = f"/openapi/v3/{'apis' if group else 'api'}/{quote(api_version)}"
+        document = await self._discovery.document(path) or {}
+        named = document.get("components", {}).get("schemas", {})
+        wanted = {"group": group, "version": version, "kind": kind}
+        kinds = "x-kubernetes-group-version-kind"
+        return next((e for e in named.values() if wanted in e.get(kinds, ())), None), named
 
     async def _answer(self, function: str, *arguments: Any) -> object:
         match function:
@@ -65,6 +81,8 @@ class TemplateFunctions:
                 return await self._capabilities()
             case "kubernetesVersion":
                 return _go_fields((await (await self.clusters.target()).mapper.discover()).version)
+            case "hasSchema":
+                return (await self.schema_of(*arguments))[0] is not None
             case "apiResources":
                 return await self._api_resources()
             case _ if function in LOOKUPS:

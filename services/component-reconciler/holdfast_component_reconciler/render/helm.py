@@ -106,7 +106,7 @@ async def render_chart(
             for hook in _SKIPPED_HOOK.findall(runner.log)
             if hook != "test-failure"  # a test hook of Helm 2
         )
-        return await in_thread(_objects_in, output, folder, release)
+        return await in_thread(_objects_in, notes.noting(output), folder, release)
 
     objects = await run(flags)
     # `helm install` creates crds/ before it renders. Our own CRDs never cause a later render.

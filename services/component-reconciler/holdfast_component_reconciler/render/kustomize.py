@@ -173,7 +173,9 @@ class _Reach:
 
     def _yaml_at(self, path: str) -> str:
         text = text_of(files.read(self._given[path]), path).replace("\r\n", "\n")
-        return quote_dates(text, kustomization=posixpath.basename(path) in NAMES)
+        return quote_dates(
+            self._notes.noting(text), kustomization=posixpath.basename(path) in NAMES
+        )
 
 
 def _references(section: Any) -> Iterator[tuple[str, Any, str | int]]:

@@ -9,3 +9,10 @@ class Notes:
     warnings: list[str] = field(default_factory=list)
     #: The files outside charts that went into the objects.
     used: set[str] = field(default_factory=set)
+    #: The YAML with variables, as it was written.
+    with_variables: list[str] = field(default_factory=list)
+
+    def noting(self, text: str) -> str:
+        if "${" in text:
+            self.with_variables.append(text)
+        return text

@@ -70,8 +70,10 @@ class Renderer:
                 objects = await self._build(
                     root, references, functions, release, runner, decryptor, notes
                 )
+                if references.variables:
+                    objects = await substitute(objects, references.variables, functions, notes)
                 post_build = functions.component.spec.post_build
-                objects = await _post_build(objects, post_build, references, runner, hidden)
+                objects = await _patched(objects, post_build, runner, hidden)
                 await ciphertext.clear(objects, decryptor)
         encoded = msgspec.json.encode(objects)
         if len(encoded) > runner.limits.max_output:
@@ -143,25 +145,16 @@ def _read_plain(given: Files, folder: str, runner: Runner, notes: Notes) -> list
     return [
         each
         for name in names
-        for each in read_objects(text_of(files.read(given[name]), name), name)
+        for each in read_objects(notes.noting(text_of(files.read(given[name]), name)), name)
         if annotations_of(each.body).get(_LOCAL_CONFIG, "false") == "false"  # as kustomize does
     ]
 
 
-async def _post_build(
-    given: list[Rendered],
-    post_build: PostBuild,
-    references: References,
-    runner: Runner,
-    hidden: Redactor,
+async def _patched(
+    objects: list[Rendered], post_build: PostBuild, runner: Runner, hidden: Redactor
 ) -> list[Rendered]:
-    objects = given
-    if variables := references.variables:
-        objects = await in_thread(
-            lambda: [e for each in given for e in substitute(each, variables)]
-        )
-    if objects and (post_build.patches or post_build.images):
-        for each in objects:
-            hidden.add_object(each.body)  # kustomize's errors quote whole objects
-        objects = await kustomize.patch(objects, post_build, runner)
-    return objects
+    if not objects or not (post_build.patches or post_build.images):
+        return objects
+    for each in objects:
+        hidden.add_object(each.body)  # kustomize's errors quote whole objects
+    return await kustomize.patch(objects, post_build, runner)

@@ -3,13 +3,18 @@
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
-from holdfast_common.kube.objects import annotations_of
+from holdfast_common.concurrency import in_thread
+from holdfast_common.kube.objects import Json, annotations_of
 from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.names import DISABLE_SUBSTITUTION
 from holdfast_component_reconciler.api.revision import Rendered
 from holdfast_component_reconciler.render.documents import objects_in, plain_scalar, read_documents
+from holdfast_component_reconciler.render.field_types import FieldTypes, Place, is_surely_text
+from holdfast_component_reconciler.render.functions import TemplateFunctions
+from holdfast_component_reconciler.render.notes import Notes
+from holdfast_component_reconciler.render.quoting import Quoting
 
 _DEEPEST = 16
 _LONGEST = 4 << 20
@@ -17,31 +22,80 @@ _START = re.compile(r"\$\{(#?)(\w+)(\^\^?|,,?|:[-=?+]?|[-=]|##?|%%?|/[/#%]?)?", 
 _NEEDS_QUOTES = re.compile(r"""\A[\s!"#%&'*,>@\[\]`{|}]|\A[-?:]\s|:(\s|\Z)|\s#|\s\Z|[\n\t]""")
 
 
-def substitute(rendered: Rendered, variables: Mapping[str, str]) -> list[Rendered]:
+class _Doubt(NamedTuple):
+    """A result that reads as something other than text, such as 8080, and has been made that."""
+
+    place: Place
+    written: str
+    text: str
+    typed: object
+
+
+async def substitute(
+    given: list[Rendered], variables: Mapping[str, str], functions: TemplateFunctions, notes: Notes
+) -> list[Rendered]:
+    """A result stays text where the API wants text, and in a free-form field if it was quoted."""
+    expanded = await in_thread(lambda: [_expanded(each, variables) for each in given])
+    if any(doubts for _, doubts in expanded):
+        quoting = await in_thread(Quoting, notes.with_variables)
+        types = FieldTypes((each.body for each, _ in expanded), functions)
+        for each, doubts in expanded:
+            for doubt in doubts if _has_kind(each.body) else ():
+                if await _stays_text(each.body, doubt, types, quoting):
+                    _put(each.body, doubt.place, doubt.text)
+    return [found for each, _ in expanded for found in objects_in(each.body, each.origin)]
+
+
+def _put(holder: Any, place: Place, text: str) -> None:
+    for step in place[:-1]:
+        holder = holder[step]
+    holder[place[-1]] = text
+
+
+def _has_kind(body: Json) -> bool:
+    return all(isinstance(body.get(each), str) for each in ("apiVersion", "kind"))
+
+
+async def _stays_text(body: Json, doubt: _Doubt, types: FieldTypes, quoting: Quoting) -> bool:
+    quoted = quoting.is_quoted(doubt.place[-1], doubt.written)
+    if doubt.typed is None:  # in a field such as storageClassName, "" is not the same as unset
+        return quoted and is_surely_text(body, doubt.place)
+    wanted = await types.wanted(body, doubt.place)
+    return wanted == "text" or (wanted == "any" and quoted)
+
+
+def _expanded(rendered: Rendered, variables: Mapping[str, str]) -> tuple[Rendered, list[_Doubt]]:
     if annotations_of(rendered.body).get(DISABLE_SUBSTITUTION) == "true":
-        return [rendered]
+        return rendered, []
+    doubts: list[_Doubt] = []
     try:
-        return list(objects_in(_walk(rendered.body, variables), rendered.origin))
+        return Rendered(_walk(rendered.body, (), variables, doubts), rendered.origin), doubts
     except ValueError as error:
         raise ComponentError(f"{rendered.origin}: postBuild substitution: {error}") from None
 
 
-def _walk(value: Any, variables: Mapping[str, str]) -> Any:
+def _walk(value: Any, place: Place, variables: Mapping[str, str], doubts: list[_Doubt]) -> Any:
     if isinstance(value, dict):
-        return {expand(key, variables): _walk(each, variables) for key, each in value.items()}
+        named = {expand(key, variables): each for key, each in value.items()}
+        return {key: _walk(each, (*place, key), variables, doubts) for key, each in named.items()}
     if isinstance(value, list):
-        return [_walk(each, variables) for each in value]
+        return [_walk(each, (*place, at), variables, doubts) for at, each in enumerate(value)]
     if not isinstance(value, str) or (text := expand(value, variables)) == value:
         return value
-    # Upstream substitutes in YAML text, where an unquoted result takes its own type.
-    if _NEEDS_QUOTES.search(value) or "\n" in text:
+    typed = text if _NEEDS_QUOTES.search(value) or "\n" in text else _as_yaml_reads(text)
+    if not isinstance(typed, str):
+        doubts.append(_Doubt(place, value, text, typed))
+    return typed
+
+
+def _as_yaml_reads(text: str) -> object:
+    """Upstream substitutes in YAML text, where an unquoted result takes its own type."""
+    try:
+        if not text.startswith(("'", '"', "[", "{")):
+            return plain_scalar(text)
+        return read_documents(text, "")[0][0] if text[-1] in "'\"]}" else text
+    except (ComponentError, ValueError):  # such as .inf
         return text
-    if text.startswith(("'", '"', "[", "{")):
-        try:
-            return read_documents(text, "")[0][0] if text[-1] in "'\"]}" else text
-        except ComponentError:
-            return text
-    return plain_scalar(text)
 
 
 def expand(text: str, variables: Mapping[str, str]) -> str:
