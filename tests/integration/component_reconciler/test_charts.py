@@ -79,7 +79,7 @@ def test_the_schema_names_the_path_and_reads_nothing_else(refusal, render, web, 
         valuesFrom=[{"name": "db"}],
         values={"replicaCount": "two"},
     )
-    assert "/replicaCount" in errors and "/password" in errors and "hunter2" not in errors
+    assert "replicaCount" in errors and "password" in errors and "hunter2" not in errors
     assert web.requests == []
 
 

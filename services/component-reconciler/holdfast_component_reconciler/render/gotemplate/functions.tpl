@@ -18,6 +18,10 @@
   {{- tpl $text (index . 2) -}}
 {{- end -}}
 
+{{- define "holdfast.toYaml" -}}
+  {{- index . 1 | toYaml -}}
+{{- end -}}
+
 {{- define "holdfast.parsable" -}}
   {{- $function := first . -}}
   {{- $text := index . 1 -}}

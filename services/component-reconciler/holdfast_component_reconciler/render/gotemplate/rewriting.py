@@ -33,6 +33,7 @@ _EVERYWHERE = {
     **dict.fromkeys(_ARITHMETIC, 'include "holdfast.compute" | int64'),
     **{f"mustF{name[1:]}": f'include "holdfast.parsable" | {name}' for name in _LIST_PARSERS},
     "mustFromYaml": _PARSE,
+    "mustToYaml": 'include "holdfast.toYaml"',  # Helm 3 lacks it
     "formatIPv4Address": 'include "holdfast.compute"',
     "tpl": 'include "holdfast.tpl"',
 }
