@@ -111,6 +111,7 @@ def test_the_plaintext_has_its_own_format_in_any_envelope(render, encrypt):
     whole = {
         "yaml.pem": sealed(pem, "binary", "yaml"),
         "pem.json": sealed(pem, "binary", "binary"),
+        "binary.env": sealed("C=3", "binary", "binary"),
         "env.pem": sealed("one line", "binary", "dotenv"),
         "a.json": sealed('{"k": "v"}', "json", "yaml"),
         "nested.env": sealed("a: {b: c}", "yaml", "yaml"),
@@ -139,6 +140,7 @@ def test_the_plaintext_has_its_own_format_in_any_envelope(render, encrypt):
         "A": "secretvalue",
         "yaml.pem": pem,
         "pem.json": pem,
+        "binary.env": "C=3",
         "env.pem": "one line",
         "inner.env": "B=2\n",
     }

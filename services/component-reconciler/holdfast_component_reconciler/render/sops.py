@@ -2,7 +2,6 @@
 
 import base64
 import json
-import posixpath
 import re
 from collections.abc import Mapping
 
@@ -116,10 +115,10 @@ def _prepared(name: str, content: Content) -> tuple[str, str, str] | None:
 
 def _plain_form(name: str, form: str, text: str) -> str:
     """sops does not record the plaintext's format, which need not be that of the envelope."""
-    named = _BY_SUFFIX.get("." + posixpath.basename(name).rpartition(".")[2])
+    named = next((each for suffix, each in _BY_SUFFIX.items() if name.endswith(suffix)), None)
     if form in ("json", "yaml"):
         match [each for each, _ in read_documents(text, name)]:
-            case [{"data": str(), **rest}] if rest.keys() == {"sops"} and named != "dotenv":
+            case [{"data": str(), **rest}] if rest.keys() == {"sops"}:
                 return "binary"
     elif form == "dotenv" and not named and re.findall(r"(?m)^(?!sops_)(.+?)=", text) == ["data"]:
         return "binary"
