@@ -148,7 +148,7 @@ def _prepare(chart: Files, folder: str, release: Release, notes: Notes) -> tuple
             prepared[path] = text.encode()
         elif _SCHEMA.fullmatch(path):
             name = posixpath.join(folder, path)
-            prepared[path] = schemas.self_contained(files.read(content), name, notes)
+            prepared[path] = schemas.self_contained(content, name, notes)
         elif files.contains(content, b".Capabilities"):  # a file for `tpl`
             words.append(files.read(content).decode(errors="replace"))
     facts = {

@@ -10,6 +10,7 @@ from holdfast_component_reconciler.render.documents import text_of
 from holdfast_component_reconciler.render.files import Files
 
 _NAME = ".helmignore"
+_MOST_COMPARISONS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,10 @@ def without_ignored(chart: Files) -> Files:
     if _NAME not in chart:
         return chart
     lines = (line.strip() for line in text_of(files.read(chart[_NAME]), _NAME).splitlines())
-    rules = [_rule(line) for line in lines if line and not line.startswith("#")]
+    patterns = [line for line in lines if line and not line.startswith("#")]
+    if len(patterns) * sum(name.count("/") + 1 for name in chart) > _MOST_COMPARISONS:
+        raise ComponentError(f"{_NAME}: {len(patterns)} rules are too many for {len(chart)} files")
+    rules = [_rule(each) for each in patterns]
 
     def is_ignored(name: str) -> bool:
         path = name.split("/")

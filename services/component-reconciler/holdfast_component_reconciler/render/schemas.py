@@ -7,7 +7,9 @@ from urllib.parse import quote, urldefrag, urljoin
 
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.errors import ComponentError, some_of
+from holdfast_component_reconciler.render import files
 from holdfast_component_reconciler.render.documents import text_of
+from holdfast_component_reconciler.render.files import Content
 from holdfast_component_reconciler.render.notes import Notes
 
 _BUILT_IN_DRAFT = re.compile(
@@ -15,14 +17,17 @@ _BUILT_IN_DRAFT = re.compile(
 )
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _DATA = re.compile(r"(?<!/properties)/(const|enum)(/|$)")
+_LARGEST = 5 << 20
 _BASE = "file:///values.schema.json"
 _QUOTED_VALUE = re.compile(r"': '.*' (?:(does not match pattern)|(is not valid [\w-]+).*)")
 _NUMBER = re.compile(r"(imum|multipleOf): got .*, want")
 
 
-def self_contained(raw: bytes, name: str, notes: Notes) -> bytes:
+def self_contained(content: Content, name: str, notes: Notes) -> bytes:
     """Each reference becomes a pointer into the document, or else allows any value."""
-    if not (text := text_of(raw, name)).strip():
+    if files.size_of(content) > _LARGEST:
+        raise ComponentError(f"{name}: helm takes no file of more than 5 MiB")
+    if not (text := text_of(files.read(content), name)).strip():
         return b""
     try:
         schema = json.loads(text)
