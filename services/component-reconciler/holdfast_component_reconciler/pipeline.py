@@ -51,4 +51,4 @@ class Pipeline:
             await journal.commit(revision, plan)
             applied = await dependents.apply(revision, plan, observed, journal.checkpoint)
             result = await finish(self.component, applied, journal, dependents, prune_limit)
-        return result.masked(revision.redactor)
+        return result.noting(revision.content.warnings).masked(revision.redactor)

@@ -122,3 +122,16 @@ def test_diff_of_files_masks_old_values_and_sees_no_change_in_the_same_source(
     (tmp_path / "source" / "templates" / "all.yaml").unlink()
     status, _, errors = diff(manifest(COMPONENT, "app", spec=spec))
     assert status == 2 and "the source renders no object" in errors
+
+
+def test_a_renders_warning_reaches_the_status_and_the_command(app, start, holdfast, tmp_path):
+    first = start()
+    app.deploy(config_map("rules", "is {{ .Status }}"))
+    app.wait("Ready", "spec.templating: Disabled")
+    first.kill()
+    start()
+    assert "spec.templating: Disabled" in str(app.pass_once()["conditions"])
+    file = tmp_path / "component.yaml"
+    file.write_text(yaml.safe_dump(app.api.get(COMPONENT, "app")))
+    status, out, errors = holdfast("render", "-f", str(file))
+    assert status == 0 and "is " in out and "spec.templating: Disabled" in errors

@@ -114,12 +114,15 @@ def test_placeholders_that_others_fill_in_are_not_defended(api, app, start):
     def objects(value):
         web = deployment("web", value)
         web["spec"]["template"]["spec"]["containers"][0] |= {"workingDir": "", "args": []}
-        return web, manifest(CONFIG_MAP, "a", data={"v": value, "ca": ""})
+        lone = manifest(CONFIG_MAP, "lone", data={"ca": ""})
+        lone["metadata"]["labels"] = {"v": value}
+        return lone, manifest(CONFIG_MAP, "a", data={"v": value, "ca": ""}), web
 
     start()
     app.deploy(*objects("1"))
     app.wait_image("1")
-    api.patch(CONFIG_MAP, "a", {"data": {"ca": "filled"}}, manager="injector")
+    for name in ("a", "lone"):
+        api.patch(CONFIG_MAP, name, {"data": {"ca": "filled"}}, manager="injector")
     filled = {"name": "web", "workingDir": "/a", "args": ["b"]}
     patch = {"spec": {"template": {"spec": {"containers": [filled]}}}}
     api.request(
@@ -128,7 +131,9 @@ def test_placeholders_that_others_fill_in_are_not_defended(api, app, start):
     app.pass_once()
     app.publish(*objects("2"))
     app.wait_image("2")
+    app.pass_once()
     assert api.get(CONFIG_MAP, "a")["data"] == {"v": "2", "ca": "filled"}
+    assert api.get(CONFIG_MAP, "lone")["data"] == {"ca": "filled"}
     (container,) = api.get(DEPLOYMENT, "web")["spec"]["template"]["spec"]["containers"]
     assert filled.items() <= container.items()
 

@@ -90,13 +90,15 @@ def test_without_managed_fields_values_are_compared(value, edits):
         ({"ca": ""}, {}, [], {"ca": ""}),
         ({"ca": ""}, {"ca": "what we set before"}, ["ca"], {"ca": ""}),
         ({"ca": "ours"}, {"ca": "pem"}, [], {"ca": "ours"}),
+        ({"tls": {"crt": ""}, "y": 1}, {"tls": {"crt": "pem"}}, ["y"], {"y": 1}),
         ({"replicas": 0}, {"replicas": 3}, [], {"replicas": 0}),
         ({"on": False}, {"on": True}, [], {"on": False}),
         ({"x": [app(ca="")]}, {"x": [app(ca="pem")]}, [f"x {APP} name"], {"x": [app()]}),
     ],
 )
 def test_placeholders_that_others_filled_in_are_not_sent(wanted, live, owned, sent):
-    assert drift.without_placeholders(thing(wanted), live_thing(live, owned)) == thing(sent)
+    left = drift.without_placeholders(thing(wanted), live_thing(live, owned))
+    assert left.get("spec", {}) == sent
 
 
 @pytest.mark.parametrize(

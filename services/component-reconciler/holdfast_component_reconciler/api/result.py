@@ -114,8 +114,11 @@ class Result:
         if problem is None:
             return self
         failed = (self.message,) if self.type is ResultType.FAILED else ()
-        findings = replace(self.findings, notes=(*self.findings.notes, *failed))
-        return replace(problem, findings=findings, rolled_out=self.type is ResultType.READY)
+        rolled_out = self.type is ResultType.READY
+        return replace(problem, findings=self.findings, rolled_out=rolled_out).noting(failed)
+
+    def noting(self, notes: Iterable[str]) -> "Result":
+        return replace(self, findings=replace(self.findings, notes=(*self.findings.notes, *notes)))
 
     def masked(self, mask: Callable[[str], str]) -> "Result":
         notes, fights = (tuple(map(mask, e)) for e in (self.findings.notes, self.findings.fights))

@@ -57,6 +57,8 @@ class Content(
     #: It continues a Helm release.
     from_helm: bool = False
     takeover: Takeover | None = None
+    #: What the render has noticed, for the Ready condition.
+    warnings: tuple[str, ...] = ()
 
     @property
     def has_delete_hooks(self) -> bool:

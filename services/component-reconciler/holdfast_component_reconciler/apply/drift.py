@@ -27,12 +27,16 @@ def without_placeholders(manifest: Json, live: Json) -> Json:
 
 
 def _unfilled(wanted: Any, live: Any, owned: Json | None) -> Any:
-    if isinstance(wanted, dict) and isinstance(live, dict) and owned:
-        return {
-            name: _unfilled(value, live.get(name), owned.get(f"f:{name}", {}))
+    """`owned` is as for `_edits`. We own nothing of a mapping whose keys were all filled in."""
+    if isinstance(wanted, dict) and isinstance(live, dict) and owned != {}:
+        owned = owned or {}
+        left = {
+            name: _unfilled(value, live.get(name), owned.get(f"f:{name}"))
             for name, value in wanted.items()
             if f"f:{name}" in owned or value not in ("", [], None) or not live.get(name)
         }
+        # Applying the emptied mapping would make it ours as a whole.
+        return {name: value for name, value in left.items() if value != {} or wanted[name] == {}}
     if isinstance(wanted, list) and isinstance(live, list) and owned:
         return [_unfilled(item, *_twin(item, live, owned)) for item in wanted]
     return wanted

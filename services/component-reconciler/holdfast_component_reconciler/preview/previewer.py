@@ -132,6 +132,8 @@ class Previewer:
         pipeline = self._pipeline(component, RevisionStore(None, BlobCache(0)), takes_over=False)
         journal = Journal(lifecycle.observe(Status(), component.generation), Inventory())
         revision = await pipeline.revise(await pipeline.resolve(journal), journal)
+        for warning in revision.content.warnings:
+            self._notice(warning)
         return [each.body for each in revision.content.objects]
 
     async def diff(self, obj: Json) -> Diff:

@@ -101,7 +101,14 @@ class Renderer:
             chart = await in_thread(self._read_chart, root, folder, runner)
             chart = await decryptor.decrypted(chart) if decryptor else chart
             return await helm.render_chart(
-                chart, folder, references.values, await release(chart), runner, answer, foreseen, notes
+                chart,
+                folder,
+                references.values,
+                await release(chart),
+                runner,
+                answer,
+                foreseen,
+                notes,
             )
         templating = component.spec.templating == "Enabled"
         if references.values and not templating:

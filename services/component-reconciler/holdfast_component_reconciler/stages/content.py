@@ -86,6 +86,7 @@ class Making:
             later,
             from_helm=bool(takeover or self._status.helm_release),
             takeover=takeover,
+            warnings=first.warnings,
         )
 
     async def _render(self) -> Render:
