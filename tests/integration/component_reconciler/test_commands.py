@@ -134,4 +134,4 @@ def test_a_renders_warning_reaches_the_status_and_the_command(app, start, holdfa
     file = tmp_path / "component.yaml"
     file.write_text(yaml.safe_dump(app.api.get(COMPONENT, "app")))
     status, out, errors = holdfast("render", "-f", str(file))
-    assert status == 0 and "is " in out and "spec.templating: Disabled" in errors
+    assert status == 0 and "v: is" in out and "spec.templating: Disabled" in errors

@@ -246,3 +246,27 @@ def test_an_object_moves_to_a_component_that_asks_for_it_with_its_uid(api, app, 
         assert (api.uid(CONFIG_MAP, name), app.value(name)) == (uid, "2")
         app.remove(name)
     assert api.names(CONFIG_MAP) == []
+
+
+def test_a_default_makes_way_but_another_managers_field_does_not(api, app, start):
+    def web(cpu, **source):
+        made = workload()
+        container(made)["resources"] = {"limits": {"cpu": cpu}}
+        made["spec"]["template"]["spec"]["volumes"] = [{"name": "v", **source}]
+        return made
+
+    def pod():
+        return api.get(DEPLOYMENT, "web")["spec"]["template"]["spec"]
+
+    start()
+    app.deploy(web("2"))
+    app.wait("Processing", "waiting for")
+    app.publish(web("2", configMap={"name": "c"}))
+    eventually(lambda: pod()["volumes"][0].keys() == {"name", "configMap"})
+    path = "/spec/template/spec/containers/0/resources/requests"
+    add = [{"op": "add", "path": path, "value": {"cpu": "1"}}]
+    url = api.path(DEPLOYMENT, "web") + "?fieldManager=rightsizer"
+    api.request("PATCH", url, add, "application/json-patch+json")
+    app.publish(web("500m", configMap={"name": "c"}))
+    app.wait("Error", "since rightsizer has set it")
+    assert pod()["containers"][0]["resources"]["requests"] == {"cpu": "1"}

@@ -6,8 +6,17 @@ import pytest
 import yaml
 
 from holdfast_sandbox.programs import find_program
-from tests.support.api import CONFIG_MAP, DEPLOYMENT, SECRET
-from tests.support.deployed import COMPONENT, chart, config_map, deployment, files_of, manifest
+from tests.support.api import CONFIG_MAP, DEPLOYMENT, ROLE, ROLE_BINDING, SECRET, SERVICE_ACCOUNT
+from tests.support.deployed import (
+    COMPONENT,
+    JOB,
+    chart,
+    config_map,
+    deployment,
+    files_of,
+    job,
+    manifest,
+)
 
 SECRETS = """apiVersion: v1
 kind: Secret
@@ -130,3 +139,65 @@ def test_a_release_is_left_alone_under_never_while_helm_works_and_by_what_is_no_
     api.delete(COMPONENT, "app")
     api.wait_gone(COMPONENT, "app")
     assert api.list(CONFIG_MAP) == before and helm("status").returncode == 0
+
+
+def plain(*objects):
+    return chart(files_of(*objects))
+
+
+def test_what_others_have_put_on_a_releases_objects_counts(plane, api, app, start, helm):
+    def objects(*keys):
+        return (
+            manifest(CONFIG_MAP, "filled", data={"ca": ""}),
+            manifest(SECRET, "texts", stringData=dict.fromkeys(keys, "x")),
+        )
+
+    first = plain(*objects("a", "b"), config_map("now"), config_map("later"))
+    assert helm("install", given=first).stderr == ""
+    keep = "configmaps", "now", "later", "helm.sh/resource-policy=keep"
+    plane.kubectl("annotate", "-n", api.namespace, *keep)
+    api.patch(CONFIG_MAP, "filled", {"data": {"ca": "pem"}}, manager="injector")
+    start()
+    app.deploy(files=plain(*objects("a"), config_map("later")))
+    app.wait("Ready")
+    app.update(files=plain(*objects("a")))
+    assert api.names(CONFIG_MAP) == ["filled", "later", "now"]
+    assert api.get(CONFIG_MAP, "filled")["data"] == {"ca": "pem"}
+    assert list(api.get(SECRET, "texts")["data"]) == ["a"]
+
+
+def test_a_takeover_can_be_given_up_and_made_again(api, app, start, helm):
+    by = config_map("by", "{{ .Release.Service }} {{ .Release.IsInstall }}")
+    wipe = job("wipe", options={"helm.sh/hook": "pre-delete"})
+    assert helm("install", given=plain(by, deployment("web"), wipe)).stderr == ""
+    start()
+    app.deploy(files=plain(by, deployment("web"), wipe))
+    app.wait("Processing", "waiting for")
+    app.remove()
+    assert api.get(DEPLOYMENT, "web") and not api.names(JOB) and helm("status").returncode == 0
+    app.report_ready()
+    for _ in range(2):  # the second finds the records set aside
+        app.create(deletePolicy="Orphan")
+        app.wait("Ready")
+        assert app.value("by") == "Helm false"
+        app.remove()
+
+
+def test_an_identity_that_cannot_see_the_release_does_not_install_over_it(api, app, start, helm):
+    assert helm("install", given=plain(config_map("a"))).stderr == ""
+    api.create(SERVICE_ACCOUNT, "tenant")
+    api.create(
+        ROLE, "tenant", rules=[{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]}]
+    )
+    api.create(
+        ROLE_BINDING,
+        "tenant",
+        roleRef={"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "tenant"},
+        subjects=[{"kind": "ServiceAccount", "name": "tenant", "namespace": api.namespace}],
+    )
+    start()
+    app.deploy(files=plain(config_map("a", "2")), serviceAccountName="tenant")
+    app.wait("Error", "needs list, get and patch on Secrets")
+    assert app.value("a") == "1"
+    app.edit(adoptionPolicy="Always")
+    app.wait_value("a", "2")

@@ -3,9 +3,10 @@
 import signal
 
 import pytest
+import yaml
 
-from tests.support.api import CONFIG_MAP, SECRET
-from tests.support.deployed import COMPONENT, JOB, POD, chart, config_map, files_of, job
+from tests.support.api import CONFIG_MAP, SECRET, SERVICE_ACCOUNT
+from tests.support.deployed import COMPONENT, JOB, POD, chart, config_map, files_of, job, manifest
 from tests.support.waiting import eventually
 
 
@@ -87,11 +88,6 @@ def test_a_failed_hook_stays_failed_until_a_new_revision(
     start(via=proxy)
     app.deploy(files=files("failing"))
     api.wait_event("app", "Failed", "setup")
-    if removal == "ttl":
-        eventually(lambda: api.get(JOB, "setup")["spec"]["ttlSecondsAfterFinished"] == 0)
-        api.request(
-            "DELETE", api.path(JOB) + "?propagationPolicy=Background"
-        )  # as the TTL controller would
     if removal:
         api.wait_gone(JOB, "setup")
     app.pass_once()
@@ -114,7 +110,46 @@ def test_a_hook_with_no_time_to_live_is_seen_to_end(api, app, start, workloads, 
     assert api.get(JOB, "setup")["spec"]["ttlSecondsAfterFinished"] > 3600
     service.send(signal.SIGCONT)
     app.wait("Ready")
-    eventually(lambda: not (e := api.get(JOB, "setup")) or not e["spec"]["ttlSecondsAfterFinished"])
-    api.request("DELETE", api.path(JOB) + "?propagationPolicy=Background")
+    api.wait_gone(JOB, "setup")
     assert app.pass_once()["state"] == "Ready" and story(proxy) == ["setup", "main"]
     assert "main" in api.names(CONFIG_MAP)
+
+
+def test_an_upgrade_keeps_the_data_of_install_hooks(api, app, start):
+    def files(upgraded):
+        hooked = {"helm.sh/hook": "pre-install"}
+        secret = yaml.safe_dump(manifest(SECRET, "first", hooked, stringData={"a": "b"}))
+        keep = {"helm.sh/resource-policy": "keep"}
+        becomes_one = config_map("data", options=keep | (hooked if upgraded else {}))
+        once = {"first.yaml": "{{ if .Release.IsInstall }}\n" + secret + "{{ end }}"}
+        return chart(files_of(config_map("main"), becomes_one) | once)
+
+    start()
+    app.deploy(files=files(False))
+    app.wait("Ready")
+    before = api.get(SECRET, "first"), api.get(CONFIG_MAP, "data")
+    app.update(files=files(True))
+    assert all(before) and (api.get(SECRET, "first"), api.get(CONFIG_MAP, "data")) == before
+
+
+def test_a_post_delete_hook_may_use_an_install_hooks_account(api, app, start, workloads):
+    last = hook("last", "post-delete")
+    last["spec"]["template"]["spec"]["serviceAccountName"] = "hooks"
+    account = manifest(SERVICE_ACCOUNT, "hooks", {"helm.sh/hook": "pre-install"})
+    start()
+    app.deploy(files=chart_of(account, last, hook("twice", "pre-install,post-install")))
+    app.wait("Ready", "runs only before")
+    app.remove()
+    assert "hooks" not in api.names(SERVICE_ACCOUNT) and app.value("main") is None
+
+
+def test_no_delete_hook_runs_against_what_is_handed_over(api, app, start, proxy):
+    start(via=proxy)
+    app.deploy(files=chart_of(hook("wipe", "pre-delete,post-delete")))
+    app.wait("Ready")
+    app.deploy(config_map("main"), name="next")
+    app.wait("Error", "belongs to", name="next")
+    uid = api.uid(CONFIG_MAP, "main")
+    app.remove()
+    app.wait("Ready", name="next")
+    assert "wipe" not in story(proxy) and api.uid(CONFIG_MAP, "main") == uid

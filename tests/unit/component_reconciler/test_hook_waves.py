@@ -45,7 +45,12 @@ def test_a_hook_runs_at_its_moments(events, installing, upgrading, stored):
 
 
 def test_an_upgrade_keeps_an_install_hook_that_has_run():
-    now, _ = sorted_out(hook("pre-install"), install=False, inventory=deployed(obj("Job", "job")))
+    as_hook, plain = (
+        deployed(obj("Job", "job", reconcile_policy="once")),
+        deployed(obj("Job", "job")),
+    )
+    assert sorted_out(hook("pre-install"), install=False, inventory=plain) == ((), ())
+    now, _ = sorted_out(hook("pre-install"), install=False, inventory=as_hook)
     assert now[0].body["metadata"]["annotations"][f"{OPERATOR}/reconcile-policy"] == "once"
 
 

@@ -32,6 +32,7 @@ def test_only_refused_nulls_are_dropped(body, fields, sent):
         ),
         ({"spec": {"a": {}}}, {"spec": {"a": {"b": 1}}}, "spec.a", {"spec": {"a": {}}}),
         ({"env": [{"name": "b"}, A]}, {"env": [A, B]}, "env[1].value", {"env": [A, {"name": "b"}]}),
+        ({"spec": {"a": {"b": None}}}, {"spec": {"a": {"b": 1}}}, "spec.a", {"spec": {"a": {}}}),
         (ROLLING, ROLLING, "strategy.rollingUpdate", None),
         ({}, ROLLING, "strategy", None),
     ],

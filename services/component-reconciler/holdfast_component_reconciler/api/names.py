@@ -14,6 +14,7 @@ DISABLE_SUBSTITUTION = f"{OPERATOR}/disableSubstitution"
 #: Holds the fields that a manifest has given up, but that must keep their value.
 KEEPER = "holdfast-handover"
 HELM_HOOK = "helm.sh/hook"
+RESOURCE_POLICY = "helm.sh/resource-policy"
 
 # On a Component.
 ALLOW_EMPTY = "holdfast.dev/allow-empty"

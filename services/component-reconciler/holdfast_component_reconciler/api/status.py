@@ -175,7 +175,7 @@ class Status(_Part, frozen=True):
 
     def in_deletion_stage(self, stage: str, now: datetime) -> "Status":
         return self._with(
-            "DeleteHooks", "True", stage, "the chart's delete hooks are being run", now
+            "DeleteHooks", "True", stage, "how far the chart's delete hooks have got", now
         )
 
     def in_state(self, state: str, reason: str, message: str, now: datetime) -> "Status":

@@ -121,20 +121,16 @@ def decide(manifest: Manifest, live: Json | None, owner: Owner, *, reapply: bool
     """Raises ComponentError for an object that is not ours to touch."""
     item, wanted = manifest.item, manifest.body
     applied = item.phase != SCHEDULED
-    if live is None:
+    if live is None or "deletionTimestamp" in live["metadata"]:
         expires = jobs.ttl_of(wanted) is not None
-        if (
-            expires
-            and item.phase == "Ready"
-            and item.status != "Failed"
-            and not wanted["spec"].get("suspend")
-        ):
+        succeeded = item.phase == "Ready" and item.status != "Failed"
+        if expires and succeeded and not wanted["spec"].get("suspend"):
             return Decision(Action.COMPLETE)
+        if live is not None:
+            return Decision(Action.AWAIT_DELETION)
         if applied and item.status == "Failed" and (expires or manifest.options.delete_failed):
             return Decision(Action.STAY_FAILED)
         return Decision(Action.CREATE, "it was deleted" if applied else "")
-    if "deletionTimestamp" in live["metadata"]:
-        return Decision(Action.AWAIT_DELETION)
     refuse_foreign(item, live, owner)
     lifted = drift.we_set_annotation(live, PAUSED) and not is_paused(wanted)
     if is_paused(live) and not lifted:

@@ -9,7 +9,7 @@ from typing import Any
 
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.names import OPERATOR
-from holdfast_component_reconciler.apply import field_sets
+from holdfast_component_reconciler.apply import field_sets, ownership
 from holdfast_component_reconciler.apply.fields import Path
 
 _UNTRACKED = ("apiVersion", "kind")
@@ -23,7 +23,7 @@ def edited_fields(manifest: Json, live: Json) -> list[str]:
 
 def without_placeholders(manifest: Json, live: Json) -> Json:
     """Less the empty values that others have filled in, such as a webhook's `caBundle: ""`."""
-    return dict(_unfilled(manifest, live, field_sets.ours(live)))
+    return dict(_unfilled(manifest, live, field_sets.ours(live) or ownership.installed(live)))
 
 
 def _unfilled(wanted: Any, live: Any, owned: Json | None) -> Any:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from holdfast_common.kube.objects import Json
-from holdfast_component_reconciler.api.names import IGNORE_FIELDS, OPERATOR, PAUSED
+from holdfast_component_reconciler.api.names import IGNORE_FIELDS, OPERATOR, PAUSED, RESOURCE_POLICY
 from holdfast_component_reconciler.apply.fields import Match, Path
 
 RESTARTED_AT = ("spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt")
@@ -20,6 +20,7 @@ NEVER_TAKEN: list[Path] = [
     ("metadata", "ownerReferences"),
     ("metadata", "annotations", PAUSED),
     ("metadata", "annotations", IGNORE_FIELDS),
+    ("metadata", "annotations", RESOURCE_POLICY),
     RESTARTED_AT,
 ]
 

@@ -16,6 +16,7 @@ from holdfast_component_reconciler.api.inventory import (
     CRD,
     NAMESPACE,
     ON_COMPONENT_CHANGE,
+    RUNS,
     SCHEDULED,
     Id,
     Item,
@@ -175,13 +176,16 @@ def _stamped(body: Json, origin: str, spec: Spec, component_digest: str, owner: 
         digest += f"@{component_digest}"
     metadata["labels"][OWNER_ID] = owner.label
     metadata["annotations"] |= {OWNER_ID: owner.id, DIGEST: digest}
+    group, version = split_api_version(body["apiVersion"])
+    runs_again = options.hook and (group, body["kind"]) in RUNS  # which no update makes a Job do
     item = Item(
-        *split_api_version(body["apiVersion"]),
+        group,
+        version,
         body["kind"],
         metadata["name"],
         options.adoption_policy,
         options.reconcile_policy,
-        options.update_policy,
+        "Recreate" if runs_again else options.update_policy,
         options.delete_policy,
         options.apply_order,
         options.delete_order,

@@ -3,6 +3,7 @@
 Each function gives an object's new `managedFields`, or None if they are right as they are.
 """
 
+import functools
 from collections.abc import Collection
 
 from holdfast_common.kube.objects import Json
@@ -18,7 +19,25 @@ _INSTALLERS = (
     "kubectl-client-side-apply",
     "kubectl-create",
     "kustomize-controller",
+    "argocd-controller",
 )
+
+
+def installed(live: Json) -> Json:
+    """The fields that installers have set."""
+    theirs = (e for e in field_sets.entries(live) if e.get("manager") in _INSTALLERS)
+    return functools.reduce(field_sets.union, (e.get("fieldsV1") or {} for e in theirs), {})
+
+
+def losers(live: Json, changed: Json) -> list[str]:
+    """The managers, but for us and installers, that have a field which `changed` lacks."""
+    return [
+        str(each.get("manager"))
+        for each in field_sets.entries(live)
+        if each.get("manager") not in (OPERATOR, *_INSTALLERS)
+        if field_sets.absent_from(fields := each.get("fieldsV1") or {}, changed)
+        != field_sets.absent_from(fields, live)
+    ]
 
 
 def taken_over(
@@ -38,6 +57,9 @@ def taken_over(
             or (from_helm and manager in HELM)
         )
         if wanted and not entry.get("subresource"):
+            if live["kind"] == "Secret" and "f:stringData" in fields:  # which is stored as data
+                data = {"f:data": fields["f:stringData"]}
+                fields = field_sets.union(field_sets.without(fields, {"f:stringData": {}}), data)
             left, moved = field_sets.split(fields, [*field_sets.NEVER_TAKEN, *ignored])
             if moved:
                 ours, taken = field_sets.union(ours, moved), True

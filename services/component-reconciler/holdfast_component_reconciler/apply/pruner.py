@@ -23,9 +23,8 @@ from holdfast_component_reconciler.api.inventory import (
 )
 from holdfast_component_reconciler.api.names import OPERATOR, PAUSED
 from holdfast_component_reconciler.api.result import NOTHING, Findings
-from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.api.status import UID_END
-from holdfast_component_reconciler.apply import order, usage
+from holdfast_component_reconciler.apply import helm_marks, order, usage
 from holdfast_component_reconciler.apply.applier import (
     Applied,
     Applier,
@@ -48,12 +47,6 @@ _GONE = _Removed(None)
 def asks_for_deletion(live: Json) -> bool:
     """Whether its own annotation overrides a Component's deletePolicy of Orphan."""
     return bool(annotations_of(live).get(f"{OPERATOR}/delete-policy", "").lower() == "delete")
-
-
-def is_of_release(live: Json, component: Component) -> bool:
-    """Whether helm made it for the release that has the Component's name and namespace."""
-    named = [annotations_of(live).get(f"meta.helm.sh/release-{e}") for e in ("name", "namespace")]
-    return named == [component.release_name, component.target_namespace]
 
 
 def _blocked(why: str) -> Findings:
@@ -88,7 +81,7 @@ class Pruner:
         """Delete objects that have done their work, whatever their delete policy."""
 
         async def purge(item: Item) -> tuple[Item, Findings]:
-            left, findings = await self._try_to_remove(item, (), orphan=False, may_give_up=False)
+            left, findings = await self._try_to_remove(item, set(), orphan=False, may_give_up=False)
             if left:
                 return left.changed(phase=PURGING[1]), findings
             return item.changed(phase=COMPLETED, status=""), findings
@@ -129,6 +122,16 @@ class Pruner:
                     break
         return Applied(Inventory(items.values()), Findings.of(found))
 
+    async def hands_over(self, inventory: Inventory) -> bool:
+        """Whether another Component asks for one of these objects."""
+
+        async def is_wanted(item: Item) -> bool:
+            resource = await self._applier.follow(item, any_version=True)
+            live = resource and await self._applier.read(resource, item, metadata_only=True)
+            return bool(live and self._owns(live) and self._receiver_of(live))
+
+        return bool(self._receivers) and any(await each_of(list(inventory), is_wanted))
+
     async def _with_orphan_policy(self, inventory: Inventory) -> Inventory:
         """The spec may have been set to Orphan since the last render, to get out of a deletion."""
         applier = self._applier
@@ -167,7 +170,7 @@ class Pruner:
         return found
 
     async def _remove_group(
-        self, group: Sequence[Item], leaving: Collection[Id], remaining: Collection[Item]
+        self, group: Sequence[Item], leaving: set[Id], remaining: Collection[Item]
     ) -> list[_Removed]:
         # Roles and bindings go last. Once one has gone, the account may not touch the others.
         lost_own_rights = (
@@ -185,7 +188,7 @@ class Pruner:
         return await each_of(group, remove)
 
     async def _try_to_remove(
-        self, item: Item, leaving: Collection[Id], *, orphan: bool, may_give_up: bool
+        self, item: Item, leaving: set[Id], *, orphan: bool, may_give_up: bool
     ) -> _Removed:
         """With `may_give_up`, an object that may not be touched is forgotten."""
         try:
@@ -203,7 +206,7 @@ class Pruner:
         waiting = (f"{item.id}: it or its API keeps changing",)
         return _Removed(item, Findings(waiting=waiting, poll=True))
 
-    async def _remove(self, item: Item, leaving: Collection[Id], orphan: bool) -> _Removed:
+    async def _remove(self, item: Item, leaving: set[Id], orphan: bool) -> _Removed:
         applier = self._applier
         if orphan and not item.managed_types and not self._receivers:
             return _GONE
@@ -216,7 +219,8 @@ class Pruner:
         terminating = "deletionTimestamp" in live["metadata"]
         if not terminating and not item.purged and await self._hand_over(resource, live):
             return _GONE
-        if orphan:
+        if orphan or (not terminating and helm_marks.stays(item, live, deleting=self._deleting)):
+            leaving.discard(item.id)  # so that its Namespace or CRD does not take it along
             await applier.unhold(resource, item, live)
             return _GONE
         if not terminating and (kept := await self._reason_to_keep(item, live, leaving)):
@@ -233,13 +237,16 @@ class Pruner:
     def _owns(self, live: Json) -> bool:
         if label := owner_label(live):
             return label == self._applier.owner.label
-        return self._from_helm and is_of_release(live, self._applier.component)
+        return self._from_helm and helm_marks.is_of_release(live, self._applier.component)
+
+    def _receiver_of(self, live: Json) -> Key | None:
+        receiver = self._receivers.get(live["metadata"].get("uid", "")[-UID_END:])
+        return None if receiver == self._applier.component.key else receiver
 
     async def _hand_over(self, resource: Resource, live: Json) -> bool:
         """Give it to a Component that asks for it, which lists it on its next retry."""
         applier = self._applier
-        receiver = self._receivers.get(live["metadata"].get("uid", "")[-UID_END:])
-        if not receiver or receiver == applier.component.key:
+        if not (receiver := self._receiver_of(live)):
             return False
         cluster = applier.owner.id.partition("/")[0]
         await applier.stamp(resource, live, Owner.of(cluster, receiver))

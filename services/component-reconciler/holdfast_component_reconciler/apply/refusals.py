@@ -9,6 +9,7 @@ from holdfast_common import ApiError
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.errors import some_of
 from holdfast_component_reconciler.api.inventory import CLAIM, CRD, NAMESPACE, Item
+from holdfast_component_reconciler.apply import ownership
 from holdfast_component_reconciler.apply.drift import covers
 
 _LONGEST_COMPLAINT = 600
@@ -47,11 +48,23 @@ def unblocked(wanted: Json, live: Json, fields: Collection[str]) -> Json | None:
         if not isinstance(ours, dict) or not isinstance(last, str):
             continue
         theirs = _at(result, parents)
-        if ours.get(last) == {}:
+        if isinstance(inner := ours.get(last), dict) and all(e is None for e in inner.values()):
             theirs[last] = {}
         elif ours.get(last) is None and parents:
             theirs.pop(last, None)
             theirs.update({k: v for k, v in ours.items() if isinstance(v, str)})  # the new choice
+    return result if result != live else None
+
+
+def with_new_choice(wanted: Json, live: Json, fields: Collection[str]) -> Json | None:
+    """For a union that is refused by the name of the new member, such as a volume's source."""
+    result = copy.deepcopy(live)
+    for parent, _, last in (each.rpartition(".") for each in fields):
+        for place, theirs in _named(result, [parent]):
+            if isinstance(ours := _counterpart(wanted, live, place), dict) and last in ours:
+                for name in [k for k, v in theirs.items() if isinstance(v, dict) and k not in ours]:
+                    del theirs[name]
+                theirs[last] = ours[last]
     return result if result != live else None
 
 
@@ -62,6 +75,9 @@ def complaint(text: str, error: ApiError, item: Item, wanted: Json, live: Json |
         text = f"{text[:half].rpartition(' ')[0]} [...] {text[-half:].partition(' ')[2]}"
     if "duplicate entries for key" in error.message:
         return f"{text}. Remove the duplicate, or use the update policy replace, which takes it"
+    cleared = live and not is_about_immutability(error) and unblocked(wanted, live, error.fields)
+    if live and cleared and (others := ownership.losers(live, cleared)):
+        return f"{text}. That field is left as it is, since {some_of(others)} has set it"
     if not live or not is_about_immutability(error) or item.id.type in (CRD, NAMESPACE):
         return text
     spec = wanted.get("spec")

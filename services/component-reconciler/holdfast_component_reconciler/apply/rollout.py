@@ -47,7 +47,7 @@ async def roll_out(plan: Plan, syncer: Syncer, pruner: Pruner, checkpoint: Check
             ]
             for item, findings in await each_of(due, syncer.sync):
                 items[item.id] = item
-                found.append(_with_rivals(findings, item, plan) if findings.failures else findings)
+                found.append(_with_way_out(findings, item, plan) if findings.failures else findings)
                 held |= bool(findings.failures)
                 waiting |= bool(findings.waiting)
                 starting |= findings.starting
@@ -65,13 +65,24 @@ async def roll_out(plan: Plan, syncer: Syncer, pruner: Pruner, checkpoint: Check
     return Applied(Inventory(items.values()), Findings.of(found))
 
 
-def _with_rivals(findings: Findings, item: Item, plan: Plan) -> Findings:
-    """A renamed object may be refused for what its old self still holds, such as a node port."""
+def _with_way_out(findings: Findings, item: Item, plan: Plan) -> Findings:
+    """For a write that another of the Component's own objects may be in the way of."""
+    failure = findings.failures[0]
+    # A renamed object may be refused for what its old self still holds, such as a node port.
     rivals = [each.id for each in plan.inventory.obsolete if each.id.type == item.id.type]
-    if not rivals or not _TAKEN.search(findings.failures[0]):
+    if "failed calling webhook" in failure:
+        if not (webhooks := [each.id for each in plan.inventory if each.id.type in WEBHOOKS]):
+            return findings
+        hint = (
+            f"If this mends the backend of {some_of(webhooks)}, delete that; it is put back after"
+        )
+    elif rivals and _TAKEN.search(failure):
+        hint = (
+            f"{some_of(rivals)} is pruned only afterwards; if it holds what this needs, delete it"
+        )
+    else:
         return findings
-    hint = f"{some_of(rivals)} is pruned only afterwards; if it holds what this needs, delete it"
-    return dataclasses.replace(findings, failures=(f"{findings.failures[0]}. {hint}",), due=5.0)
+    return dataclasses.replace(findings, failures=(f"{failure}. {hint}",), due=5.0)
 
 
 async def observe(inventory: Inventory, applier: Applier) -> Applied:

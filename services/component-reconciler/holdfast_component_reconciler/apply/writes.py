@@ -12,10 +12,11 @@ from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.errors import Forbidden, Invalid, ServerError
 from holdfast_common.kube.objects import Json, Resource, annotations_of, key_of
 from holdfast_component_reconciler.api.inventory import owner_label
-from holdfast_component_reconciler.api.names import IGNORE_FIELDS, OPERATOR
+from holdfast_component_reconciler.api.names import IGNORE_FIELDS, OPERATOR, RESOURCE_POLICY
 from holdfast_component_reconciler.apply import field_sets, ownership, refusals
 from holdfast_component_reconciler.apply.decision import applied_body, ignored_paths, update_policy
 from holdfast_component_reconciler.apply.fields import Path, with_live_values
+from holdfast_component_reconciler.apply.helm_marks import is_marked_to_keep
 from holdfast_component_reconciler.apply.jobs import with_safe_ttl
 from holdfast_component_reconciler.apply.manifests import Manifest
 
@@ -58,7 +59,7 @@ async def update(client: Client, resource: Resource, manifest: Manifest, live: J
             raise
         await patch(client, resource, live, {"metadata": {"managedFields": managers}})
     except Invalid as error:
-        if not await _clear_the_way(client, resource, body, live, owned_before, error):
+        if not await _clear_the_way(client, resource, manifest, live, owned_before, error):
             raise
     raise Conflict(409, "the object has been prepared for the apply")
 
@@ -74,7 +75,8 @@ async def replace(
         kept.append(("spec", "replicas"))
     body = with_safe_ttl(with_live_values(manifest.body, live, kept, add=True), live)
     finalizers = [*live["metadata"].get("finalizers", ()), *body["metadata"].get("finalizers", ())]
-    own = {name: value for name, value in annotations_of(live).items() if name == IGNORE_FIELDS}
+    names = (IGNORE_FIELDS, RESOURCE_POLICY) if is_marked_to_keep(live) else (IGNORE_FIELDS,)
+    own = {name: value for name, value in annotations_of(live).items() if name in names}
     metadata = {
         "finalizers": list(dict.fromkeys(finalizers)),
         "annotations": own | annotations_of(body),
@@ -118,8 +120,14 @@ async def _take_fields(client: Client, resource: Resource, manifest: Manifest, l
 
 
 async def _clear_the_way(
-    client: Client, resource: Resource, body: Json, live: Json, owned_before: Json, error: Invalid
+    client: Client,
+    resource: Resource,
+    manifest: Manifest,
+    live: Json,
+    owned_before: Json,
+    error: Invalid,
 ) -> bool:
+    body = applied_body(manifest, live)
     if refusals.is_about_immutability(error):
         # A field that was only just taken from an installer is left in place if it cannot go.
         taken = field_sets.without(field_sets.ours(live), owned_before)
@@ -128,10 +136,23 @@ async def _clear_the_way(
         if managers := ownership.kept(live, stuck):
             await patch(client, resource, live, {"metadata": {"managedFields": managers}})
         return bool(managers)
-    if unblocked := refusals.unblocked(body, live, error.fields):
+    if cleared := unblocked(manifest, live, error):
         with contextlib.suppress(Invalid):  # then the first refusal says it best
-            return bool(await client.replace(resource, unblocked, field_manager=OPERATOR))
+            written = await client.replace(resource, cleared, field_manager=OPERATOR)
+            return _version_of(written) != _version_of(live)
     return False
+
+
+def unblocked(manifest: Manifest, live: Json, error: Invalid) -> Json | None:
+    """The live object without what is in the apply's way, unless that is ignored or another's."""
+    body = applied_body(manifest, live)
+    cleared = refusals.unblocked(body, live, error.fields)
+    if not cleared and "more than 1" in error.message:
+        cleared = refusals.with_new_choice(body, live, error.fields)
+    if not cleared or ownership.losers(live, cleared):
+        return None
+    whole = with_live_values(cleared, live, ignored_paths(manifest, live), add=True) == cleared
+    return cleared if whole else None
 
 
 def _in_present_version(error: KubeError, live: Json) -> list[Json] | None:

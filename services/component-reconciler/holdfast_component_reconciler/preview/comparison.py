@@ -20,7 +20,7 @@ from holdfast_component_reconciler.api.names import DIGEST
 from holdfast_component_reconciler.api.redaction import HIDDEN, Redactor
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.api.status import UID_END
-from holdfast_component_reconciler.apply import field_sets, refusals, usage, writes
+from holdfast_component_reconciler.apply import field_sets, helm_marks, refusals, usage, writes
 from holdfast_component_reconciler.apply.decision import (
     Action,
     applied_body,
@@ -29,7 +29,7 @@ from holdfast_component_reconciler.apply.decision import (
 )
 from holdfast_component_reconciler.apply.manifests import Manifest
 from holdfast_component_reconciler.apply.planner import Plan, plan_removal
-from holdfast_component_reconciler.apply.pruner import Receivers, asks_for_deletion, is_of_release
+from holdfast_component_reconciler.apply.pruner import Receivers, asks_for_deletion
 from holdfast_component_reconciler.cluster.targets import Clusters, Target
 from holdfast_component_reconciler.render.documents import as_yaml
 
@@ -121,9 +121,7 @@ async def _dry_run(
     try:
         after = await writes.server_side_apply(client, resource, body, dry_run=True)
     except Invalid as error:
-        if refusals.is_about_immutability(error) or not refusals.unblocked(
-            body, live, error.fields
-        ):
+        if refusals.is_about_immutability(error) or not writes.unblocked(manifest, live, error):
             raise
         return Change("change", item, live, body, "unchecked, and shown without defaults")
     # A dry run cannot move fields between managers first, as the service does.
@@ -157,7 +155,7 @@ async def _pruned(
     live = await target.client.find(resource, item.id.key) if resource else None
     if live is None or not (
         owner_label(live) == owner.label
-        or (from_helm and not owner_label(live) and is_of_release(live, component))
+        or (from_helm and not owner_label(live) and helm_marks.is_of_release(live, component))
     ):
         return None
     if receiver := receivers.get(live["metadata"]["uid"][-UID_END:]):
@@ -166,7 +164,8 @@ async def _pruned(
     if item.id.type == NAMESPACE:
         residents = await usage.residents(target, item.name, owner, {e.id for e in inventory})
     detached = component.spec.delete_policy == "Orphan" and not asks_for_deletion(live)
-    if detached or residents.own or item.is_orphaned(deleting=False):
+    kept = helm_marks.stays(item, live, deleting=False)
+    if detached or kept or residents.own or item.is_orphaned(deleting=False):
         return Change("orphan", item, live, live, "it stays, but leaves the inventory")
     waits = {
         "the prune limit is confirmed": held,

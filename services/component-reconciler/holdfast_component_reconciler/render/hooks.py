@@ -5,8 +5,20 @@ from collections.abc import Iterable, Sequence
 
 from holdfast_common.kube.objects import Json, annotations_of, split_api_version
 from holdfast_component_reconciler.api.errors import ComponentError
-from holdfast_component_reconciler.api.inventory import API_SERVICE, CRD, NAMESPACE, Id, Inventory
-from holdfast_component_reconciler.api.names import DELETE_FAILED, HELM_HOOK, OPERATOR
+from holdfast_component_reconciler.api.inventory import (
+    API_SERVICE,
+    CRD,
+    NAMESPACE,
+    RUNS,
+    Id,
+    Inventory,
+)
+from holdfast_component_reconciler.api.names import (
+    DELETE_FAILED,
+    HELM_HOOK,
+    OPERATOR,
+    RESOURCE_POLICY,
+)
 from holdfast_component_reconciler.api.revision import Rendered
 
 _HEAVIEST = 100
@@ -32,7 +44,7 @@ def translate(objects: Sequence[Rendered], *, install: bool) -> list[Rendered]:
         except ValueError as error:
             raise ComponentError(f"{each.origin}: {error}") from None
         if added is not None:
-            if str(given.get("helm.sh/resource-policy")).strip().lower() == "keep":
+            if str(given.get(RESOURCE_POLICY)).strip().lower() == "keep":
                 added[f"{OPERATOR}/delete-policy"] = "orphan"
             translated.append(_annotated(each, given | added) if added else each)
     # A chart may have one template for the install's hook, and one of that name for upgrades.
@@ -49,7 +61,7 @@ def sorted_out(
 ) -> tuple[tuple[Rendered, ...], tuple[Rendered, ...]]:
     """The objects to apply, and the hooks for deletion and rollback. Some are both.
 
-    An install hook stays in an upgrade only if it is in the inventory, so it never runs late.
+    An install hook stays in an upgrade only if the inventory has it as one, so it never runs late.
     """
     now, later = [], []
     for each in objects:
@@ -58,12 +70,26 @@ def sorted_out(
                 each, {k: v for k, v in annotations_of(each.body).items() if k != _ROLE}
             )
         group, kind, own_namespace, name = _place(each.body)
-        known = any(Id(group, kind, e, name) in inventory for e in (own_namespace or namespace, ""))
+        items = (inventory.get(Id(group, kind, e, name)) for e in (own_namespace or namespace, ""))
+        known = any(item and item.reconcile_policy == "Once" for item in items)
         if not roles or "now" in roles or ("past" in roles and known):
             now.append(each)
         if "later" in roles:
             later.append(each)
     return tuple(now), tuple(later)
+
+
+def warnings(objects: Iterable[Rendered]) -> tuple[str, ...]:
+    """About Jobs and Pods that helm would run twice in one operation."""
+    return tuple(
+        f"{each.origin}: a hook for pre-{operation} and post-{operation} runs only before; "
+        "for a second run, make two of it"
+        for each in objects
+        if _place(each.body)[:2] in RUNS and f"{OPERATOR}/apply-order" in annotations_of(each.body)
+        for operation in ("install", "upgrade")
+        if {f"pre-{operation}", f"post-{operation}"}
+        <= _listed(annotations_of(each.body).get(HELM_HOOK))
+    )
 
 
 def for_event(hooks: Sequence[Rendered], event: str) -> tuple[Rendered, ...]:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from holdfast_common.kube.errors import Forbidden
 from holdfast_component_reconciler.api.inputs import Inputs
 from holdfast_component_reconciler.api.inventory import Inventory
 from holdfast_component_reconciler.api.names import OPERATOR
@@ -48,6 +49,8 @@ class Making:
         self._live: helm_release.LiveRelease | None = None
         #: The live Helm release has the same chart and values.
         self._unchanged = False
+        #: The Component's identity may not read Helm's records.
+        self._may_not_see = False
 
     async def content(self, needed: rebuild.Rebuild | None) -> Content:
         functions, component = self._functions, self._functions.component
@@ -69,6 +72,8 @@ class Making:
             objects = await rebuild.as_applied(
                 objects, self._again, self._inventory, needed, functions
             )
+        if self._may_not_see:
+            await helm_release.refuse_unseen(objects, component, await functions.clusters.target())
         takeover = None
         if live := self._live:
             if self._unchanged:
@@ -86,7 +91,7 @@ class Making:
             later,
             from_helm=bool(takeover or self._status.helm_release),
             takeover=takeover,
-            warnings=first.warnings,
+            warnings=(*first.warnings, *hooks.warnings(objects)),
         )
 
     async def _render(self) -> Render:
@@ -111,7 +116,11 @@ class Making:
         component, status = self._functions.component, self._status
         name = component.release_name, component.target_namespace
         if not self._applied and self._takes_over:
-            self._live = await helm_release.find(component, await self._functions.clusters.target())
+            target = await self._functions.clusters.target()
+            try:
+                self._live = await helm_release.find(component, target)
+            except Forbidden:
+                self._may_not_see = True
         if not (live := self._live):
             # Charts put Release.Service into selectors, which cannot change, so it stays Helm's.
             return Release(*name, *self._as, "Helm" if status.helm_release else OPERATOR)

@@ -44,6 +44,11 @@ class Dependents:
     async def observe(self, inventory: Inventory) -> Applied:
         return await rollout.observe(inventory, await self.connect())
 
+    async def hands_over(self, inventory: Inventory) -> bool:
+        return await Pruner(await self.connect(), self.own_client, self.receivers()).hands_over(
+            inventory
+        )
+
     async def prune(
         self,
         inventory: Inventory,

@@ -13,10 +13,13 @@ from holdfast_component_reconciler.api.revision import Revision
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.apply.applier import Applied
 from holdfast_component_reconciler.stages.converge import Dependents
-from holdfast_component_reconciler.stages.delete_hooks import run_hooks
+from holdfast_component_reconciler.stages.delete_hooks import lasting, run_hooks
 from holdfast_component_reconciler.stages.journal import ClusterJournal
 
 _WAY_OUT = ". spec.deletePolicy Orphan would leave the objects behind"
+_STILL_HELMS = "the takeover was not finished, so the release and its objects are left to helm"
+#: The stage of a deletion without its hooks, which would tear down what lives on elsewhere.
+_SKIPPED = "SkippedForHandover"
 #: `Status.deletion_stage` names the last of these that has finished. Each has its hooks' event.
 _STAGES = {
     "PreDeleteDone": "pre-delete",
@@ -37,21 +40,29 @@ async def delete(
     if others := [each for each in finalizers if each != OPERATOR]:
         waiting = f"waiting for the removal of the finalizers {some_of(others)}"
         return Result(ResultType.BLOCKED, waiting)
-    orphaning = component.spec.delete_policy == "Orphan"
-    with_hooks = (
-        revision if revision and revision.content.has_delete_hooks and not orphaning else None
-    )
-    stages, done = list(_STAGES) if with_hooks else [""], journal.status.deletion_stage
-    way_out, found = "" if orphaning else _WAY_OUT, []
+    orphaning, found = component.spec.delete_policy == "Orphan", []
+    if (release := journal.status.helm_release) and not release.set_aside:
+        # Deleting the Component is how one gives up a takeover, so the workload has to stay.
+        orphaning, found = True, [Findings(notes=(_STILL_HELMS,))]
+        journal.inventory = Inventory(e.changed(delete_policy="Orphan") for e in journal.inventory)
+    done = journal.status.deletion_stage
+    due = revision and revision.content.has_delete_hooks and not orphaning and done != _SKIPPED
+    with_hooks = revision if due else None
+    stages, way_out = list(_STAGES) if with_hooks else [""], "" if orphaning else _WAY_OUT
     for stage in stages[stages.index(done) + 1 if with_hooks and done else 0 :]:
         event = _STAGES[stage]
         try:
+            if event == "pre-delete" and await dependents.hands_over(journal.inventory):
+                journal.status = journal.status.in_deletion_stage(_SKIPPED, datetime.now(UTC))
+                await journal.checkpoint(journal.inventory)
+                return await delete(component, finalizers, revision, journal, dependents)
             if with_hooks and event:
                 applied = await run_hooks(
                     event, with_hooks, journal.inventory, dependents, journal.checkpoint
                 )
             else:
-                applied = await _remove_all(component, journal, dependents)
+                later = lasting(with_hooks, journal.inventory) if with_hooks and stage else []
+                applied = await _remove_all(component, journal, dependents, Inventory(later))
         except (Retriable, ComponentError, Forbidden, Unreachable, NoReply) as error:
             return dataclasses.replace(Result.of_error(error), message=f"{error}{way_out}")
         journal.inventory = applied.inventory
@@ -62,6 +73,8 @@ async def delete(
         if stage:
             journal.status = journal.status.in_deletion_stage(stage, datetime.now(UTC))
             await journal.checkpoint(applied.inventory)
+    if done == _SKIPPED:
+        found.append(Findings(notes=("no delete hook ran, since objects were handed over",)))
     return Result(ResultType.READY, "all dependents are dealt with", findings=Findings.of(found))
 
 
@@ -75,21 +88,25 @@ def _unfinished(findings: Findings, event: str, way_out: str) -> Result:
     if findings.failures or findings.blocked:
         kind = ResultType.FAILED if findings.failures else ResultType.BLOCKED
         return dataclasses.replace(result, type=kind, message=result.message + way_out)
-    return result
+    return dataclasses.replace(result, message=result.message + way_out) if event else result
 
 
 async def _remove_all(
-    component: Component, journal: ClusterJournal, dependents: Dependents
+    component: Component, journal: ClusterJournal, dependents: Dependents, but: Inventory
 ) -> Applied:
     if not len(journal.inventory):
         return Applied(journal.inventory, NOTHING)
     journal.inventory = journal.inventory.updated(
         e.changed(phase=LEAVING[0])
         for e in journal.inventory
-        if e.phase not in (*LEAVING, COMPLETED)
+        if e.phase not in (*LEAVING, COMPLETED) and e.id not in but
     )
+    going = Inventory(each for each in journal.inventory if each.id not in but)
     try:
-        return await dependents.prune(journal.inventory, journal.checkpoint, deleting=True)
+        left = await dependents.prune(
+            going, lambda each: journal.checkpoint(each.updated(but)), deleting=True
+        )
+        return Applied(left.inventory.updated(but), left.findings)
     except (Retriable, ComponentError, Unreachable, NoReply) as error:
         if not component.spec.kube_config or component.spec.delete_policy != "Orphan":
             raise

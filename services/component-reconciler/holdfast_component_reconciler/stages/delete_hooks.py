@@ -6,14 +6,15 @@ import msgspec
 
 from holdfast_common import Key
 from holdfast_common.kube.errors import Forbidden
-from holdfast_common.kube.objects import NAMESPACES
+from holdfast_common.kube.objects import NAMESPACES, annotations_of
 from holdfast_component_reconciler.api.digests import digest_of
-from holdfast_component_reconciler.api.inventory import Inventory
+from holdfast_component_reconciler.api.inventory import CRD, NAMESPACE, RUNS, Inventory, Item
+from holdfast_component_reconciler.api.names import HELM_HOOK
 from holdfast_component_reconciler.api.result import NOTHING, Findings
 from holdfast_component_reconciler.api.revision import Revision
 from holdfast_component_reconciler.apply.applier import Applied, Applier, Checkpoint
 from holdfast_component_reconciler.apply.manifests import prepare
-from holdfast_component_reconciler.apply.planner import plan_apply
+from holdfast_component_reconciler.apply.planner import contains, plan_apply
 from holdfast_component_reconciler.render import hooks
 from holdfast_component_reconciler.stages.converge import Dependents
 
@@ -53,6 +54,22 @@ async def run_hooks(
             await store(plan.inventory)
         applied = await dependents.apply(revision, plan, {}, store)
     return Applied(inventory.updated(applied.inventory), applied.findings)
+
+
+def lasting(revision: Revision, inventory: Inventory) -> list[Item]:
+    """The hooks' objects that stay for the post-delete hooks, such as an account that those use."""
+    content = revision.content
+    names = {
+        (each.body["kind"], each.body["metadata"].get("name"))
+        for each in (*content.objects, *content.hooks)
+        if HELM_HOOK in annotations_of(each.body)
+    }
+    return [
+        item
+        for item in inventory
+        if (item.kind, item.name) in names and item.id.type not in (*RUNS, CRD, NAMESPACE)
+        if not any(contains(each, item) for each in inventory)
+    ]
 
 
 async def _is_going(namespace: str, applier: Applier) -> bool:

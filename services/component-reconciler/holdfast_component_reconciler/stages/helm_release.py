@@ -12,15 +12,16 @@ from dataclasses import dataclass
 
 import msgspec
 
-from holdfast_common import NotFound
-from holdfast_common.concurrency import in_thread
+from holdfast_common import ApiError, Key, NotFound
+from holdfast_common.concurrency import each_of, in_thread
 from holdfast_common.kube.client import Client, Selection
-from holdfast_common.kube.errors import Forbidden
 from holdfast_common.kube.objects import SECRETS, Json, annotations_of, key_of, split_api_version
 from holdfast_component_reconciler.api.errors import ComponentError, Retriable
-from holdfast_component_reconciler.api.inventory import API_SERVICE, CRD
+from holdfast_component_reconciler.api.inventory import API_SERVICE, CRD, owner_label
+from holdfast_component_reconciler.api.names import RESOURCE_POLICY
 from holdfast_component_reconciler.api.revision import Rendered, Takeover
 from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.apply.helm_marks import is_of_release
 from holdfast_component_reconciler.cluster.targets import Target
 from holdfast_component_reconciler.render.documents import read_objects
 
@@ -57,13 +58,11 @@ class LiveRelease:
 
 
 async def find(component: Component, target: Target) -> LiveRelease | None:
-    """None if helm has no such release, or none that the Component's identity may see."""
-    try:
-        records = await _records(component, target.client)
-    except Forbidden:
-        return None
-    name = f"the Helm release {component.target_namespace}/{component.release_name}"
-    if not records or (state := _state(records[-1])) == "uninstalled":
+    """None if helm has no such release. Raises Forbidden."""
+    listed, name = await _records(component, target.client, "helm,holdfast"), _name_of(component)
+    if not (records := [e for e in listed if e["metadata"]["labels"]["owner"] == "helm"]):
+        return await _orphaned(listed[-1], component, target) if listed else None
+    if (state := _state(records[-1])) == "uninstalled":
         return None
     if component.spec.adoption_policy == "Never":
         raise ComponentError(f"{name} exists already, and spec.adoptionPolicy is Never")
@@ -81,13 +80,58 @@ async def find(component: Component, target: Target) -> LiveRelease | None:
     return LiveRelease(last.version, bool(good), chart, last.config or {}, tuple(objects.values()))
 
 
+async def _orphaned(record: Json, component: Component, target: Target) -> LiveRelease | None:
+    """A release that an earlier Component took over and left running. Its record is out of date."""
+    secret = await target.client.get(SECRETS, key_of(record))
+    last, objects = await in_thread(_decode, secret, f"the Secret {key_of(record)}")
+    running = await _live(_unless_kept(objects), component, target)
+    return LiveRelease(last.version, True, ("", ""), {}, ()) if running else None
+
+
+async def refuse_unseen(rendered: Sequence[Rendered], component: Component, target: Target) -> None:
+    """For an identity that may not read the records. An install would draw new passwords."""
+    if component.spec.adoption_policy != "Always" and any(
+        is_of_release(each, component) and not owner_label(each)
+        for each in await _live(rendered, component, target)
+    ):
+        raise ComponentError(
+            f"{_name_of(component)} exists already, and taking it over needs list, get and patch "
+            "on Secrets there; the adoption policy Always would install over it instead"
+        )
+
+
+async def _live(rendered: Sequence[Rendered], component: Component, target: Target) -> list[Json]:
+    """The metadata of those that exist, and may be read."""
+
+    async def read(each: Rendered) -> Json | None:
+        _, kind, namespace, name = _place(each.body, component)
+        with contextlib.suppress(ApiError, ValueError):
+            if resource := await target.mapper.locate(each.body["apiVersion"], kind):
+                key = Key(namespace if resource.namespaced else "", name)
+                return await target.client.find(resource, key, metadata_only=True)
+        return None
+
+    return list(filter(None, await each_of(rendered, read)))
+
+
+def _unless_kept(objects: Sequence[Rendered]) -> list[Rendered]:
+    return [
+        each
+        for each in objects
+        if str(annotations_of(each.body).get(RESOURCE_POLICY)).strip().lower() != "keep"
+    ]
+
+
+def _name_of(component: Component) -> str:
+    return f"the Helm release {component.target_namespace}/{component.release_name}"
+
+
 async def takeover_of(
     release: LiveRelease, rendered: Sequence[Rendered], component: Component, target: Target
 ) -> Takeover:
     wanted, leftovers = {_place(each.body, component) for each in rendered}, []
-    for body in (each.body for each in release.objects):
-        kept = str(annotations_of(body).get("helm.sh/resource-policy")).strip().lower() == "keep"
-        if kept or _place(body, component) in wanted:
+    for body in (each.body for each in _unless_kept(release.objects)):
+        if _place(body, component) in wanted:
             continue
         if resource := await target.mapper.locate(body["apiVersion"], body["kind"]):
             metadata = {each: body["metadata"].get(each) for each in ("name", "namespace")}
@@ -104,7 +148,7 @@ async def takeover_of(
 
 async def set_aside(component: Component, target: Target) -> None:
     """helm finds its records by their label, so it can no longer uninstall the workload."""
-    for each in await _records(component, target.client):
+    for each in await _records(component, target.client, "helm"):
         relabelled = {
             "resourceVersion": each["metadata"]["resourceVersion"],
             "labels": {"owner": "holdfast"},
@@ -115,11 +159,11 @@ async def set_aside(component: Component, target: Target) -> None:
             )
 
 
-async def _records(component: Component, client: Client) -> list[Json]:
+async def _records(component: Component, client: Client, owners: str) -> list[Json]:
     """Their metadata, oldest first."""
     if not _RELEASE_NAME.fullmatch(component.release_name):
         return []
-    labels = f"owner=helm,name={component.release_name}"
+    labels = f"owner in ({owners}),name={component.release_name}"
     selection = Selection(
         component.target_namespace, labels, "type=helm.sh/release.v1", metadata_only=True
     )

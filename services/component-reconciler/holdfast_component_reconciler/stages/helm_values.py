@@ -49,7 +49,8 @@ def _with_checksums(body: Json, old: Json | None) -> Json:
             kept = {
                 k: before[k]
                 for k, v in new.items()
-                if all(_CHECKSUM.fullmatch(str(e)) for e in (v, before.get(k)))
+                if "checksum" in k.lower()
+                and all(_CHECKSUM.fullmatch(str(e)) for e in (v, before.get(k)))
             }
             template = {**template, "metadata": {**metadata, "annotations": new | kept}}
             return {**body, "spec": {**body["spec"], "template": template}}
