@@ -89,6 +89,9 @@ def refusal(try_render):
 def warnings_of(tmp_path_factory):
     """The renderer's warnings about these files, which must ask nothing of a cluster."""
 
+    async def release(_):
+        return Release("app", "default", 1, True)
+
     async def run(files, **spec):
         root = tmp_path_factory.mktemp("source")
         for name, text in files.items():
@@ -104,7 +107,6 @@ def warnings_of(tmp_path_factory):
         functions = TemplateFunctions(component, Status(), None)
         with contextlib.closing(Workspace()) as workspace:
             renderer = new_renderer(config, workspace, programs)
-            release = Release("app", "default", 1, True)
             return (await renderer.render(root, references, functions, release)).warnings
 
     return run

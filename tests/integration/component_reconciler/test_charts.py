@@ -66,7 +66,7 @@ def test_the_schema_names_the_path_and_reads_nothing_else(refusal, render, web, 
             "replicaCount": {"$ref": f"{address}#/$defs/count"},
             "password": {"$ref": "word.json"},
             "file": {"$ref": never.as_uri()},
-            "url": {"$ref": "other.json#/a"},
+            "url": {"oneOf": [{"$ref": "other.json#/a"}, {"type": "integer"}]},
         },
     }
     text = {"values.schema.json": json.dumps(schema)}

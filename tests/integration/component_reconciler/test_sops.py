@@ -10,7 +10,7 @@ import yaml
 
 from holdfast_sandbox.programs import find_program
 from tests.support.api import SECRET
-from tests.support.deployed import config_map, files_of, manifest
+from tests.support.deployed import chart, config_map, files_of, manifest
 
 DECRYPTION = {"secretRef": {"name": "keys"}}
 PLAIN = yaml.safe_dump(manifest(SECRET, "db", stringData={"password": "correct-horse"}))
@@ -157,3 +157,6 @@ def test_ciphertext_is_applied_only_on_request(render, refusal, encrypt):
     )
     wanted = files_of(config_map("a", sealed, {"holdfast.dev/decrypt": "disabled"}))
     assert render(wanted)["a"]["data"] == {"v": sealed}
+    encoded = chart(files_of(config_map("a", "{{ .Values.p | b64enc }}")))
+    assert "the values hold text" in refusal(encoded, values={"p": sealed})
+    assert "the values hold text" in refusal(encoded | {"values.yaml": json.dumps({"p": sealed})})

@@ -1,6 +1,7 @@
 """The types of postBuild's results."""
 
 import pytest
+import yaml
 
 from tests.support.api import CRD, Kind
 from tests.support.deployed import chart, crd_of
@@ -82,3 +83,30 @@ def test_a_kind_that_arrives_later_still_gets_its_number(api, app, start):
     api.create(CRD, kind.crd_name, crd["spec"])
     app.wait("Ready")
     assert api.get(kind, "a")["count"] == 2
+
+
+def test_the_quotes_count_at_each_place_and_in_an_inline_patch(render):
+    thing = """apiVersion: example.com/v1
+kind: Thing
+metadata: {name: thing}
+spec:
+  a: {version: "${V}"}
+  b:
+    version: ${V}
+  listed: ["${V}"]
+  none: "${NIL}"
+"""
+    patch = '- {op: add, path: /spec/tag, value: "${W}"}\n'
+    kustomization = {
+        "resources": ["a.yaml"],
+        "patches": [{"target": {"kind": "Thing"}, "patch": patch}],
+    }
+    files = {"a.yaml": thing, "kustomization.yaml": yaml.safe_dump(kustomization)}
+    objects = render(files, postBuild={"substitute": {"V": "1.10", "W": "2.0", "NIL": "null"}})
+    assert objects["thing"]["spec"] == {
+        "a": {"version": "1.10"},
+        "b": {"version": 1.1},
+        "listed": ["1.10"],
+        "none": "null",
+        "tag": "2.0",
+    }

@@ -96,7 +96,7 @@ class Previewer:
         self._config = config
         self._connect = connect
         self._folder = folder and folder.resolve()
-        self._notice = notice
+        self._notice = functools.cache(notice)  # each is said once
         self._workspace = Workspace()
         self._sources = Sources(config.artifacts, self._workspace)
         self._renderer = new_renderer(

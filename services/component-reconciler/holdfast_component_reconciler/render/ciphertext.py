@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -42,6 +42,17 @@ async def clear(objects: list[Rendered], decryptor: Decryptor | None) -> None:
                 f"{subject} holds text that is encrypted with SOPS, but {why}; "
                 f"to apply it as it is, annotate the object with {DECRYPT}: disabled"
             )
+
+
+def refuse_in_values(values: Iterable[bytes], objects: list[Rendered]) -> None:
+    """A template may have encoded it, so that it no longer shows in the objects."""
+    wanted = any(annotations_of(each.body).get(DECRYPT) == "disabled" for each in objects)
+    if not wanted and any(map(_CIPHERTEXT.search, values)):
+        raise ComponentError(
+            "the values hold text that is encrypted with SOPS. Only files of the source are "
+            "decrypted, with spec.decryption; to pass it on as it is, annotate the object that "
+            f"takes it with {DECRYPT}: disabled"
+        )
 
 
 def _has_ciphertext(body: Json) -> bool:

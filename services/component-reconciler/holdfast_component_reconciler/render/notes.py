@@ -11,6 +11,8 @@ class Notes:
     used: set[str] = field(default_factory=set)
     #: The YAML with variables, as it was written.
     with_variables: list[str] = field(default_factory=list)
+    #: A chart's default values.
+    values: list[bytes] = field(default_factory=list)
 
     def noting(self, text: str) -> str:
         if "${" in text:

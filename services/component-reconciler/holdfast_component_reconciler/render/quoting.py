@@ -1,31 +1,62 @@
 """Which values with variables were written in quotes. kustomize's output no longer tells."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import yaml
 
 _Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_MOST_KEYS = 8
+
+
+@dataclass
+class _Collection:
+    is_mapping: bool
+    #: The key whose value comes next, or None before a key.
+    key: str | None = None
 
 
 class Quoting:
     def __init__(self, texts: Iterable[str]) -> None:
-        #: Whether it was quoted, by the value alone and by the key and value.
-        self._styles: dict[str | tuple[object, str], set[bool]] = {}
+        #: Whether it was quoted, by the value and any number of the keys that lead to it.
+        self._styles: dict[tuple[str, ...], set[bool]] = {}
         for text in texts:
-            with contextlib.suppress(yaml.YAMLError):
-                self._read(text)
+            self._read(text, nested=False)
 
-    def is_quoted(self, key: object, value: str) -> bool:
-        """False if the same key has this value both ways."""
-        return self._styles.get((key, value), self._styles.get(value)) == {True}
+    def is_quoted(self, place: Iterable[object], value: str) -> bool:
+        """Where it is written both ways, the nearest keys decide. False if they do not."""
+        ways = _endings([each for each in place if isinstance(each, str)], value)
+        return next((self._styles[each] for each in ways if each in self._styles), None) == {True}
 
-    def _read(self, text: str) -> None:
-        previous = None
-        for event in yaml.parse(text, _Loader):
-            value = getattr(event, "value", None)
-            if value and "${" in value:
-                for known_as in (value, (previous, value)):
-                    self._styles.setdefault(known_as, set()).add(bool(getattr(event, "style", "")))
-            previous = value
+    def _read(self, text: str, *, nested: bool) -> None:
+        with contextlib.suppress(yaml.YAMLError):
+            for keys, event in _values(text):
+                if keys[-1:] == ["patch"] and not nested:  # a kustomization's inline patch
+                    self._read(event.value, nested=True)
+                for each in _endings(keys, event.value):
+                    self._styles.setdefault(each, set()).add(bool(event.style))
+
+
+def _endings(keys: list[str], value: str) -> list[tuple[str, ...]]:
+    """The longest first."""
+    keys = keys[-_MOST_KEYS:]
+    return [(*keys[at:], value) for at in range(len(keys) + 1)]
+
+
+def _values(text: str) -> Iterator[tuple[list[str], yaml.ScalarEvent]]:
+    """Those with a variable, and the keys that lead to each."""
+    around = [_Collection(is_mapping=False)]
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            around.append(_Collection(isinstance(event, yaml.MappingStartEvent)))
+            continue
+        if isinstance(event, yaml.CollectionEndEvent):
+            around.pop()
+        elif around[-1].is_mapping and around[-1].key is None:
+            around[-1].key = getattr(event, "value", "")
+            continue
+        elif isinstance(event, yaml.ScalarEvent) and "${" in event.value:
+            yield [each.key for each in around if each.key is not None], event
+        around[-1].key = None

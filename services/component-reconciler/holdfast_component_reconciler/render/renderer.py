@@ -75,6 +75,8 @@ class Renderer:
                 post_build = functions.component.spec.post_build
                 objects = await _patched(objects, post_build, runner, hidden)
                 await ciphertext.clear(objects, decryptor)
+                values = *notes.values, msgspec.json.encode(references.values)
+                await in_thread(ciphertext.refuse_in_values, values, objects)
         encoded = msgspec.json.encode(objects)
         if len(encoded) > runner.limits.max_output:
             raise too_much_output("the render", runner.limits)
@@ -100,6 +102,7 @@ class Renderer:
         if (root / folder / "Chart.yaml").is_file():
             chart = await in_thread(self._read_chart, root, folder, runner)
             chart = await decryptor.decrypted(chart) if decryptor else chart
+            notes.values += (files.read(v) for k, v in chart.items() if k == "values.yaml")
             return await helm.render_chart(
                 chart,
                 folder,

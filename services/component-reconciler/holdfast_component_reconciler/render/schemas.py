@@ -17,6 +17,7 @@ _BUILT_IN_DRAFT = re.compile(
 )
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _DATA = re.compile(r"(?<!/properties)/(const|enum)(/|$)")
+_NAMES = re.compile(r"/(properties|patternProperties|definitions|\$defs)$")
 _LARGEST = 5 << 20
 _BASE = "file:///values.schema.json"
 _QUOTED_VALUE = re.compile(r"': '.*' (?:(does not match pattern)|(is not valid [\w-]+).*)")
@@ -31,7 +32,9 @@ def self_contained(content: Content, name: str, notes: Notes) -> bytes:
         return b""
     try:
         schema = json.loads(text)
-        if outside := _localize(list(_mappings(schema, "", _BASE))):
+        mappings = list(_mappings(schema, "", _BASE))
+        if outside := _localize(mappings):
+            _loosen(mappings)
             notes.warnings.append(
                 f"{name}: values are not checked against {some_of(sorted(outside))}, "
                 "since a $ref is followed only within the file"
@@ -68,6 +71,16 @@ def _id_keys(mapping: Json, pointer: str) -> list[str]:
 
 def _id_of(mapping: Json, pointer: str) -> str:
     return next((mapping[key] for key in _id_keys(mapping, pointer)), "")
+
+
+def _loosen(mappings: list[tuple[Json, str, str]]) -> None:
+    """Under these keywords, a subschema that allows any value could refuse a valid one."""
+    for mapping, pointer, _ in mappings:
+        if not _DATA.search(pointer) and not _NAMES.search(pointer):
+            if "oneOf" in mapping:
+                mapping.setdefault("anyOf", mapping.pop("oneOf"))
+            for keyword in ("not", "if"):
+                mapping.pop(keyword, None)
 
 
 def _localize(mappings: list[tuple[Json, str, str]]) -> set[str]:

@@ -20,10 +20,11 @@ _DEEPEST = 16
 _LONGEST = 4 << 20
 _START = re.compile(r"\$\{(#?)(\w+)(\^\^?|,,?|:[-=?+]?|[-=]|##?|%%?|/[/#%]?)?", re.ASCII)
 _NEEDS_QUOTES = re.compile(r"""\A[\s!"#%&'*,>@\[\]`{|}]|\A[-?:]\s|:(\s|\Z)|\s#|\s\Z|[\n\t]""")
+_UNQUOTED = "the quotes around a variable's value were removed; to keep them, quote it once more"
 
 
 class _Doubt(NamedTuple):
-    """A result that reads as something other than text, such as 8080, and has been made that."""
+    """A result that YAML reads as something else, such as 8080, and has been made that."""
 
     place: Place
     written: str
@@ -41,7 +42,10 @@ async def substitute(
         types = FieldTypes((each.body for each, _ in expanded), functions)
         for each, doubts in expanded:
             for doubt in doubts if _has_kind(each.body) else ():
-                if await _stays_text(each.body, doubt, types, quoting):
+                quoted = quoting.is_quoted(doubt.place, doubt.written)
+                if isinstance(doubt.typed, str):
+                    notes.warnings += [f"{each.origin}: {_UNQUOTED}"] if quoted else []
+                elif await _stays_text(each.body, doubt, types, quoted):
                     _put(each.body, doubt.place, doubt.text)
     return [found for each, _ in expanded for found in objects_in(each.body, each.origin)]
 
@@ -56,11 +60,12 @@ def _has_kind(body: Json) -> bool:
     return all(isinstance(body.get(each), str) for each in ("apiVersion", "kind"))
 
 
-async def _stays_text(body: Json, doubt: _Doubt, types: FieldTypes, quoting: Quoting) -> bool:
-    quoted = quoting.is_quoted(doubt.place[-1], doubt.written)
-    if doubt.typed is None:  # in a field such as storageClassName, "" is not the same as unset
+async def _stays_text(body: Json, doubt: _Doubt, types: FieldTypes, quoted: bool) -> bool:
+    if not doubt.text:  # in a field such as storageClassName, "" is not the same as unset
         return quoted and is_surely_text(body, doubt.place)
     wanted = await types.wanted(body, doubt.place)
+    if doubt.typed is None:
+        return quoted and wanted != "other"
     return wanted == "text" or (wanted == "any" and quoted)
 
 
@@ -83,7 +88,7 @@ def _walk(value: Any, place: Place, variables: Mapping[str, str], doubts: list[_
     if not isinstance(value, str) or (text := expand(value, variables)) == value:
         return value
     typed = text if _NEEDS_QUOTES.search(value) or "\n" in text else _as_yaml_reads(text)
-    if not isinstance(typed, str):
+    if typed != text:
         doubts.append(_Doubt(place, value, text, typed))
     return typed
 
