@@ -301,3 +301,22 @@ async def test_an_action_without_a_value_gives_a_warning(warnings_of):
 def test_a_chart_among_other_files_is_pointed_out(refusal):
     files = {"README.md": "", "charts/demo/Chart.yaml": "name: demo"}
     assert "set spec.path: charts/demo" in refusal(files)
+
+
+async def test_one_warning_lists_the_files_that_read_missing_values(warnings_of):
+    actions = {
+        "a": '"{{ range .Alerts }}{{ .summary }}{{ end }}"',
+        "b": "{{ .Status | quote }}",
+        "c": """'{{ .Value | printf "%.2f" }}'""",
+        "d": '"{{ range list (dict "a" "x.y") }}{{ .a }}{{ end }} {{ print " .b" }} <nil>"',
+    }
+    files = {f"{name}.yaml": f"{HEAD}  v: {text}\n" for name, text in actions.items()}
+    (warning,) = await warnings_of(files)
+    assert warning.startswith("a.yaml, b.yaml, c.yaml: ")
+    (warning,) = await warnings_of(files, values={"other": 1})
+    assert warning.startswith("c.yaml: ")
+
+
+@pytest.mark.parametrize("action", [".Status | upper", 'index .Labels "a"', "len .Alerts"])
+def test_a_function_that_fails_on_a_missing_value_points_to_templating(refusal, action):
+    assert "set spec.templating: Disabled" in refusal({"a.yaml": printing(action)})

@@ -18,6 +18,7 @@ from holdfast_component_reconciler.render import files, kustomize, values
 from holdfast_component_reconciler.render.documents import read_mapping, text_of
 from holdfast_component_reconciler.render.files import Files
 from holdfast_component_reconciler.render.gotemplate.engine import Answer, Call
+from holdfast_component_reconciler.render.gotemplate.reading import reads_values
 from holdfast_component_reconciler.render.gotemplate.rewriting import Dialect
 from holdfast_component_reconciler.render.gotemplate.templates import run_templates
 from holdfast_component_reconciler.render.programs import Runner, too_much_output
@@ -26,11 +27,13 @@ from holdfast_component_reconciler.render.sops import Decryptor
 CONFIG_FILE = ".component-config.yaml"
 IGNORE_FILE = ".component-ignore"
 _MOST_INCLUDES = 100
-_SWITCH = "if its {{ }} are meant as text, set spec.templating: Disabled"
+_MOST_NAMED = 10
+_SWITCH = "if the {{ }} are meant as text, set spec.templating: Disabled"
 _NO_VALUE = b"<no value>"
 #: How text for another template language, such as Prometheus's or Grafana's, fails in ours.
 _FOREIGN = re.compile(
     r"undefined variable|not defined|nil pointer|unexpected|unclosed|bad character"
+    r"|invalid value; expected|got interface \{\}|untyped nil|on zero Value"
 )
 _INCLUDED = re.compile(r'(?:include|template)\s+"([^"]+)"')
 _GLOB_PART = re.compile(r"\*\*|\[!?[^\]]+\]|\\.|.", re.DOTALL)
@@ -110,10 +113,11 @@ class Layout:
         return await self._run(await self._open(path, self._inherited), self._values, ())
 
     def warnings(self, used: Iterable[str]) -> list[str]:
-        return [
-            f"{name}: a template action gave no value, and was erased; {_SWITCH}"
-            for name in sorted(self._without_value.intersection(used))
-        ]
+        if not (names := sorted(self._without_value.intersection(used))):
+            return []
+        more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
+        listed = ", ".join(names[:_MOST_NAMED]) + more
+        return [f"{listed}: a template action reads a value that is not set; {_SWITCH}"]
 
     def _is_buildable(self, path: str) -> bool:
         place = self._root / path
@@ -135,11 +139,7 @@ class Layout:
     async def _run(self, folder: _Folder, given: Json, including: tuple[str, ...]) -> Files:
         path, merged = folder.path, values.merge(folder.config.values, given)
         result = dict(folder.plain)
-        for template, output in (await self._run_templates(folder, merged)).items():
-            name = template.removesuffix(folder.config.template_suffix)
-            result[name] = output.replace(_NO_VALUE, b"")
-            if _NO_VALUE in output:
-                self._without_value.add(name)
+        result |= await self._run_templates(folder, merged)
         result = dict(sorted(result.items()))
         for relative in folder.config.included_kustomizations:
             other = self._outside(folder.path, "includedKustomizations", relative)
@@ -160,18 +160,30 @@ class Layout:
             result = included | result
         return result
 
-    async def _run_templates(self, folder: _Folder, given: Json) -> dict[str, bytes]:
+    async def _run_templates(self, folder: _Folder, given: Json) -> Files:
         if not folder.templates:
             return {}
         answer, dialect = functools.partial(self._answer_in, folder), folder.dialect
         try:
-            return await run_templates(
+            outputs = await run_templates(
                 folder.templates, folder.path, given, dialect, self._runner, answer, self._foreseen
             )
         except ComponentError as error:
             if _FOREIGN.search(str(error)):
                 raise ComponentError(f"{error}; {_SWITCH}") from None
             raise
+        result: Files = {}
+        for template, output in outputs.items():
+            name = template.removesuffix(folder.config.template_suffix)
+            text = folder.templates[template]
+            result[name] = output.replace(_NO_VALUE, b"")
+            if (
+                _NO_VALUE in output
+                or (b"<nil>" in output and "<nil>" not in text)
+                or (not given and await in_thread(reads_values, text, dialect))
+            ):
+                self._without_value.add(name)
+        return result
 
     def _list(self, path: str) -> tuple[str, Files, set[str]]:
         """The folder, its files, and the hidden ones. A single file comes without its siblings."""
