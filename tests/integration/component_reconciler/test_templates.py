@@ -320,3 +320,15 @@ async def test_one_warning_lists_the_files_that_read_missing_values(warnings_of)
 @pytest.mark.parametrize("action", [".Status | upper", 'index .Labels "a"', "len .Alerts"])
 def test_a_function_that_fails_on_a_missing_value_points_to_templating(refusal, action):
     assert "set spec.templating: Disabled" in refusal({"a.yaml": printing(action)})
+
+
+@pytest.mark.parametrize("order", ["../b, ../b/x, ../b/y", "../b/y, ../b/x, ../b"])
+def test_a_nested_base_follows_the_nearest_configuration(render, order):
+    files = {"o/kustomization.yaml": f"resources: [{order}]"}
+    for folder in ("b", "b/x", "b/y"):
+        files[f"{folder}/kustomization.yaml"] = "resources: [a.yaml]"
+        files[f"{folder}/a.yaml"] = yaml.safe_dump(config_map(folder[-1], "is {{ .v }}"))
+    files["b/.component-config.yaml"] = "values: {v: outer}"
+    files["b/x/.component-config.yaml"] = "values: {v: own}"
+    found = {name: each["data"]["v"] for name, each in render(files, path="o").items()}
+    assert found == {"b": "is outer", "x": "is own", "y": "is outer"}

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import posixpath
 import re
 from collections.abc import Iterable
@@ -88,7 +89,10 @@ class Layout:
         self._decryptor = decryptor
         self._templating = templating
         self._includes = 0
+        self._path = ""
+        #: spec.path and includedKustomizations, whose configuration holds for all below them.
         self._expanded: set[str] = set()
+        self._bases: set[str] = set()
         #: For a base that has no configuration of its own.
         self._inherited = _Config()
         self._values: Json = {}
@@ -96,7 +100,8 @@ class Layout:
 
     async def expand(self, path: str, given: Json) -> Files:
         """The files that kustomize would get for spec.path, with every template run."""
-        folder = await self._open(path, _Config(), strict=True)
+        self._path = path
+        folder = await self._open(path, strict=True)
         await in_thread(_refuse_chart_in, folder)
         self._values = values.merge(folder.config.values, given)
         self._inherited = msgspec.structs.replace(
@@ -108,9 +113,14 @@ class Layout:
         """The same for a base or a file elsewhere in the artifact, which a kustomization names."""
         if any(files.is_under(path, each) for each in self._expanded):
             return {}
-        if not await in_thread(self._is_buildable, path):
+        owner = await in_thread(self._configured_folder_of, path)
+        if owner in self._bases:
             return {}
-        return await self._run(await self._open(path, self._inherited), self._values, ())
+        if not owner and any(files.is_under(path, each) for each in self._bases):
+            return {}
+        if not await in_thread(self._is_buildable, owner or path, bool(owner)):
+            return {}
+        return await self._run(await self._open(owner or path, base=True), self._values, ())
 
     def warnings(self, used: Iterable[str]) -> list[str]:
         if not (names := sorted(self._without_value.intersection(used))):
@@ -119,18 +129,31 @@ class Layout:
         listed = ", ".join(names[:_MOST_NAMED]) + more
         return [f"{listed}: a template action reads a value that is not set; {_SWITCH}"]
 
-    def _is_buildable(self, path: str) -> bool:
+    def _configured_folder_of(self, path: str) -> str | None:
+        """The nearest with a configuration, short of the folders that hold spec.path too."""
+        while not files.is_under(self._path, path):
+            if os.path.isfile(self._root / path / CONFIG_FILE):  # noqa: PTH113
+                return path
+            path = posixpath.dirname(path)
+        return None
+
+    def _is_buildable(self, path: str, configured: bool) -> bool:
         place = self._root / path
         try:
             inside = place.resolve().is_relative_to(self._root.resolve())
-            return inside and (place.is_file() or any(place.glob("[kK]ustomization*")))
+            return inside and (
+                configured or place.is_file() or any(place.glob("[kK]ustomization*"))
+            )
         except (OSError, RuntimeError):  # such as a name that is too long, or a loop of links
             return False
 
-    async def _open(self, path: str, default: _Config, *, strict: bool = False) -> _Folder:
+    async def _open(self, path: str, *, strict: bool = False, base: bool = False) -> _Folder:
         """Unless `strict`, a file that cannot be decrypted is an error only if it is used."""
-        self._expanded.add(path)
+        (self._bases if base else self._expanded).add(path)
+        default = self._inherited if base else _Config()
         folder, listed, hidden = await in_thread(self._list, path)
+        if base:
+            hidden |= await in_thread(_configured_apart, listed, folder)
         if self._decryptor:
             shown = {name: listed[name] for name in listed if name not in hidden}
             listed |= await self._decryptor.decrypted(shown, strict=strict)
@@ -149,9 +172,7 @@ class Layout:
                 raise ComponentError(
                     f"includedKustomizations form a cycle or are too many: {chain}"
                 )
-            included = await self._run(
-                await self._open(other, _Config()), merged, (*including, path)
-            )
+            included = await self._run(await self._open(other), merged, (*including, path))
             if not kustomize.kustomization_in(included, other):
                 listing = [files.relative_to(each, other) for each in manifests_in(included, other)]
                 included[posixpath.join(other, kustomize.NAMES[0])] = json.dumps(
@@ -293,6 +314,13 @@ def _read_config(listed: Files, path: str) -> _Config | None:
         return msgspec.convert(fields, _Config)
     except msgspec.ValidationError as error:
         raise ComponentError(f"{name}: {error}") from None
+
+
+def _configured_apart(listed: Files, path: str) -> set[str]:
+    """The files of the folders below `path` that have a configuration of their own."""
+    folders = {e.removesuffix(CONFIG_FILE) for e in listed if e.endswith(f"/{CONFIG_FILE}")}
+    below = tuple(folders - {f"{path}/"})
+    return {name for name in listed if name.startswith(below)}
 
 
 def _ignored(listed: Files, path: str) -> set[str]:
