@@ -332,3 +332,19 @@ def test_a_nested_base_follows_the_nearest_configuration(render, order):
     files["b/x/.component-config.yaml"] = "values: {v: own}"
     found = {name: each["data"]["v"] for name, each in render(files, path="o").items()}
     assert found == {"b": "is outer", "x": "is own", "y": "is outer"}
+
+
+@pytest.mark.parametrize("config", ["", "includedKustomizations: [../b]"])
+def test_a_failing_template_outside_the_path_matters_only_if_used(render, refusal, config):
+    files = {
+        "o/.component-config.yaml": config,
+        "o/kustomization.yaml": "resources: [../b]",
+        "b/kustomization.yaml": 'resources: [{{ "a.yaml" }}]',
+        "b/a.yaml": printing('include "word" .'),
+        "b/_helpers.tpl": '{{ define "word" }}helped{{ end }}',
+        "b/README.md": "Use {{ $labels.x }}",
+        "b/chart/templates/x.yaml": "{{ .Values.a.b }}",
+    }
+    assert render(files, path="o")["out"]["data"] == {"v": "helped"}
+    files["b/kustomization.yaml"] = "resources: [a.yaml, chart/templates/x.yaml]"
+    assert "b/chart/templates/x.yaml:1" in refusal(files, path="o")

@@ -5,7 +5,7 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +19,11 @@ from holdfast_component_reconciler.render import files, kustomize, values
 from holdfast_component_reconciler.render.documents import read_mapping, text_of
 from holdfast_component_reconciler.render.files import Files
 from holdfast_component_reconciler.render.gotemplate.engine import Answer, Call
-from holdfast_component_reconciler.render.gotemplate.reading import reads_values
+from holdfast_component_reconciler.render.gotemplate.reading import (
+    INCLUDED,
+    reads_values,
+    with_helpers,
+)
 from holdfast_component_reconciler.render.gotemplate.rewriting import Dialect
 from holdfast_component_reconciler.render.gotemplate.templates import run_templates
 from holdfast_component_reconciler.render.programs import Runner, too_much_output
@@ -36,7 +40,6 @@ _FOREIGN = re.compile(
     r"undefined variable|not defined|nil pointer|unexpected|unclosed|bad character"
     r"|invalid value; expected|got interface \{\}|untyped nil|on zero Value"
 )
-_INCLUDED = re.compile(r'(?:include|template)\s+"([^"]+)"')
 _GLOB_PART = re.compile(r"\*\*|\[!?[^\]]+\]|\\.|.", re.DOTALL)
 
 
@@ -97,6 +100,9 @@ class Layout:
         self._inherited = _Config()
         self._values: Json = {}
         self._without_value: set[str] = set()
+        #: Templates outside spec.path whose group failed. Each runs by itself if it is used.
+        self._postponed: dict[str, Callable[[], Awaitable[Files]]] = {}
+        self._prepared: set[str] = set()
 
     async def expand(self, path: str, given: Json) -> Files:
         """The files that kustomize would get for spec.path, with every template run."""
@@ -111,6 +117,13 @@ class Layout:
 
     async def load(self, path: str) -> Files:
         """The same for a base or a file elsewhere in the artifact, which a kustomization names."""
+        loaded = await self._load_base(path)
+        for name in (path, *(posixpath.join(path, each) for each in kustomize.NAMES)):
+            if run := self._postponed.pop(name, None):
+                loaded |= await run()
+        return loaded
+
+    async def _load_base(self, path: str) -> Files:
         if any(files.is_under(path, each) for each in self._expanded):
             return {}
         owner = await in_thread(self._configured_folder_of, path)
@@ -162,7 +175,18 @@ class Layout:
     async def _run(self, folder: _Folder, given: Json, including: tuple[str, ...]) -> Files:
         path, merged = folder.path, values.merge(folder.config.values, given)
         result = dict(folder.plain)
-        result |= await self._run_templates(folder, merged)
+        try:
+            result |= await self._run_templates(folder, merged)
+        except ComponentError:
+            if files.is_under(path, self._path):
+                raise
+            for template in folder.templates:
+                name = template.removesuffix(folder.config.template_suffix)
+                result.pop(name, None)
+                if name not in self._prepared:
+                    run = functools.partial(self._run_templates, folder, merged, template)
+                    self._postponed.setdefault(name, run)
+        self._prepared.update(result)
         result = dict(sorted(result.items()))
         for relative in folder.config.included_kustomizations:
             other = self._outside(folder.path, "includedKustomizations", relative)
@@ -173,21 +197,31 @@ class Layout:
                     f"includedKustomizations form a cycle or are too many: {chain}"
                 )
             included = await self._run(await self._open(other), merged, (*including, path))
-            if not kustomize.kustomization_in(included, other):
-                listing = [files.relative_to(each, other) for each in manifests_in(included, other)]
+            known = included | dict.fromkeys(self._postponed, b"")
+            if not kustomize.kustomization_in(known, other):
+                listing = [files.relative_to(each, other) for each in manifests_in(known, other)]
                 included[posixpath.join(other, kustomize.NAMES[0])] = json.dumps(
                     {"resources": listing}
                 ).encode()
             result = included | result
         return result
 
-    async def _run_templates(self, folder: _Folder, given: Json) -> Files:
-        if not folder.templates:
+    async def _run_templates(self, folder: _Folder, given: Json, only: str = "") -> Files:
+        if not (group := folder.templates):
             return {}
+        if only:
+            group = await in_thread(with_helpers, only, group, folder.path)
         answer, dialect = functools.partial(self._answer_in, folder), folder.dialect
         try:
             outputs = await run_templates(
-                folder.templates, folder.path, given, dialect, self._runner, answer, self._foreseen
+                group,
+                folder.path,
+                given,
+                dialect,
+                self._runner,
+                answer,
+                self._foreseen,
+                only_first=bool(only),
             )
         except ComponentError as error:
             if _FOREIGN.search(str(error)):
@@ -245,7 +279,7 @@ class Layout:
                     continue
             folder.plain[name.removesuffix(suffix)] = content
         # A file with no action of its own is a template only if another includes it.
-        for name in _INCLUDED.findall(" ".join(folder.templates.values())):
+        for name in INCLUDED.findall(" ".join(folder.templates.values())):
             if (named := posixpath.join(path, name)) in folder.plain:
                 folder.templates[named] = text_of(files.read(folder.plain.pop(named)), named)
         return folder

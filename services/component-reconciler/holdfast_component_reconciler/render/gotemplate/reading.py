@@ -1,9 +1,13 @@
 """What a template's text tells without being run."""
 
+import posixpath
 import re
 
 from holdfast_component_reconciler.render.gotemplate.rewriting import Dialect
 
+INCLUDED = re.compile(r'(?:include|template)\s+"([^"]+)"')
+_INCLUDES_ANY = re.compile(r"\binclude\s+[$.(`]|(?<![.\w])tpl\s")
+_DEFINED = re.compile(r'(?:define|block)\s+"([^"]+)"')
 _LITERAL = re.compile(r'"(?:[^"\\\n]|\\.)*"|`[^`]*`|/\*.*', re.S)
 _OF_DOT = re.compile(r"(?<![\w)])\.[^\W\d]|^\.$|\bindex\s+\.\s")
 
@@ -21,3 +25,19 @@ def reads_values(template: str, dialect: Dialect) -> bool:
         elif action == "end":
             del blocks[-1:]
     return False
+
+
+def with_helpers(path: str, templates: dict[str, str], folder: str) -> dict[str, str]:
+    """This template, and after it those of the folder that it may call."""
+    defined = {each: set(_DEFINED.findall(text)) for each, text in templates.items()}
+    found = [path]
+    for each in found:
+        names = set(INCLUDED.findall(templates[each]))
+        paths = {posixpath.join(folder, name) for name in names}
+        computed = _INCLUDES_ANY.search(templates[each])
+        found += [
+            other
+            for other, own in defined.items()
+            if other not in found and (other in paths or own & names or (own and computed))
+        ]
+    return {each: templates[each] for each in found}

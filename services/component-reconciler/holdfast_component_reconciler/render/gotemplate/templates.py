@@ -25,9 +25,12 @@ async def run_templates(
     runner: Runner,
     answer: Answer,
     foreseen: list[Call],
+    *,
+    only_first: bool = False,
 ) -> dict[str, bytes]:
     """Each template's output. They form one group, and may include each other by path."""
     paths = list(templates)
+    wanted = paths[:1] if only_first else paths
 
     def file_of(name: str) -> str | None:
         match = re.fullmatch(r"source/templates/_(\d+)\.tpl", name)
@@ -36,7 +39,7 @@ async def run_templates(
     def file_at_line(match: re.Match[str]) -> str:
         return paths[int(match[1]) - _FIRST_OUTPUT_LINE]
 
-    chart, calls = await in_thread(_wrap, templates, folder, values, dialect)
+    chart, calls = await in_thread(_wrap, templates, len(wanted), folder, values, dialect)
     engine = Engine(runner, dialect, answer, file_of)
     await engine.foresee([*calls, *foreseen])
     try:
@@ -44,11 +47,11 @@ async def run_templates(
     except ComponentError as error:
         raise ComponentError(_IN_OUTPUTS.sub(file_at_line, str(error))) from None
     encoded = dict(re.findall(r'^  file(\d+): "(.*)"$', output, re.MULTILINE))
-    return {path: base64.b64decode(encoded[str(at)]) for at, path in enumerate(paths)}
+    return {path: base64.b64decode(encoded[str(at)]) for at, path in enumerate(wanted)}
 
 
 def _wrap(
-    templates: dict[str, str], folder: str, values: Json, dialect: Dialect
+    templates: dict[str, str], wanted: int, folder: str, values: Json, dialect: Dialect
 ) -> tuple[Files, list[Call]]:
     chart: Files = {"Chart.yaml": _CHART}
     calls: list[Call] = []
@@ -60,7 +63,8 @@ def _wrap(
         name = f'"source/templates/_{at}.tpl"'
         alias = go_string(relative_to(path, folder))
         aliases.append(f"{{{{define {alias}}}}}{{{{include {name} .}}}}{{{{end}}}}")
-        outputs.append(f'  file{at}: "{{{{include {name} $values | b64enc}}}}"')
+        if at < wanted:
+            outputs.append(f'  file{at}: "{{{{include {name} $values | b64enc}}}}"')
     chart["templates/_aliases.tpl"] = "".join(aliases).encode()
     chart["templates/outputs.yaml"] = "\n".join(outputs).encode()
     return chart, calls
