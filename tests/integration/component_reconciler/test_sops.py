@@ -39,6 +39,22 @@ def keys(**entries):
     return {"given": [manifest(SECRET, "keys", stringData=entries)], "decryption": DECRYPTION}
 
 
+def test_a_used_file_outside_the_path_is_named_with_its_cause(render, refusal, encrypt):
+    key, recipient = new_age_key()
+    sealed = encrypt("s.yaml", PLAIN, recipient, "--encrypted-regex=^stringData$")
+    files = {"o/kustomization.yaml": "resources: [../s.yaml]", "s.yaml": sealed}
+    own, other = keys(**{"a.agekey": key}), keys(**{"a.agekey": new_age_key()[0]})
+    no_key = "s.yaml: sops cannot decrypt it: no .agekey"
+    assert no_key in refusal(files, path="o", **other)
+    assert "s.yaml:" in refusal(files, path="o")
+    edited = files | {"s.yaml": sealed.replace("name: db", "name: edited")}
+    assert "s.yaml: sops cannot decrypt it: it was changed" in refusal(edited, path="o", **own)
+    files["o/kustomization.yaml"] = "configMapGenerator: [{name: a, files: [../s.yaml]}]\n"
+    assert no_key in refusal(files, path="o", **other)
+    files["o/kustomization.yaml"] += "commonAnnotations: {holdfast.dev/decrypt: disabled}"
+    assert [e["data"] for e in render(files, path="o", **other).values()] == [{"s.yaml": sealed}]
+
+
 def test_every_format_is_decrypted_before_templating(render, encrypt):
     key, recipient = new_age_key()
     texts = {

@@ -6,7 +6,9 @@ from typing import Any
 
 from holdfast_common.concurrency import in_thread
 from holdfast_common.kube import codec
+from holdfast_common.kube.objects import annotations_of
 from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.names import DECRYPT
 from holdfast_component_reconciler.api.revision import Rendered
 from holdfast_component_reconciler.api.spec import PostBuild
 from holdfast_component_reconciler.render import files
@@ -21,8 +23,9 @@ from holdfast_component_reconciler.render.files import Files
 from holdfast_component_reconciler.render.notes import Notes
 from holdfast_component_reconciler.render.programs import ProgramFailed, Runner
 
-#: Gives the files at a path of the artifact that were not given before.
-Load = Callable[[str], Awaitable[Files]]
+#: Gives the files at a path of the artifact that were not given before, and the reason if the
+#: file at that path is still encrypted.
+Load = Callable[[str], Awaitable[tuple[Files, ComponentError | None]]]
 
 NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _COPIES = ".holdfast"
@@ -57,7 +60,13 @@ async def build(
         lines = [each for each in error.complaint.splitlines() if not each.startswith("# Warning")]
         complaint = " ".join(lines).removeprefix("Error: ").replace(f"{root}/", "")
         raise ComponentError(f"kustomize: {complaint.replace(str(root), '.')}") from None
-    found = await in_thread(read_objects, output.decode(errors="replace"), "kustomize's output")
+    try:
+        found = await in_thread(read_objects, output.decode(errors="replace"), "kustomize's output")
+    except ComponentError:
+        await in_thread(reach.read_manifests)
+        raise
+    if reach.undecrypted and all(annotations_of(e.body).get(DECRYPT) != "disabled" for e in found):
+        raise reach.undecrypted
     return [Rendered(each.body, kustomization_in(given, folder) or "") for each in found]
 
 
@@ -97,6 +106,8 @@ class _Reach:
 
     def __init__(self, given: Files, load: Load | None, notes: Notes) -> None:
         self.needed: Files = {}
+        #: About a generator's file, which may be for the workload to decrypt.
+        self.undecrypted: ComponentError | None = None
         self._manifests: list[str] = []
         self._notes = notes
         self._given = dict(given)
@@ -138,8 +149,12 @@ class _Reach:
         path = None if "://" in reference else files.inside(folder, reference)
         if path is None:
             raise ComponentError(f"{named_in}: {reference!r} is remote or outside the artifact")
-        if self._load and (loaded := await self._load(path)):
+        loaded, undecrypted = await self._load(path) if self._load else ({}, None)
+        if loaded:
             self._given = loaded | self._given
+        if undecrypted and field not in _DATA_FILES:
+            raise undecrypted
+        self.undecrypted = self.undecrypted or undecrypted
         if path not in self._given:
             if not any(files.is_under(each, path) for each in self._given):
                 raise ComponentError(

@@ -103,6 +103,8 @@ class Layout:
         #: Templates outside spec.path whose group failed. Each runs by itself if it is used.
         self._postponed: dict[str, Callable[[], Awaitable[Files]]] = {}
         self._prepared: set[str] = set()
+        #: The files outside spec.path that decryption left as they were.
+        self._undecrypted: Files = {}
 
     async def expand(self, path: str, given: Json) -> Files:
         """The files that kustomize would get for spec.path, with every template run."""
@@ -115,13 +117,18 @@ class Layout:
         )
         return await self._run(folder, given, ())
 
-    async def load(self, path: str) -> Files:
+    async def load(self, path: str) -> tuple[Files, ComponentError | None]:
         """The same for a base or a file elsewhere in the artifact, which a kustomization names."""
         loaded = await self._load_base(path)
         for name in (path, *(posixpath.join(path, each) for each in kustomize.NAMES)):
             if run := self._postponed.pop(name, None):
                 loaded |= await run()
-        return loaded
+            if self._decryptor and name in self._undecrypted:
+                try:
+                    await self._decryptor.decrypted({name: self._undecrypted[name]})
+                except ComponentError as error:
+                    return loaded, error
+        return loaded, None
 
     async def _load_base(self, path: str) -> Files:
         if any(files.is_under(path, each) for each in self._expanded):
@@ -167,10 +174,14 @@ class Layout:
         folder, listed, hidden = await in_thread(self._list, path)
         if base:
             hidden |= await in_thread(_configured_apart, listed, folder)
+        shown = {name: listed[name] for name in listed if name not in hidden}
         if self._decryptor:
-            shown = {name: listed[name] for name in listed if name not in hidden}
             listed |= await self._decryptor.decrypted(shown, strict=strict)
-        return await in_thread(self._read_folder, folder, listed, hidden, default)
+        opened = await in_thread(self._read_folder, folder, listed, hidden, default)
+        for name, content in () if strict else shown.items():
+            if listed[name] == content:
+                self._undecrypted[name.removesuffix(opened.config.template_suffix)] = content
+        return opened
 
     async def _run(self, folder: _Folder, given: Json, including: tuple[str, ...]) -> Files:
         path, merged = folder.path, values.merge(folder.config.values, given)
