@@ -5,6 +5,7 @@ import json
 import pytest
 import yaml
 
+from holdfast_component_reconciler.render.files import list_files
 from tests.support.api import CONFIG_MAP, SECRET
 from tests.support.deployed import P, config_map, deployment, files_of, manifest
 
@@ -348,3 +349,12 @@ def test_a_failing_template_outside_the_path_matters_only_if_used(render, refusa
     assert render(files, path="o")["out"]["data"] == {"v": "helped"}
     files["b/kustomization.yaml"] = "resources: [a.yaml, chart/templates/x.yaml]"
     assert "b/chart/templates/x.yaml:1" in refusal(files, path="o")
+
+
+def test_a_local_source_has_the_files_of_linked_folders_inside_it(tmp_path):
+    for name in ("source/b/a.yaml", "source/o/x.yaml", "other/c.yaml"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+    for link, target in {"o/b": "../b", "b/loop": "../o", "o/out": "../../other"}.items():
+        (tmp_path / "source" / link).symlink_to(target)
+    assert list(list_files(tmp_path / "source", "o")) == ["o/b/a.yaml", "o/x.yaml"]

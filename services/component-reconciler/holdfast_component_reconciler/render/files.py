@@ -30,12 +30,20 @@ def relative_to(path: str, folder: str) -> str:
 def list_files(root: Path, folder: str) -> Files:
     """Everything at or below `folder`, in order of name."""
     found: Files = {folder: root / folder} if (root / folder).is_file() else {}
-    for parent, folders, names in os.walk(root / folder):
-        folders[:] = [each for each in folders if each != ".git"]  # only in a local --source
+    for parent, folders, names in os.walk(root / folder, followlinks=True):
+        folders[:] = [each for each in folders if _is_entered(root, Path(parent, each))]
         for path in (Path(parent, name) for name in names):
             if not path.is_symlink() or path.resolve().is_relative_to(root.resolve()):
                 found[path.relative_to(root).as_posix()] = path
     return dict(sorted(found.items()))
+
+
+def _is_entered(root: Path, folder: Path) -> bool:
+    """Only a local --source has .git and links. One that leaves it, or loops, is not followed."""
+    if not folder.is_symlink():
+        return folder.name != ".git"
+    target = folder.resolve()
+    return target.is_relative_to(root.resolve()) and target not in map(Path.resolve, folder.parents)
 
 
 def read(content: Content) -> bytes:
