@@ -358,3 +358,17 @@ def test_a_local_source_has_the_files_of_linked_folders_inside_it(tmp_path):
     for link, target in {"o/b": "../b", "b/loop": "../o", "o/out": "../../other"}.items():
         (tmp_path / "source" / link).symlink_to(target)
     assert list(list_files(tmp_path / "source", "o")) == ["o/b/a.yaml", "o/x.yaml"]
+
+
+@pytest.mark.parametrize("path", ["p.yaml", "../p.yaml"])
+def test_a_folder_of_transformers_has_paths_from_the_kustomization_that_names_it(render, path):
+    plugin = {"apiVersion": "builtin", "kind": "PatchTransformer", "metadata": {"name": "t"}}
+    files = {
+        "o/kustomization.yaml": "{resources: [a.yaml], transformers: [t]}",
+        "o/a.yaml": yaml.safe_dump(config_map("a")),
+        "o/t/kustomization.yaml": "resources: [t.yaml]",
+        "o/t/t.yaml": yaml.safe_dump(plugin | {"path": path}),
+        "o/p.yaml": yaml.safe_dump(config_map("a", "p.yaml")),
+        "p.yaml": yaml.safe_dump(config_map("a", "../p.yaml")),
+    }
+    assert render(files, path="o")["a"]["data"] == {"v": path}

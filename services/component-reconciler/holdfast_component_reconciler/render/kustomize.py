@@ -109,28 +109,32 @@ class _Reach:
         #: About a generator's file, which may be for the workload to decrypt.
         self.undecrypted: ComponentError | None = None
         self._manifests: list[str] = []
+        self._followed: set[tuple[str, str | None]] = set()
         self._notes = notes
         self._given = dict(given)
         self._load = load
 
-    async def follow_folder(self, folder: str, named_in: str) -> None:
+    async def follow_folder(self, folder: str, named_in: str, user: str | None = None) -> None:
+        """With a `user`, the resources are plugins, whose paths start from that folder."""
         found = [path for name in NAMES if (path := posixpath.join(folder, name)) in self._given]
         if not found:
             raise ComponentError(f"{named_in}: {folder or '.'} has no kustomization.yaml")
         for path in found:
-            if path not in self.needed:
+            if (path, user) not in self._followed:
                 self._notes.used.add(path)
-                self.needed[path] = b""  # a cycle ends here, and kustomize reports it
+                self._followed.add((path, user))  # a cycle ends here, and kustomize reports it
                 text = await in_thread(self._yaml_at, path)
                 documents = [each for each, _ in await in_thread(read_documents, text, path)]
-                changed = await self._follow_all(documents, folder, path)
+                changed = await self._follow_all(documents, folder, path, user)
                 self.needed[path] = (changed or text).encode()
 
     def read_manifests(self) -> None:
         for path in self._manifests:
             read_objects(self._yaml_at(path), path)
 
-    async def _follow_all(self, documents: list[Any], folder: str, named_in: str) -> str | None:
+    async def _follow_all(
+        self, documents: list[Any], folder: str, named_in: str, user: str | None = None
+    ) -> str | None:
         """Their new text, if a reference in them had to change."""
         changed = False
         for field, holder, at in [found for each in documents for found in _references(each)]:
@@ -139,12 +143,14 @@ class _Reach:
                 holder[at] = await self._follow_plugins(reference, folder, named_in)
             elif not (field in ("patchesstrategicmerge", "paths") and _is_inline(reference)):
                 target = (reference.partition("=")[2] if field == "files" else "") or reference
-                followed = await self._follow(field, target, folder, named_in)
+                followed = await self._follow(field, target, folder, named_in, user)
                 holder[at] = reference.removesuffix(target) + followed
             changed |= holder[at] != reference
         return "---\n".join(map(as_yaml, documents)) if changed else None
 
-    async def _follow(self, field: str, reference: str, folder: str, named_in: str) -> str:
+    async def _follow(
+        self, field: str, reference: str, folder: str, named_in: str, user: str | None
+    ) -> str:
         """The reference as kustomize is to get it."""
         path = None if "://" in reference else files.inside(folder, reference)
         if path is None:
@@ -160,7 +166,7 @@ class _Reach:
                 raise ComponentError(
                     f"{named_in}: there is no {reference!r}. Remote bases are refused"
                 )
-            await self.follow_folder(path, named_in)
+            await self.follow_folder(path, named_in, folder if field in _PLUGINS else user)
             return reference
         place = path
         self._notes.used.add(path)
@@ -171,6 +177,9 @@ class _Reach:
             self.needed.setdefault(place, self._given[path])  # to the byte
         elif field not in _PLUGINS:
             text = await in_thread(self._yaml_at, path)
+            if user is not None and field in _MANIFESTS:
+                documents = [each for each, _ in await in_thread(read_documents, text, path)]
+                text = await self._follow_all(documents, user, path) or text
             self.needed[place] = text.encode()
             self._manifests += [path] if field in _MANIFESTS else []
         elif place not in self.needed:
