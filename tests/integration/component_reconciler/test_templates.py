@@ -372,3 +372,9 @@ def test_a_folder_of_transformers_has_paths_from_the_kustomization_that_names_it
         "p.yaml": yaml.safe_dump(config_map("a", "../p.yaml")),
     }
     assert render(files, path="o")["a"]["data"] == {"v": path}
+
+
+def test_a_base_without_a_kustomization_and_a_packed_chart_are_explained(refusal):
+    files = {"o/kustomization.yaml": "resources: [../d]", "d/a.yaml": HEAD}
+    assert "d is named as a base, but has no kustomization.yaml" in refusal(files, path="o")
+    assert "demo-1.0.0.tgz is packed" in refusal({"demo-1.0.0.tgz": b"\x1f\x8b"})

@@ -115,7 +115,10 @@ class Layout:
         self._inherited = msgspec.structs.replace(
             folder.config, values={}, included_files=(), included_kustomizations=()
         )
-        return await self._run(folder, given, ())
+        result = await self._run(folder, given, ())
+        if not kustomize.kustomization_in(result, path) and not manifests_in(result, path):
+            _refuse_archive_in(folder)
+        return result
 
     async def load(self, path: str) -> tuple[Files, ComponentError | None]:
         """The same for a base or a file elsewhere in the artifact, which a kustomization names."""
@@ -161,9 +164,17 @@ class Layout:
         place = self._root / path
         try:
             inside = place.resolve().is_relative_to(self._root.resolve())
-            return inside and (
-                configured or place.is_file() or any(place.glob("[kK]ustomization*"))
-            )
+            if (
+                inside
+                and not configured
+                and place.is_dir()
+                and not any(place.glob("[kK]ustomization*"))
+            ):
+                raise ComponentError(
+                    f"{path or '.'} is named as a base, but has no kustomization.yaml; "
+                    "add one, or name its files"
+                )
+            return inside and place.exists()
         except (OSError, RuntimeError):  # such as a name that is too long, or a loop of links
             return False
 
@@ -347,6 +358,14 @@ def _refuse_chart_in(folder: _Folder) -> None:
         if name.endswith("/Chart.yaml") and not files.contains(folder.plain[name], b"\nmetadata:"):
             chart = posixpath.dirname(name)
             raise ComponentError(f"{chart} is a chart; to deploy it, set spec.path: {chart}")
+
+
+def _refuse_archive_in(folder: _Folder) -> None:
+    if name := next((each for each in folder.plain if each.endswith(".tgz")), None):
+        raise ComponentError(
+            f"{name} is packed, and there are no manifests; if it is a chart, unpack it in the "
+            "source, or use a HelmChart or its URL in httpRepository as the source"
+        )
 
 
 def _read_config(listed: Files, path: str) -> _Config | None:
