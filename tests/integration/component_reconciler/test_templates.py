@@ -335,10 +335,8 @@ def test_a_nested_base_follows_the_nearest_configuration(render, order):
     assert found == {"b": "is outer", "x": "is own", "y": "is outer"}
 
 
-@pytest.mark.parametrize("config", ["", "includedKustomizations: [../b]"])
-def test_a_failing_template_outside_the_path_matters_only_if_used(render, refusal, config):
+def test_a_failing_template_outside_the_path_matters_only_if_used(render, refusal):
     files = {
-        "o/.component-config.yaml": config,
         "o/kustomization.yaml": "resources: [../b]",
         "b/kustomization.yaml": 'resources: [{{ "a.yaml" }}]',
         "b/a.yaml": printing('include "word" .'),
@@ -347,6 +345,8 @@ def test_a_failing_template_outside_the_path_matters_only_if_used(render, refusa
         "b/chart/templates/x.yaml": "{{ .Values.a.b }}",
     }
     assert render(files, path="o")["out"]["data"] == {"v": "helped"}
+    included = {"o/.component-config.yaml": "includedKustomizations: [../b]"}
+    assert "b/README.md:1" in refusal(files | included, path="o")
     files["b/kustomization.yaml"] = "resources: [a.yaml, chart/templates/x.yaml]"
     assert "b/chart/templates/x.yaml:1" in refusal(files, path="o")
 

@@ -110,3 +110,12 @@ def test_the_search_for_it_is_bounded(count):
     tried = []
     assert reconstructed(numbered(count, "new"), numbered(count, "old"), tried.append) is None
     assert 0 < len(tried) < 256
+
+
+def test_lines_that_two_new_certificates_share_are_chance_too():
+    def pem(*lines):
+        return "\n".join(["-----BEGIN CERTIFICATE-----", *lines, "-----END CERTIFICATE-----"])
+
+    first, second, live = pem("today", "a"), pem("today", "b", "c=="), pem("yesterday", "d")
+    assert same_but_for_chance(first, second, live)
+    assert not same_but_for_chance(pem("given") + first, pem("given") + second, pem("old") + live)

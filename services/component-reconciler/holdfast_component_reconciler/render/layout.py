@@ -1,4 +1,4 @@
-"""Preparing a source that is no chart: its configuration, ignored files, includes and templates."""
+"""Preparing a source that is no chart: its bases, includes and templates."""
 
 import functools
 import json
@@ -10,14 +10,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
-import pathspec
 
 from holdfast_common.concurrency import in_thread
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.render import files, kustomize, values
-from holdfast_component_reconciler.render.documents import read_mapping, text_of
+from holdfast_component_reconciler.render.documents import text_of
 from holdfast_component_reconciler.render.files import Files
+from holdfast_component_reconciler.render.folder_config import (
+    CONFIG_FILE,
+    FolderConfig,
+    configured_apart,
+    ignored,
+    read_config,
+)
+from holdfast_component_reconciler.render.globs import compile_glob
 from holdfast_component_reconciler.render.gotemplate.engine import Answer, Call
 from holdfast_component_reconciler.render.gotemplate.reading import (
     INCLUDED,
@@ -29,8 +36,6 @@ from holdfast_component_reconciler.render.gotemplate.templates import run_templa
 from holdfast_component_reconciler.render.programs import Runner, too_much_output
 from holdfast_component_reconciler.render.sops import Decryptor
 
-CONFIG_FILE = ".component-config.yaml"
-IGNORE_FILE = ".component-ignore"
 _MOST_INCLUDES = 100
 _MOST_NAMED = 10
 _SWITCH = "if the {{ }} are meant as text, set spec.templating: Disabled"
@@ -40,26 +45,12 @@ _FOREIGN = re.compile(
     r"undefined variable|not defined|nil pointer|unexpected|unclosed|bad character"
     r"|invalid value; expected|got interface \{\}|untyped nil|on zero Value"
 )
-_GLOB_PART = re.compile(r"\*\*|\[!?[^\]]+\]|\\.|.", re.DOTALL)
-
-
-class _Config(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
-    template_suffix: str = ""
-    left_template_delimiter: str = ""
-    right_template_delimiter: str = ""
-    values: Json = msgspec.field(default_factory=dict)
-    included_files: tuple[str, ...] = ()
-    included_kustomizations: tuple[str, ...] = ()
-
-
-#: Upstream takes the names in any case.
-_FIELDS = {name.lower(): name for name in _Config.__struct_encode_fields__}
 
 
 @dataclass
 class _Folder:
     path: str
-    config: _Config
+    config: FolderConfig
     #: What readFile may see.
     readable: Files
     #: What is built as it is, and what is a template first.
@@ -97,7 +88,7 @@ class Layout:
         self._expanded: set[str] = set()
         self._bases: set[str] = set()
         #: For a base that has no configuration of its own.
-        self._inherited = _Config()
+        self._inherited = FolderConfig()
         self._values: Json = {}
         self._without_value: set[str] = set()
         #: Templates outside spec.path whose group failed. Each runs by itself if it is used.
@@ -181,10 +172,10 @@ class Layout:
     async def _open(self, path: str, *, strict: bool = False, base: bool = False) -> _Folder:
         """Unless `strict`, a file that cannot be decrypted is an error only if it is used."""
         (self._bases if base else self._expanded).add(path)
-        default = self._inherited if base else _Config()
+        default = self._inherited if base else FolderConfig()
         folder, listed, hidden = await in_thread(self._list, path)
         if base:
-            hidden |= await in_thread(_configured_apart, listed, folder)
+            hidden |= await in_thread(configured_apart, listed, folder)
         shown = {name: listed[name] for name in listed if name not in hidden}
         if self._decryptor:
             listed |= await self._decryptor.decrypted(shown, strict=strict)
@@ -200,7 +191,7 @@ class Layout:
         try:
             result |= await self._run_templates(folder, merged)
         except ComponentError:
-            if files.is_under(path, self._path):
+            if path in self._expanded or files.is_under(path, self._path):
                 raise
             for template in folder.templates:
                 name = template.removesuffix(folder.config.template_suffix)
@@ -219,9 +210,8 @@ class Layout:
                     f"includedKustomizations form a cycle or are too many: {chain}"
                 )
             included = await self._run(await self._open(other), merged, (*including, path))
-            known = included | dict.fromkeys(self._postponed, b"")
-            if not kustomize.kustomization_in(known, other):
-                listing = [files.relative_to(each, other) for each in manifests_in(known, other)]
+            if not kustomize.kustomization_in(included, other):
+                listing = [files.relative_to(each, other) for each in manifests_in(included, other)]
                 included[posixpath.join(other, kustomize.NAMES[0])] = json.dumps(
                     {"resources": listing}
                 ).encode()
@@ -266,12 +256,14 @@ class Layout:
         """The folder, its files, and the hidden ones. A single file comes without its siblings."""
         listed = files.list_files(self._root, path)
         if path not in listed:
-            return path, listed, _ignored(listed, path)
+            return path, listed, ignored(listed, path)
         config = posixpath.join(folder := posixpath.dirname(path), CONFIG_FILE)
         return folder, listed | files.list_files(self._root, config), {config}
 
-    def _read_folder(self, path: str, listed: Files, hidden: set[str], default: _Config) -> _Folder:
-        folder = _Folder(path, _read_config(listed, path) or default, dict(listed), {}, {})
+    def _read_folder(
+        self, path: str, listed: Files, hidden: set[str], default: FolderConfig
+    ) -> _Folder:
+        folder = _Folder(path, read_config(listed, path) or default, dict(listed), {}, {})
         if not self._templating:
             folder.plain = {name: listed[name] for name in listed if name not in hidden}
             return folder
@@ -320,7 +312,7 @@ class Layout:
         if len(arguments) != 1 or not isinstance(arguments[0], str):
             raise ComponentError("it takes one string")
         if function == "listFiles":
-            pattern = _glob(arguments[0])
+            pattern = compile_glob(arguments[0])
             names = (posixpath.relpath(f"/{name}", f"/{folder.path}") for name in folder.readable)
             return sorted(filter(pattern.fullmatch, names))
         name = files.inside(folder.path, arguments[0]) or ""
@@ -366,56 +358,3 @@ def _refuse_archive_in(folder: _Folder) -> None:
             f"{name} is packed, and there are no manifests; if it is a chart, unpack it in the "
             "source, or use a HelmChart or its URL in httpRepository as the source"
         )
-
-
-def _read_config(listed: Files, path: str) -> _Config | None:
-    name = posixpath.join(path, CONFIG_FILE)
-    if name not in listed:
-        return None
-    given = read_mapping(files.read(listed[name]), name)
-    try:
-        fields = {_FIELDS.get(k.lower(), k): v for k, v in given.items() if v is not None}
-        return msgspec.convert(fields, _Config)
-    except msgspec.ValidationError as error:
-        raise ComponentError(f"{name}: {error}") from None
-
-
-def _configured_apart(listed: Files, path: str) -> set[str]:
-    """The files of the folders below `path` that have a configuration of their own."""
-    folders = {e.removesuffix(CONFIG_FILE) for e in listed if e.endswith(f"/{CONFIG_FILE}")}
-    below = tuple(folders - {f"{path}/"})
-    return {name for name in listed if name.startswith(below)}
-
-
-def _ignored(listed: Files, path: str) -> set[str]:
-    name = posixpath.join(path, IGNORE_FILE)
-    own = {name, posixpath.join(path, CONFIG_FILE)}
-    if name not in listed:
-        return own
-    try:
-        patterns = pathspec.GitIgnoreSpec.from_lines(
-            text_of(files.read(listed[name]), name).splitlines()
-        )
-    except ValueError as error:
-        raise ComponentError(f"{name}: {error}") from None
-    return own | {each for each in listed if patterns.match_file(files.relative_to(each, path))}
-
-
-def _glob(pattern: str) -> re.Pattern[str]:
-    """`*` and `?` stay within a folder and `**` does not; `[a-z]` and `{a,b}` are choices."""
-    parts, depth = [], 0
-    for part in _GLOB_PART.findall(pattern):
-        depth += part == "{"
-        if depth and part in "{,}":
-            parts.append({"{": "(?:", ",": "|", "}": ")"}[part])
-            depth -= part == "}"
-        elif len(part) > 2:
-            parts.append("[^" + part[2:] if part[1] == "!" else part)
-        else:
-            parts.append({"**": ".*", "*": "[^/]*", "?": "[^/]"}.get(part) or re.escape(part[-1]))
-    try:
-        if sum("*" in part for part in parts) > 5:  # matching would take time to that power
-            raise re.error("more than 5 stars")
-        return re.compile("".join(parts))
-    except re.error as error:
-        raise ComponentError(f"{pattern!r} is not a usable pattern: {error.msg}") from None

@@ -10,6 +10,7 @@ from holdfast_common.kube.objects import Json
 
 _MOST_TRIED = 8
 _WORD = re.compile(r"[A-Za-z0-9+/]+")
+_PEM_BODY = re.compile(r"(?<=-----)[^-]+(?=-----END)")
 
 _Place = tuple[str | int, ...]
 
@@ -40,8 +41,8 @@ def with_deployed_values(
 
 def same_but_for_chance(first: str, second: str, live: str) -> bool:
     """Whether the live text has the words on which two renders agree, so that no change is lost."""
-    one, two, deployed = (_WORD.findall(each) for each in (first, second, live))
-    if len(one) == len(two) and "-----BEGIN" not in first:  # a PEM block's lines vary in number
+    one, two, deployed = map(_words, (first, second, live))
+    if len(one) == len(two):
         pairs = zip(one, two, deployed, strict=False)
         random_all_over = not any(a == b for a, b in zip(one, two, strict=True))
         return random_all_over or (
@@ -54,6 +55,11 @@ def same_but_for_chance(first: str, second: str, live: str) -> bool:
         if a == b
     }
     return steady <= set(deployed)
+
+
+def _words(text: str) -> list[str]:
+    """A PEM block's body is one word, since some lines of two new certificates are the same."""
+    return _WORD.findall(_PEM_BODY.sub(lambda body: "".join(_WORD.findall(body[0])), text))
 
 
 def reconstructed(body: Json, live: Json, is_original: Callable[[Json], bool]) -> Json | None:

@@ -1,0 +1,61 @@
+"""A folder's .component-config.yaml and .component-ignore."""
+
+import posixpath
+
+import msgspec
+import pathspec
+
+from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.render import files
+from holdfast_component_reconciler.render.documents import read_mapping, text_of
+from holdfast_component_reconciler.render.files import Files
+
+CONFIG_FILE = ".component-config.yaml"
+IGNORE_FILE = ".component-ignore"
+
+
+class FolderConfig(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    template_suffix: str = ""
+    left_template_delimiter: str = ""
+    right_template_delimiter: str = ""
+    values: Json = msgspec.field(default_factory=dict)
+    included_files: tuple[str, ...] = ()
+    included_kustomizations: tuple[str, ...] = ()
+
+
+#: Upstream takes the names in any case.
+_FIELDS = {name.lower(): name for name in FolderConfig.__struct_encode_fields__}
+
+
+def read_config(listed: Files, path: str) -> FolderConfig | None:
+    name = posixpath.join(path, CONFIG_FILE)
+    if name not in listed:
+        return None
+    given = read_mapping(files.read(listed[name]), name)
+    try:
+        fields = {_FIELDS.get(k.lower(), k): v for k, v in given.items() if v is not None}
+        return msgspec.convert(fields, FolderConfig)
+    except msgspec.ValidationError as error:
+        raise ComponentError(f"{name}: {error}") from None
+
+
+def configured_apart(listed: Files, path: str) -> set[str]:
+    """The files of the folders below `path` that have a configuration of their own."""
+    folders = {e.removesuffix(CONFIG_FILE) for e in listed if e.endswith(f"/{CONFIG_FILE}")}
+    below = tuple(folders - {f"{path}/"})
+    return {name for name in listed if name.startswith(below)}
+
+
+def ignored(listed: Files, path: str) -> set[str]:
+    name = posixpath.join(path, IGNORE_FILE)
+    own = {name, posixpath.join(path, CONFIG_FILE)}
+    if name not in listed:
+        return own
+    try:
+        patterns = pathspec.GitIgnoreSpec.from_lines(
+            text_of(files.read(listed[name]), name).splitlines()
+        )
+    except ValueError as error:
+        raise ComponentError(f"{name}: {error}") from None
+    return own | {each for each in listed if patterns.match_file(files.relative_to(each, path))}
