@@ -245,12 +245,12 @@ def test_an_overlay_names_bases_and_files_anywhere_in_the_artifact(render):
             | {"path": path}
         )
 
-    generator = {"name": "made", "envs": ["../../shared/a.env"], "files": ["../../shared/b.txt"]}
+    generator = {"name": "made", "envs": ["../../common/a.env"], "files": ["../../common/b.txt"]}
     overlay = {
-        "resources": ["../../base", "../../shared/single.yaml"],
+        "resources": ["../../base", "../../common/single.yaml"],
         "components": ["../../extra"],
         "configMapGenerator": [generator | {"options": {"disableNameSuffixHash": True}}],
-        "transformers": ["../../shared/plugin.yaml"],
+        "transformers": ["../../common/plugin.yaml"],
     }
     files = {
         "overlays/prod/kustomization.yaml": yaml.safe_dump(overlay),
@@ -260,14 +260,14 @@ def test_an_overlay_names_bases_and_files_anywhere_in_the_artifact(render):
         "base/web.yaml": yaml.safe_dump(config_map("web")),
         "deep/kustomization.yaml": "resources: [out.yaml]",
         "deep/out.yaml": printing(".x"),
-        "extra/kustomization.yaml": "{kind: Component, patches: [{path: ../shared/patch.yaml}]}",
-        "shared/single.yaml": yaml.safe_dump(config_map("single", "x-{{ .x }}")),
-        "shared/patch.yaml": yaml.safe_dump(config_map("web", "patched")),
-        "shared/plugin.yaml": labeller("../../shared/more.yaml"),
-        "shared/more.yaml": yaml.safe_dump(manifest(CONFIG_MAP, "web", data={"w": "more"})),
-        "shared/a.env": "a=1",
-        "shared/b.txt": "2",
-        "shared/unused.yaml": "{{ never run",
+        "extra/kustomization.yaml": "{kind: Component, patches: [{path: ../common/patch.yaml}]}",
+        "common/single.yaml": yaml.safe_dump(config_map("single", "x-{{ .x }}")),
+        "common/patch.yaml": yaml.safe_dump(config_map("web", "patched")),
+        "common/plugin.yaml": labeller("../../common/more.yaml"),
+        "common/more.yaml": yaml.safe_dump(manifest(CONFIG_MAP, "web", data={"w": "more"})),
+        "common/a.env": "a=1",
+        "common/b.txt": "2",
+        "common/unused.yaml": "{{ never run",
     }
     objects = render(files, path="overlays/prod", values={"x": "given"})
     assert {name: each["data"] for name, each in objects.items()} == {
