@@ -8,10 +8,10 @@ from typing import NamedTuple
 import msgspec
 
 from holdfast_common import Key
-from holdfast_common.kube.objects import Json
+from holdfast_common.kube.objects import Json, annotations_of, split_api_version
 from holdfast_component_reconciler.api.digests import is_upstreams
 from holdfast_component_reconciler.api.errors import ComponentError
-from holdfast_component_reconciler.api.names import OWNER_ID
+from holdfast_component_reconciler.api.names import OWNER_ID, RESOURCE_POLICY
 
 SCHEDULED = "ScheduledForApplication"
 #: The phases of an object that is deleted once it has done its work.
@@ -61,6 +61,15 @@ class Owner(NamedTuple):
         owner_id = f"{cluster_uid}/{component}"
         digest = hashlib.sha256(owner_id.encode()).digest()
         return cls(owner_id, base64.b32encode(digest).decode().rstrip("=").lower())
+
+
+def type_of(obj: Json) -> tuple[str, str]:
+    return split_api_version(obj["apiVersion"])[0], obj["kind"]
+
+
+def has_keep_policy(obj: Json) -> bool:
+    """Whether it has Helm's annotation that it must not be deleted."""
+    return str(annotations_of(obj).get(RESOURCE_POLICY)).strip().lower() == "keep"
 
 
 def owner_label(obj: Json) -> str:

@@ -1,7 +1,7 @@
 """What Helm's annotations on a live object say."""
 
 from holdfast_common.kube.objects import Json, annotations_of
-from holdfast_component_reconciler.api.inventory import RUNS, Item
+from holdfast_component_reconciler.api.inventory import RUNS, Item, has_keep_policy
 from holdfast_component_reconciler.api.names import HELM_HOOK, OPERATOR, RESOURCE_POLICY
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.apply import drift
@@ -15,8 +15,7 @@ def is_of_release(live: Json, component: Component) -> bool:
 
 def is_marked_to_keep(live: Json) -> bool:
     """By someone else. A chart's own annotation has become the delete policy."""
-    keep = annotations_of(live).get(RESOURCE_POLICY, "").strip().lower() == "keep"
-    return keep and not drift.we_set_annotation(live, RESOURCE_POLICY)
+    return has_keep_policy(live) and not drift.we_set_annotation(live, RESOURCE_POLICY)
 
 
 def stays(item: Item, live: Json, *, deleting: bool) -> bool:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from holdfast_common.kube.conditions import find_condition
-from holdfast_common.kube.objects import Json, split_api_version
+from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.api.inventory import type_of
 from holdfast_component_reconciler.api.names import HELM_HOOK, OPERATOR
 
 _NO_DEADLINE = 2**31 - 1
@@ -62,7 +63,7 @@ def parse_hints(annotations: Json) -> Hints:
 
 def assess(obj: Json) -> Health:
     health, spec, status = _assess(obj), _section(obj, "spec"), _section(obj, "status")
-    if health.ready or _type_of(obj) not in _WORKLOADS:
+    if health.ready or type_of(obj) not in _WORKLOADS:
         return health
     pods = status.get("replicas") or status.get("currentNumberScheduled")
     return health._replace(starting=not pods and spec.get("replicas") != 0)
@@ -87,7 +88,7 @@ def _assess(obj: Json) -> Health:
         if _is(status, kind):
             return Health(word, _told(status, kind))
     rules = _HOOK_RULES if HELM_HOOK in annotations else _RULES
-    health = rules.get(_type_of(obj), _ready_condition)(spec, status) or CURRENT
+    health = rules.get(type_of(obj), _ready_condition)(spec, status) or CURRENT
     return (_needs(status, *hints.conditions) if health.ready else None) or health
 
 
@@ -99,10 +100,6 @@ def has_ended(obj: Json) -> bool:
         or _is(status, "Complete")
         or _is(status, "Failed")
     )
-
-
-def _type_of(obj: Json) -> tuple[str, str]:
-    return split_api_version(obj["apiVersion"])[0], obj["kind"]
 
 
 def _section(obj: Json, name: str) -> Json:

@@ -12,12 +12,12 @@ from holdfast_component_reconciler.api.inventory import (
     RUNS,
     Id,
     Inventory,
+    has_keep_policy,
 )
 from holdfast_component_reconciler.api.names import (
     DELETE_FAILED,
     HELM_HOOK,
     OPERATOR,
-    RESOURCE_POLICY,
 )
 from holdfast_component_reconciler.api.revision import Rendered
 
@@ -44,7 +44,7 @@ def translate(objects: Sequence[Rendered], *, install: bool) -> list[Rendered]:
         except ValueError as error:
             raise ComponentError(f"{each.origin}: {error}") from None
         if added is not None:
-            if str(given.get(RESOURCE_POLICY)).strip().lower() == "keep":
+            if has_keep_policy(each.body):
                 added[f"{OPERATOR}/delete-policy"] = "orphan"
             translated.append(_annotated(each, given | added) if added else each)
     # A chart may have one template for the install's hook, and one of that name for upgrades.

@@ -15,10 +15,14 @@ import msgspec
 from holdfast_common import ApiError, Key, NotFound
 from holdfast_common.concurrency import each_of, in_thread
 from holdfast_common.kube.client import Client, Selection
-from holdfast_common.kube.objects import SECRETS, Json, annotations_of, key_of, split_api_version
+from holdfast_common.kube.objects import SECRETS, Json, key_of, split_api_version
 from holdfast_component_reconciler.api.errors import ComponentError, Retriable
-from holdfast_component_reconciler.api.inventory import API_SERVICE, CRD, owner_label
-from holdfast_component_reconciler.api.names import RESOURCE_POLICY
+from holdfast_component_reconciler.api.inventory import (
+    API_SERVICE,
+    CRD,
+    has_keep_policy,
+    owner_label,
+)
 from holdfast_component_reconciler.api.revision import Rendered, Takeover
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.apply.helm_marks import is_of_release
@@ -115,11 +119,7 @@ async def _live(rendered: Sequence[Rendered], component: Component, target: Targ
 
 
 def _unless_kept(objects: Sequence[Rendered]) -> list[Rendered]:
-    return [
-        each
-        for each in objects
-        if str(annotations_of(each.body).get(RESOURCE_POLICY)).strip().lower() != "keep"
-    ]
+    return [each for each in objects if not has_keep_policy(each.body)]
 
 
 def _name_of(component: Component) -> str:

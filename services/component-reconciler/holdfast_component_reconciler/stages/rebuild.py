@@ -11,9 +11,16 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from holdfast_common.concurrency import each_of, in_thread
-from holdfast_common.kube.objects import Json, annotations_of, split_api_version
+from holdfast_common.kube.objects import Json, annotations_of
 from holdfast_component_reconciler.api.digests import digest_of, is_upstreams
-from holdfast_component_reconciler.api.inventory import SCHEDULED, Id, Inventory, Item, owner_label
+from holdfast_component_reconciler.api.inventory import (
+    SCHEDULED,
+    Id,
+    Inventory,
+    Item,
+    owner_label,
+    type_of,
+)
 from holdfast_component_reconciler.api.names import DIGEST
 from holdfast_component_reconciler.api.revision import Rendered
 from holdfast_component_reconciler.api.spec import Component
@@ -161,13 +168,9 @@ def _is_original(body: Json, item: Item) -> bool:
         return False
 
 
-def _type_of(body: Json) -> tuple[str, str]:
-    return split_api_version(body["apiVersion"])[0], body["kind"]
-
-
 def _place_of(body: Json) -> tuple[str, ...]:
     return (
-        *_type_of(body),
+        *type_of(body),
         str(body["metadata"].get("namespace")),
         str(body["metadata"].get("name")),
     )
@@ -176,7 +179,7 @@ def _place_of(body: Json) -> tuple[str, ...]:
 def _item_of(body: Json, inventory: Inventory, default_namespace: str) -> Item | None:
     namespace, name = body["metadata"].get("namespace"), str(body["metadata"].get("name"))
     found = (
-        inventory.get(Id(*_type_of(body), each, name))
+        inventory.get(Id(*type_of(body), each, name))
         for each in (str(namespace or default_namespace), "")
     )
     return next((each for each in found if each and each.digest), None)
@@ -198,7 +201,7 @@ def _paired(
         if twin and item:
             pairs[at] = _Pair(rendered, twin.body, item)
         elif not twin and not item:
-            kind, name = _type_of(rendered.body), str(rendered.body["metadata"].get("name"))
+            kind, name = type_of(rendered.body), str(rendered.body["metadata"].get("name"))
             place = _most_similar(name, {e: e[3] for e in others if e[:2] == kind})
             item = _most_similar(name, {e: e.name for e in unclaimed if e.id.type == kind})
             if place and item:
