@@ -90,6 +90,8 @@ class Fleet:
         if plural := MOVING.get(service):
             candidates = [f"{GROUP}/{each}" for each in VERSIONS]
             config["watchedResources"] = {plural: {"apiVersions": candidates}}
+        if service == "component-gc":
+            config["sweepDelay"] = "2s"  # or the orphans of the last fault would outlast the run
         via, program = self._proxy, None
         if self._mutant:
             via = plane.write_kubeconfig(folder / "kubeconfig", url=via.url, token=token)

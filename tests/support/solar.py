@@ -11,6 +11,8 @@ GROUP = "solar.opendefense.cloud"
 COMPONENT_REF = f"{GROUP}/component-ref"
 REGISTRY_REF = f"{GROUP}/registry-ref"
 BINDING_FINALIZER = f"{GROUP}/registrybinding-finalizer"
+#: Settings under which component-gc does not wait for the versions of an orphan.
+SWEEP_AT_ONCE = {"sweepDelay": "0s"}
 _CRDS = crd_manifests([GROUP])
 
 

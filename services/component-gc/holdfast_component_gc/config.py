@@ -19,5 +19,7 @@ class ComponentGCConfiguration(ProtectionConfiguration):
 
     grace_period: Duration = 0.0
     """How long a Component must stay without a live version before it is collected."""
+    sweep_delay: Duration = 30.0
+    """How long Components that are found without a version wait for a restore to bring some."""
     max_collections_per_minute: Annotated[int, Field(ge=0)] = 0
     """The most Components to collect in any minute; 0 for no limit."""

@@ -81,16 +81,24 @@ class KeepRecord:
         if not wanted:
             del self._stored[key]
 
+    async def create(self) -> None:
+        """Make the ConfigMap. Someone may have deleted it, so it gets all that it held."""
+        data = {
+            uid: f"{key} {value}"
+            for key, stored in self._stored.items()
+            for uid, value in stored.items()
+        }
+        body = {"metadata": self._config_map._asdict(), "data": data}
+        with contextlib.suppress(AlreadyExists):
+            await self._client.create(CONFIG_MAPS, body)
+
     async def _patch(self, data: dict[str, str | None]) -> None:
         client, key = self._client, self._config_map
         try:
             await client.merge_patch(CONFIG_MAPS, key, {"data": data}, metadata_only=True)
         except NotFound:
-            with contextlib.suppress(AlreadyExists):
-                await client.create(CONFIG_MAPS, {"metadata": key._asdict()})
-            # Someone may have deleted it, with all that it held.
-            earlier = {u: f"{k} {v}" for k, each in self._stored.items() for u, v in each.items()}
-            await client.merge_patch(CONFIG_MAPS, key, {"data": earlier | data}, metadata_only=True)
+            await self.create()
+            await client.merge_patch(CONFIG_MAPS, key, {"data": data}, metadata_only=True)
 
     def _tolerate(self, error: ApiError) -> None:
         if error.transient:

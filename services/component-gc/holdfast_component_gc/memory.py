@@ -5,6 +5,7 @@ import cachetools
 from holdfast_common import Key
 from holdfast_common.kube.objects import Entry, Json
 from holdfast_common.refcount.binding import Marks
+from holdfast_component_gc.journal_store import JournalStore
 from holdfast_component_gc.keep_record import KeepRecord
 from holdfast_component_gc.overwrites import Keep, Observed, keep_of, observe
 
@@ -19,8 +20,9 @@ class Memory:
     """The `Observer` of the rule."""
 
     def __init__(self) -> None:
-        #: Set once this process runs the rule, and may write.
+        #: Both are set once this process runs the rule, and may write.
         self.record: KeepRecord | None = None
+        self.journal: JournalStore | None = None
         #: The UIDs of those that we have released or collected.
         self.let_go = cachetools.TTLCache[str, bool](_MOST_RECENT, _OWN_WRITE_LIFE)
         #: By UID, when another writer took the finalizer.
@@ -42,3 +44,11 @@ class Memory:
 
     def letting_go(self, uid: str) -> None:
         self.let_go[uid] = True
+
+    async def load_journal(self) -> bytes:
+        assert self.journal
+        return await self.journal.load()
+
+    async def save_journal(self, content: bytes) -> None:
+        assert self.journal
+        await self.journal.save(content)

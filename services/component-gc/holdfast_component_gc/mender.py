@@ -6,6 +6,7 @@ import time
 import structlog
 
 from holdfast_common import ApiError, Iteration, Key, NotFound, Requeue, add_finalizer
+from holdfast_common.kube import codec
 from holdfast_common.kube.errors import AlreadyExists
 from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import Entry, Json, Resource
@@ -75,7 +76,8 @@ class Mender:
             return
         if old and not new:
             stripped = FINALIZER in old.finalizers and old.uid not in memory.let_go
-            if copy := stripped and old.fields.copy and successor_of(old.fields.copy):
+            last = old.fields.copy if stripped and old.terminating else None
+            if copy := last and successor_of(codec.decode(last, lossy=True)):
                 memory.vanished[key], due = copy, True
         elif new and _keep_of(new) is Keep.OFF:
             self._record.forget(key)

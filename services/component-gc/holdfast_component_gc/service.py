@@ -4,6 +4,7 @@ from holdfast_common import Iteration, Key, Manager, Reference, Referrer, Rule, 
 from holdfast_common.refcount.engine import Engine
 from holdfast_common.refcount.rules import Collection
 from holdfast_component_gc.config import ComponentGCConfiguration
+from holdfast_component_gc.journal_store import JournalStore
 from holdfast_component_gc.keep_record import KeepRecord
 from holdfast_component_gc.memory import Memory
 from holdfast_component_gc.mender import Mender
@@ -20,7 +21,11 @@ def rules(config: ComponentGCConfiguration, memory: Memory | None = None) -> lis
             finalizer=FINALIZER,
             referrers=[Referrer("componentversions", [Reference("spec.componentRef.name")])],
             collection=Collection(
-                KEEP_ANNOTATION, config.grace_period, config.max_collections_per_minute, memory
+                KEEP_ANNOTATION,
+                grace_period=config.grace_period,
+                per_minute=config.max_collections_per_minute,
+                observer=memory,
+                sweep_delay=config.sweep_delay,
             ),
         )
     ]
@@ -32,10 +37,13 @@ def _install(manager: Manager[ComponentGCConfiguration]) -> None:
 
     def set_up(iteration: Iteration) -> None:
         running = engine.running.get(_RULE)
-        if memory and running and running.view.protected:
-            beside_lease = Key(manager.lease.namespace, f"{manager.lease.name}-keep")
-            memory.record = memory.record or KeepRecord(iteration.client, beside_lease)
-            Mender(iteration, running, memory, memory.record)
+        if memory and running:
+            if not memory.record:
+                beside_lease = Key(manager.lease.namespace, f"{manager.lease.name}-keep")
+                memory.record = KeepRecord(iteration.client, beside_lease)
+                memory.journal = JournalStore(iteration.client, beside_lease, memory.record.create)
+            if running.view.protected:
+                Mender(iteration, running, memory, memory.record)
 
     manager.on_iteration(set_up, partial=True)
 

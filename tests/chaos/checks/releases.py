@@ -24,8 +24,6 @@ PROTECTED = {
 #: The API server looks for finalizers first, and then deletes without looking again.
 OVERTAKEN = "users' deletes that overtook a new finalizer"
 _TIME_TO_RESTORE = 30.0
-#: A leader that is stopped or cut off ends this much later at most, and the next one leads.
-_INSTANT = 10.0
 
 
 def violations(record):
@@ -60,10 +58,10 @@ def _releases(record):
         if collects:
             collected[uid] = change
         if change.after is None and uid in collected:
-            yield from _orphans(record, collected[uid], change)
+            yield from _orphans(record, change)
 
 
-def _orphans(record, collected, gone):
+def _orphans(record, gone):
     due = gone.at + _TIME_TO_RESTORE
     if not (left := record.referrers(VERSIONS, gone)):
         return
@@ -71,25 +69,9 @@ def _orphans(record, collected, gone):
         left = left & live if revision > gone.revision and at < due else left
     life = record.life(CATALOG, gone.name)
     again = next((each for each in life if each.revision > gone.revision and each.at < due), None)
-    ended = [
-        each
-        for each in record.replicas
-        if each.service == "component-gc" and each.ended_at and each.has_led
-        if _is_instant(each.ended_at, collected, gone)
-    ]
     if again and COMPONENT_REF in finalizers(again.after):
         record.counts["parents restored"] += 1
     elif again or not left:
         record.counts["late versions that the workload dealt with first"] += 1
-    elif ended:
-        killed = any(each.process.exit_status < 0 for each in ended)
-        record.counts[f"parents lost with {'a killed process' if killed else 'a Lease'}"] += 1
     elif record.is_over or due < record.until:
         yield Violation(Breach.ORPHANED, f"{sorted(left)} at {gone.revision}")
-
-
-def _is_instant(ended_at, collected, gone):
-    """Whether a process ended around the delete or the going, and not merely in between."""
-    return (
-        ended_at > collected.at and min(abs(ended_at - e.at) for e in (collected, gone)) < _INSTANT
-    )

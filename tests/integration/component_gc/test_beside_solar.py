@@ -1,7 +1,7 @@
 """The writes of SolAr's discovery and of its own controller, sent by hand."""
 
 from tests.support.api import CONFIG_MAP, Refused
-from tests.support.solar import COMPONENT_REF
+from tests.support.solar import COMPONENT_REF, SWEEP_AT_ONCE
 from tests.support.waiting import eventually
 
 KEEP = "holdfast.dev/keep"
@@ -56,7 +56,7 @@ def test_an_erased_keep_comes_back_even_after_a_restart_but_a_removed_one_does_n
     api.annotate(solar.component, "removed", {KEEP: None})
     api.delete(solar.component, "draft")
     api.delete(solar.version)
-    start()
+    start(config=SWEEP_AT_ONCE)
     api.wait_gone(solar.component, "removed")
     api.wait_event("shop", "CollectionSkipped")
     assert keep_of(solar, "shop") == "for the audit"

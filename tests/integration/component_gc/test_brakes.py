@@ -7,7 +7,7 @@ from tests.support.api import API_SERVICE, CRD, NAMESPACE, SERVICE, Api
 from tests.support.crds import wait_served
 from tests.support.launcher import wait_healthy, wait_logged, wait_metric, wait_unhealthy
 from tests.support.proxy import Proxy
-from tests.support.solar import COMPONENT_REF, Solar
+from tests.support.solar import COMPONENT_REF, SWEEP_AT_ONCE, Solar
 from tests.support.waiting import eventually
 
 
@@ -121,7 +121,7 @@ def test_collection_follows_once_the_grace_period_is_over(api, solar, start):
 def test_the_budget_stops_a_mass_collection(api, solar, start):
     for number in range(20):
         solar.add_component(f"c{number}", finalizers=[COMPONENT_REF])
-    gc = start(config={"maxCollectionsPerMinute": 3})
+    gc = start(config={"maxCollectionsPerMinute": 3, **SWEEP_AT_ONCE})
     wait_metric(gc, "holdfast_deferred_objects", 17)
     left = eventually(lambda: len(names := api.names(solar.component)) == 17 and names)
     api.wait_event(left[0], "CollectionDeferred", "budget of 3 a minute")
@@ -177,7 +177,7 @@ def test_one_poll_serves_all_that_wait_for_the_crd_brake(api, solar, start, prox
     for number in range(5):
         solar.add_component(f"c{number}", finalizers=[COMPONENT_REF])
     refusal = proxy.inject("customresourcedefinitions", status=403)
-    gc = start(via=proxy)
+    gc = start(via=proxy, config=SWEEP_AT_ONCE)
     wait_metric(gc, "holdfast_deferred_objects", 5)
     counts, looks = gc.metric("holdfast_live_counts_total"), refusal.hits
     eventually(lambda: refusal.hits > looks)

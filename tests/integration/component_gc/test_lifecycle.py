@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.support.api import CRD, NAMESPACE, Kind
 from tests.support.crds import wait_served
 from tests.support.launcher import wait_logged, wait_metric
-from tests.support.solar import COMPONENT_REF, Solar
+from tests.support.solar import COMPONENT_REF, SWEEP_AT_ONCE, Solar
 from tests.support.waiting import eventually
 
 
@@ -62,7 +62,7 @@ def test_a_replacement_made_at_once_keeps_the_component(api, solar, start):
 
 
 def test_only_the_finalizer_makes_a_component_collectable(api, solar, start):
-    start()
+    start(config=SWEEP_AT_ONCE)
     solar.add_component("draft")
     solar.add_component("marked")
     api.set_finalizers(solar.component, "marked", [COMPONENT_REF])
@@ -89,7 +89,7 @@ def test_the_start_sweeps_orphans_and_protects_what_was_waiting(api, solar, star
     solar.add_component("used")
     solar.add_version("used-1", "used")
     solar.add_version("early-1", "early")
-    start()
+    start(config={"sweepDelay": "200ms"})
     api.wait_gone(solar.component, "orphan")
     solar.wait_protected("used")
     solar.add_component("early")
@@ -161,7 +161,7 @@ def test_namespaces_are_separate_and_one_instance_can_serve_all(own_solar, new_n
 def test_a_limited_instance_leaves_other_namespaces_alone(solar, new_namespace, start):
     other = Solar(new_namespace())
     other.add_component("orphan", finalizers=[COMPONENT_REF])
-    start()
+    start(config=SWEEP_AT_ONCE)
     solar.catch_up()
     assert other.protected("orphan")
 
@@ -178,17 +178,20 @@ def test_a_terminating_namespace_refuses_the_event_which_is_logged_once(api, sol
     assert len(proxy.seen("POST .*/events")) == 1
 
 
-def test_mass_deletion_shares_its_live_counts(api, solar, start, proxy):
+def test_mass_deletion_shares_its_live_counts_and_its_writes_to_the_journal(
+    api, solar, start, proxy
+):
     def orphan(number):
         solar.add_component(f"c{number}", finalizers=[COMPONENT_REF])
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(orphan, range(200)))
-    gc = start(via=proxy)
+    gc = start(via=proxy, config=SWEEP_AT_ONCE)
     wait_metric(gc, "holdfast_collected_total", 200)
     eventually(lambda: not api.list(solar.component))
     lists = proxy.seen(r"GET .*/componentversions\?limit")
     assert len(lists) < 200 / 3
+    assert len(proxy.seen("PATCH .*/configmaps/")) < 200 / 10
     assert not proxy.seen("fieldSelector=spec")
 
 
@@ -211,7 +214,7 @@ def test_a_dry_run_counts_each_step_once_and_writes_nothing(api, solar, start, p
     api.delete(solar.component, "deleted")
     solar.add_component("shop")
     solar.add_version("shop-1", "shop")
-    dry = start("--dry-run", via=proxy, elect=True, config={"syncPeriod": "100ms"})
+    dry = start("--dry-run", via=proxy, elect=True, config={"syncPeriod": "100ms", **SWEEP_AT_ONCE})
     wait_logged(dry, "dry run", would="protect", object=f"Component {api.namespace}/shop")
     api.delete(solar.version, "shop-1")
     wait_logged(dry, "dry run", would="collect", object=f"Component {api.namespace}/shop")
@@ -225,7 +228,7 @@ def test_a_dry_run_counts_each_step_once_and_writes_nothing(api, solar, start, p
     assert counts == {"protect": 1, "release": 1, "collect": 2}
     assert dry.metric("holdfast_collected_total") == 0
 
-    start(elect=True)
+    start(elect=True, config=SWEEP_AT_ONCE)
     api.wait_gone(solar.component, "orphan")
     assert dry.stop() == 0
     assert not proxy.seen("^(?!GET)") and not proxy.seen("leases")
@@ -234,7 +237,7 @@ def test_a_dry_run_counts_each_step_once_and_writes_nothing(api, solar, start, p
 def test_a_low_rate_limit_slows_a_mass_collection_but_does_not_starve_it(api, solar, start):
     for number in range(20):
         solar.add_component(f"c{number}", finalizers=[COMPONENT_REF])
-    gc = start(config={"client": {"qps": 7, "burst": 1}})
+    gc = start(config={"client": {"qps": 7, "burst": 1}, **SWEEP_AT_ONCE})
     wait_metric(gc, "holdfast_collected_total", 20)
     age = time.time() - gc.metric("process_start_time_seconds")
     assert gc.metric("rest_client_requests_total") <= 7 * (age + 1) + 5  # and the watches

@@ -4,13 +4,23 @@ import signal
 
 import pytest
 
-from tests.support.api import NAMESPACE, Refused
-from tests.support.launcher import wait_exit, wait_healthy, wait_logged, wait_metric, wait_unhealthy
-from tests.support.solar import COMPONENT_REF
+from tests.support.api import CONFIG_MAP, NAMESPACE, Refused
+from tests.support.launcher import (
+    QUICK_LEASE,
+    wait_exit,
+    wait_healthy,
+    wait_logged,
+    wait_metric,
+    wait_unhealthy,
+)
+from tests.support.solar import COMPONENT_REF, SWEEP_AT_ONCE
 from tests.support.waiting import eventually
 
 DELETE = "DELETE .*/components/shop$"
 STRIP = "PATCH .*/components/shop$"
+RESTORE = "POST .*/components$"
+JOURNAL = "PATCH .*/configmaps/"
+RECORD = "holdfast-component-gc-{0.namespace}-keep"
 COUNT = r"GET .*/componentversions\?limit"
 
 
@@ -53,7 +63,8 @@ def test_it_counts_live_then_deletes_then_strips_with_guards(api, solar, proxy, 
 
 
 @pytest.mark.parametrize("deleted_by_user", [False, True])
-def test_a_stale_cache_releases_nothing(api, solar, proxy, gc, shop, deleted_by_user):
+def test_a_stale_cache_releases_nothing(api, solar, proxy, start, deleted_by_user):
+    gc = start(via=proxy, config=SWEEP_AT_ONCE)
     solar.add_component("stale")
     proxy.freeze_watches("componentversions")
     solar.add_version("stale-1", "stale")
@@ -121,7 +132,7 @@ def test_a_lost_reply_does_not_stop_the_restore(api, solar, proxy, gc, shop, los
 
 
 @pytest.mark.parametrize("stalled", [False, True])
-def test_the_watch_has_the_copy_if_the_reply_is_lost_and_the_finalizer_taken(
+def test_it_is_restored_even_if_the_reply_is_lost_and_the_finalizer_taken(
     api, solar, proxy, gc, shop, stalled
 ):
     def slip_in():
@@ -185,6 +196,103 @@ def test_the_next_process_restores_a_component_that_lingered(api, solar, gc, sho
     solar.catch_up()
     api.set_finalizers(solar.component, "shop", [])
     wait_restored(solar, shop)
+
+
+def test_one_that_lingered_and_went_while_no_process_led_is_restored_as_last_edited(
+    api, solar, proxy, gc, start
+):
+    shop = solar.add_protected("shop", labels={"team": "a"}, finalizers=["example.com/other"])
+    api.delete(solar.version, "shop-1")
+    api.wait_finalizers(solar.component, "shop", ["example.com/other"])
+    before = stored_journal(api)
+    api.annotate(solar.component, "shop", {"note": "kept"})
+    eventually(lambda: stored_journal(api) != before, "the edit is stored")
+    gc.kill()
+    solar.add_version("shop-2", "shop")
+    api.set_finalizers(solar.component, "shop", [])
+    start()
+    wait_restored(solar, shop)
+
+
+def test_one_that_an_earlier_release_left_lingering_is_restored(api, solar, start):
+    shop = solar.add_component("shop", labels={"team": "a"}, finalizers=["example.com/other"])
+    marks = {"note": "kept", "holdfast.dev/collected": shop["metadata"]["uid"]}
+    api.annotate(solar.component, "shop", marks)
+    api.delete(solar.component, "shop")
+    start()
+    eventually(lambda: stored_journal(api), "it is taken over")
+    solar.add_version("shop-2", "shop")
+    api.set_finalizers(solar.component, "shop", [])
+    wait_restored(solar, shop)
+
+
+def stored_journal(api):
+    return (api.get(CONFIG_MAP, RECORD.format(api)) or {}).get("binaryData")
+
+
+@pytest.mark.parametrize(
+    ("request_line", "carried_out"),
+    [(DELETE, True), (STRIP, True), (RESTORE, False)],
+    ids=["after-delete", "after-strip", "before-restore"],
+)
+def test_a_kill_at_any_step_loses_no_parent(
+    api, solar, proxy, gc, shop, start, request_line, carried_out
+):
+    def slip_in():
+        solar.add_version("shop-2", "shop")
+
+    kill = {"after": gc.kill} if carried_out else {"before": gc.kill, "reset": True}
+    if request_line == DELETE:
+        proxy.inject(DELETE, times=1, before=slip_in, **kill)
+    else:
+        proxy.inject(DELETE, times=1, before=slip_in)
+        proxy.inject(request_line, times=1, **kill)
+    api.delete(solar.version, "shop-1")
+    assert wait_exit(gc) == -signal.SIGKILL
+    start()
+    wait_restored(solar, shop)
+    eventually(lambda: not stored_journal(api), "the journal is empty again")
+
+
+def test_a_kill_before_the_delete_leaves_the_component_as_it_was(
+    api, solar, proxy, gc, shop, start
+):
+    proxy.inject(DELETE, times=1, before=gc.kill, reset=True)
+    api.delete(solar.version, "shop-1")
+    wait_exit(gc)
+    solar.add_version("shop-2", "shop")
+    start()
+    solar.catch_up()
+    assert api.get(solar.component, "shop") == shop
+
+
+def test_a_standby_restores_what_the_killed_leader_had_deleted(api, solar, proxy, start):
+    config = {"leaderElection": QUICK_LEASE}
+    leader = start(via=proxy, elect=True, config=config)
+    shop = solar.add_protected("shop", labels={"team": "a"}, annotations={"note": "kept"})
+    start(elect=True, config=config)
+    proxy.inject(
+        STRIP, times=1, before=lambda: solar.add_version("shop-2", "shop"), after=leader.kill
+    )
+    api.delete(solar.version, "shop-1")
+    wait_restored(solar, shop)
+
+
+def test_nothing_is_deleted_until_its_copy_is_stored(api, solar, proxy, gc, shop):
+    refusal = proxy.inject(JOURNAL, status=422)
+    api.delete(solar.version, "shop-1")
+    api.wait_event("shop", "WriteFailed", "422")
+    assert not proxy.seen(DELETE)
+    api.delete(CONFIG_MAP, RECORD.format(api))
+    refusal.lift()
+    api.wait_gone(solar.component, "shop")
+
+
+def test_a_damaged_journal_is_reported_and_replaced(api, solar, start):
+    api.create(CONFIG_MAP, RECORD.format(api), binaryData={"collections.v1": "AAAA"})
+    wait_logged(start(), "the journal of collections is damaged")
+    solar.catch_up()
+    eventually(lambda: not stored_journal(api), "the journal is empty")
 
 
 def test_sigterm_in_the_window_still_strips_and_restores(api, solar, proxy, gc, shop):

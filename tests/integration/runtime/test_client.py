@@ -8,7 +8,7 @@ import pytest
 from holdfast_common.kube import client as client_module
 from holdfast_common.kube import errors
 from holdfast_common.kube.client import Selection
-from holdfast_common.kube.discovery import Discovery, State, is_being_removed
+from holdfast_common.kube.discovery import Discovery, State, installation_of
 from holdfast_common.kube.objects import LEASES, NAMESPACES, Key, Resource
 from holdfast_common.kube.transport import Pool
 from tests.support.api import CONFIG_MAP, CRD
@@ -178,4 +178,4 @@ async def test_discovery_tells_absent_from_moved_from_failing(api, own_solar, cl
     proxy.inject(own_solar.group, status=503)
     assert await state() is State.FAILED
     assert not proxy.seen("GET /apis$")
-    assert not await is_being_removed(client, NAMESPACES)
+    assert not (await installation_of(client, NAMESPACES)).being_removed

@@ -126,16 +126,26 @@ class Discovery:
         return None
 
 
-async def is_being_removed(client: Client, resource: Resource) -> bool:
-    """Whether the resource's CRD is being deleted, or has just been."""
+@dataclass(frozen=True)
+class Installation:
+    """What a resource's CRD says of its beginning and its end."""
+
+    #: The CRD is being deleted, or has just been.
+    being_removed: bool
+    #: When the CRD was created; empty for a resource that has none.
+    created_at: str = ""
+
+
+async def installation_of(client: Client, resource: Resource) -> Installation:
     crd = await client.find(CRDS, Key("", resource.qualified_name), metadata_only=True)
     if crd is not None:
-        return "deletionTimestamp" in crd["metadata"]
+        metadata = crd["metadata"]
+        return Installation("deletionTimestamp" in metadata, metadata["creationTimestamp"])
     # Built-in and aggregated resources have no CRD either. Their APIService tells them apart.
     group, version = split_api_version(resource.api_version)
     service = await client.find(API_SERVICES, Key("", f"{version}.{group}"))
     if service is None:
-        return True
+        return Installation(being_removed=True)
     labels = service["metadata"].get("labels") or {}
     made_for_crds = labels.get("kube-aggregator.kubernetes.io/automanaged") == "true"
-    return made_for_crds and not service["spec"].get("service")
+    return Installation(made_for_crds and not service["spec"].get("service"))

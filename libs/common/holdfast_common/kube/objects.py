@@ -126,6 +126,8 @@ class Entry(msgspec.Struct, Generic[Fields_co], frozen=True, gc=False):
     deleted_at: str | None
     finalizers: tuple[str, ...]
     fields: Fields_co
+    #: The API server writes all timestamps in one form, so they can be compared as text.
+    created_at: str = ""
 
     @property
     def terminating(self) -> bool:
@@ -149,4 +151,5 @@ def entry_of(obj: Json, fields: Fields) -> Entry[Fields]:
         metadata.get("deletionTimestamp"),
         tuple(map(sys.intern, metadata.get("finalizers") or ())),
         fields,
+        sys.intern(metadata.get("creationTimestamp") or ""),
     )

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import msgspec
+
 from holdfast_common.config.errors import ConfigError
 from holdfast_common.kube.discovery import State
 from holdfast_common.kube.events import ObjectReference
@@ -16,8 +18,10 @@ from holdfast_common.runtime.resolver import Resolution
 _MOST_NAMED = 10
 #: Their owners say more, and there may be many.
 _NAMED_LAST = {"ReplicaSet": 1, "Pod": 2}
-#: Its value is the object's UID, so that it means nothing on a copy.
+#: Earlier releases put an object's UID here if it lingered after they had collected it.
 COLLECTED = "holdfast.dev/collected"
+#: On an object that is older than its referrers' CRD: when a referrer under that CRD was created.
+USED_AT = "holdfast.dev/used-at"
 
 
 class Marks(NamedTuple):
@@ -25,11 +29,12 @@ class Marks(NamedTuple):
 
     selected: bool
     exempt: bool
-    #: We have collected it, and it lingers for another owner's finalizer.
+    #: An earlier release has collected it, and it lingers for another owner's finalizer.
     collected: bool
     observed: Any = None
-    #: What it takes to bring back a terminating object of a rule that collects.
-    copy: Json | None = None
+    #: Under a rule that collects, what it takes to bring the object back, as JSON.
+    copy: bytes = b""
+    used_at: str = ""
 
 
 class Grantee(NamedTuple):
@@ -135,8 +140,9 @@ class BoundRule:
         exempt = keep is not None and keep.lower() != "false"
         collected = annotations.get(COLLECTED, "") == metadata.get("uid")
         observed = rule.observer and rule.observer.observe(obj)
-        copy = copy_for_restore(obj) if rule.collection and not is_live(obj) else None
-        return Marks(rule.covers(obj), exempt, collected, observed, copy)
+        copy = copy_for_restore(obj) if rule.collection else b""
+        used_at = annotations.get(USED_AT, "")
+        return Marks(rule.covers(obj), exempt, collected, observed, copy, used_at)
 
     def grantees(self, grant: Json) -> frozenset[Grantee]:
         """Who may refer to protected objects in this ReferenceGrant's namespace."""
@@ -193,12 +199,17 @@ class BoundRule:
                 )
 
 
-def copy_for_restore(obj: Json) -> Json:
+def copy_for_restore(obj: Json) -> bytes:
+    """The object as JSON, without what belongs to this life of it. Empty if it is too deep."""
     kept = ("name", "namespace", "labels", "annotations")
     metadata = {name: value for name, value in obj["metadata"].items() if name in kept}
     if COLLECTED in (annotations := metadata.get("annotations") or {}):
         metadata["annotations"] = {k: v for k, v in annotations.items() if k != COLLECTED}
-    return {name: value for name, value in obj.items() if name != "status"} | {"metadata": metadata}
+    copy = {name: value for name, value in obj.items() if name != "status"}
+    try:
+        return msgspec.json.encode(copy | {"metadata": metadata})
+    except RecursionError:
+        return b""
 
 
 def _texts(item: Any, *names: str) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass
 
 from holdfast_common.kube.client import Client, Selection
-from holdfast_common.kube.discovery import Discovery, State, is_being_removed
+from holdfast_common.kube.discovery import Discovery, State, installation_of
 from holdfast_common.kube.errors import KubeError
 from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import NAMESPACES, Json, Key, Resource, key_of
@@ -18,10 +18,19 @@ class Outdated(KubeError):
 
 
 @dataclass(frozen=True)
-class Count:
-    holders: list[ObjectReference]
+class ReferrerCrds:
+    """What the referrers' CRDs mean for collecting."""
+
     #: Why a count of zero does not justify collecting, if it does not.
     brake: str | None = None
+    #: When the newest of them was created; empty if that is not known.
+    installed_at: str = ""
+
+
+@dataclass(frozen=True)
+class Count:
+    holders: list[ObjectReference]
+    crds: ReferrerCrds = ReferrerCrds()
 
 
 async def find_holders(
@@ -89,8 +98,8 @@ async def count(client: Client, bound: BoundRule, keys: Collection[Key]) -> dict
     if bound.rule.confirm:
         await bound.rule.confirm()
     # After the lists: a deletion that emptied them had begun by now.
-    brake = await collection_brake(client, bound) if bound.rule.collection else None
-    return {key: Count(holders, brake) for key, holders in found.items()}
+    crds = await referrer_crds(client, bound) if bound.rule.collection else ReferrerCrds()
+    return {key: Count(holders, crds) for key, holders in found.items()}
 
 
 async def _objects(
@@ -112,14 +121,17 @@ async def _confirm_absences(client: Client, bound: BoundRule) -> None:
             raise Outdated(found.explanation or f"{watched.resources} has just been installed")
 
 
-async def collection_brake(client: Client, bound: BoundRule) -> str | None:
+async def referrer_crds(client: Client, bound: BoundRule) -> ReferrerCrds:
     for name in bound.absent:
-        return bound.resolution.locations[name].explanation
+        return ReferrerCrds(bound.resolution.locations[name].explanation)
+    installed_at = ""
     for referrer in bound.referrers:
         kind = referrer.resource.kind
         try:
-            if await is_being_removed(client, referrer.resource):
-                return f"the {kind} CRD is being deleted"
+            installation = await installation_of(client, referrer.resource)
         except KubeError as error:
-            return f"cannot tell whether the {kind} CRD is being deleted: {error}"
-    return None
+            return ReferrerCrds(f"cannot tell whether the {kind} CRD is being deleted: {error}")
+        if installation.being_removed:
+            return ReferrerCrds(f"the {kind} CRD is being deleted")
+        installed_at = max(installed_at, installation.created_at)
+    return ReferrerCrds(installed_at=installed_at)

@@ -1,65 +1,38 @@
 """Seeing a collection through: delete, strip, and undo it if a referrer slipped in."""
 
 import asyncio
-import enum
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import structlog
 
 from holdfast_common.finalizers import remove_finalizer
+from holdfast_common.kube import codec
 from holdfast_common.kube.client import Client
 from holdfast_common.kube.errors import AlreadyExists, ApiError, KubeError, NotFound
 from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import Entry, Json, Key, Resource, entry_of
-from holdfast_common.refcount.binding import COLLECTED, Marks, copy_for_restore
+from holdfast_common.refcount.binding import Marks, copy_for_restore
+from holdfast_common.refcount.journal import Collected, Journal, Stage
 from holdfast_common.refcount.reporter import Reporter
+from holdfast_common.refcount.rules import Rule
 
 log = structlog.get_logger()
 
 #: The API server gives up on a request after a minute, so a delete cannot land later.
-_LATEST_LANDING = 70.0
-
-
-class Stage(enum.Enum):
-    #: The delete got no clear answer.
-    SENT = enum.auto()
-    #: It has not landed so far, though it still may.
-    IN_DOUBT = enum.auto()
-    DELETED = enum.auto()
-    #: Stripped, but another owner's finalizer keeps the object.
-    LINGERING = enum.auto()
-    GONE = enum.auto()
-
-
-@dataclass
-class Collected:
-    """An object that this process deleted, and what it takes to bring it back."""
-
-    uid: str
-    resource_version: str
-    sent_at: float
-    stage: Stage = Stage.SENT
-    #: From the reply to the delete. If that is lost, from a read or from the watch.
-    copy: Json | None = None
-    restore_sent: bool = False
-    restore_refused: bool = False
-
-
-#: Outlives iterations, so that a reload interrupts no collection.
-Ledger = dict[Key, Collected]
+LATEST_LANDING = 70.0
 
 
 class Collector:
     def __init__(
-        self, client: Client, resource: Resource, finalizer: str, ledger: Ledger, reporter: Reporter
+        self, client: Client, resource: Resource, rule: Rule, journal: Journal, reporter: Reporter
     ) -> None:
         self._client = client
         # After a lost reply, a second attempt to delete would only report a conflict.
         self._only_once = client.without_retries()
         self._resource = resource
-        self._finalizer = finalizer
-        self._ledger = ledger
+        self._finalizer = rule.finalizer
+        self._observer = rule.observer
+        self._ledger = journal.records
         self._reporter = reporter
 
     def unfinished(self) -> set[Key]:
@@ -80,19 +53,16 @@ class Collector:
         record = self._ledger.get(change.key)
         if record is None or record.uid != change.uid:
             return False
-        record.copy = record.copy or change.fields.copy
         only_ours = change.finalizers in ((), (self._finalizer,))
         return only_ours and record.stage in (Stage.SENT, Stage.DELETED, Stage.GONE)
 
-    def lacks_copy(self, key: Key, cached: Entry[Marks] | None) -> bool:
-        """Whether the watch has yet to bring the only copy that is left."""
-        record = self._ledger[key]
-        return record.copy is None and cached is not None and cached.uid == record.uid
-
     async def delete(self, entry: Entry[Marks], last_check: Callable[[], None]) -> Json | None:
-        """The guard proves that it is still as cached. Returns what is left of it, if known."""
-        key = entry.key
-        record = Collected(entry.uid, entry.resource_version, asyncio.get_running_loop().time())
+        """Delete an object that the journal has stored. Returns what is left of it, if known.
+
+        The guard proves that it is still as cached, and so as stored.
+        """
+        key, now = entry.key, asyncio.get_running_loop().time()
+        record = Collected(entry.uid, entry.resource_version, entry.fields.copy, now)
         earlier = self._ledger.get(key)
         self._ledger[key] = record
         try:
@@ -121,28 +91,24 @@ class Collector:
         if obj is None:
             record.stage = Stage.GONE
             return record.stage
-        record.copy = copy_for_restore(obj)
         entry = entry_of(obj, None)
-        others = [each for each in entry.finalizers if each != self._finalizer]
+        if others := [each for each in entry.finalizers if each != self._finalizer]:
+            record.copy = copy_for_restore(obj)  # it may be edited while it lingers
+        if self._observer:
+            self._observer.letting_go(entry.uid)
         try:
-            if others and self._finalizer in entry.finalizers:
-                # It may linger for long, so the next process has to know of it too.
-                mark = {"finalizers": others, "annotations": {COLLECTED: entry.uid}}
-                patch = {"metadata": {"resourceVersion": entry.resource_version, **mark}}
-                await self._client.merge_patch(self._resource, key, patch, metadata_only=True)
-            else:
-                await remove_finalizer(self._client, self._resource, entry, self._finalizer)
+            await remove_finalizer(self._client, self._resource, entry, self._finalizer)
         except NotFound:
             others = []
         record.stage = Stage.LINGERING if others else Stage.GONE
         return record.stage
 
-    async def resume(self, key: Key, uid: str) -> None:
-        """Take over an earlier process's collection of an object that still lingers."""
-        obj = await self._client.find(self._resource, key)
-        if obj is not None and obj["metadata"]["uid"] == uid:
-            version, now = obj["metadata"]["resourceVersion"], asyncio.get_running_loop().time()
-            self._ledger[key] = Collected(uid, version, now, Stage.LINGERING, copy_for_restore(obj))
+    def resume(self, entry: Entry[Marks]) -> None:
+        """Take over an object that lingers since a release without a journal collected it."""
+        now = asyncio.get_running_loop().time()
+        self._ledger[entry.key] = Collected(
+            entry.uid, entry.resource_version, entry.fields.copy, now, Stage.LINGERING
+        )
 
     async def conclude(self, key: Key, holders: list[ObjectReference]) -> None:
         """Close the record of an object that is gone, re-creating it if it has `holders`."""
@@ -153,7 +119,7 @@ class Collector:
     def _landed(self, key: Key, record: Collected, obj: Json | None) -> bool:
         """Settle whether a delete without an answer was carried out."""
         age = asyncio.get_running_loop().time() - record.sent_at
-        if record.stage is Stage.IN_DOUBT and age > _LATEST_LANDING:
+        if record.stage is Stage.IN_DOUBT and age > LATEST_LANDING:
             del self._ledger[key]  # whoever deletes it from now on is not us
         elif obj is None or "deletionTimestamp" in obj["metadata"]:
             self._note_deleted(key, record)
@@ -166,7 +132,8 @@ class Collector:
 
     def _note_deleted(self, key: Key, record: Collected) -> None:
         record.stage = Stage.DELETED
-        self._reporter.collected(ObjectReference(self._resource, key, record.uid))
+        if not record.inherited:
+            self._reporter.collected(ObjectReference(self._resource, key, record.uid))
 
     async def _restore(self, key: Key, record: Collected, holders: list[ObjectReference]) -> None:
         # Looked for first: authorization and admission would answer before AlreadyExists does.
@@ -184,15 +151,12 @@ class Collector:
         self, key: Key, record: Collected, holders: list[ObjectReference]
     ) -> Json | None:
         subject = ObjectReference(self._resource, key, record.uid)
-        if record.copy is None:
-            lost = KubeError("another writer took its finalizer before it could be read")
-            self._reporter.restore_failed(subject, holders, lost)
+        if not record.copy:
+            self._reporter.restore_failed(subject, holders, KubeError("it is nested too deeply"))
             return None
-        body = {
-            **record.copy,
-            "apiVersion": self._resource.api_version,
-            "metadata": {**record.copy["metadata"], "finalizers": [self._finalizer]},
-        }
+        body = codec.decode(record.copy, lossy=True)
+        body |= {"apiVersion": self._resource.api_version, "kind": self._resource.kind}
+        body["metadata"]["finalizers"] = [self._finalizer]
         try:
             return await self._client.create(self._resource, body)
         except KubeError as error:

@@ -12,7 +12,7 @@ from holdfast_common.config.watched import WatchedResource
 from holdfast_common.kube.objects import Entry, longest_terminating
 from holdfast_common.refcount.binding import BoundRule
 from holdfast_common.refcount.brakes import Budget
-from holdfast_common.refcount.collector import Ledger
+from holdfast_common.refcount.journal import Journal
 from holdfast_common.refcount.metrics import DRY_RUN_ACTIONS, ProtectionMetrics
 from holdfast_common.refcount.path_check import warn_of_bad_paths
 from holdfast_common.refcount.rules import Rule
@@ -39,7 +39,7 @@ class Engine:
         self._manager = manager
         self._rules = rules
         self.metrics = ProtectionMetrics(manager.registry)
-        self._ledgers: dict[str, Ledger] = {rule.name: {} for rule in rules}
+        self._journals = {rule.name: Journal(rule.observer) for rule in rules}
         self._budgets = {
             r.name: Budget(r.collection.per_minute if r.collection else 0) for r in rules
         }
@@ -62,7 +62,7 @@ class Engine:
     def enforcing(self, iteration: Iteration, bound: BoundRule) -> Iterator[RunningRule]:
         """Declares a further rule, which collects nothing, on an iteration of the caller's own."""
         rule = bound.rule
-        running = RunningRule(iteration, bound, self._manager, self.metrics, {}, Budget(0))
+        running = RunningRule(iteration, bound, self._manager, self.metrics, Journal(), Budget(0))
         self.running[rule.name] = running
         self._reviewed[rule.name] = rule, bound.resolution.watched[rule.protected]
         self._export_metrics(rule)
@@ -100,7 +100,7 @@ class Engine:
                     bound,
                     self._manager,
                     self.metrics,
-                    self._ledgers[rule.name],
+                    self._journals[rule.name],
                     self._budgets[rule.name],
                 )
             # A built-in rule knows the paths of several releases, so some are always missing.

@@ -14,3 +14,9 @@ class Observer(Protocol):
 
     def letting_go(self, uid: str) -> None:
         """The engine is about to release or collect this object."""
+
+    async def load_journal(self) -> bytes:
+        """What `save_journal` stored last, in any process. Raises KubeError while it is unknown."""
+
+    async def save_journal(self, content: bytes) -> None:
+        """Store the collections under way. Raises KubeError to hold back those that are new."""

@@ -10,15 +10,17 @@ from holdfast_common.kube.client import Client
 from holdfast_common.kube.errors import ApiError, Conflict, KubeError, NotFound
 from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import NAMESPACES, Entry, Key, Resource, entry_of
-from holdfast_common.refcount.binding import BoundRule, Marks
+from holdfast_common.refcount.binding import USED_AT, BoundRule, Marks
 from holdfast_common.refcount.brakes import Budget, GracePeriod
 from holdfast_common.refcount.census import Count
-from holdfast_common.refcount.collector import Collector, Ledger, Stage
+from holdfast_common.refcount.collector import LATEST_LANDING, Collector
 from holdfast_common.refcount.crd_brake import CrdBrake
 from holdfast_common.refcount.decision import Facts, Verdict, decide
+from holdfast_common.refcount.journal import Journal, Stage
 from holdfast_common.refcount.reporter import REMIND_AFTER, Reporter
 from holdfast_common.refcount.rules import Collection
 from holdfast_common.refcount.shared_reads import Answer, SharedReads
+from holdfast_common.refcount.sweep import Sweep, predates
 from holdfast_common.refcount.view import View
 from holdfast_common.refcount.writer import Writer
 from holdfast_common.runtime.results import Parked, Requeue, Result, RetryLater
@@ -28,6 +30,10 @@ log = structlog.get_logger()
 #: When to count again after a live count failed or disagreed with the cache.
 RECOUNT_AFTER = 5.0
 _SOONEST_LOOK = 2.0
+_STRANDED = (
+    "it is older than its referrers' CRD, so they may have gone when that was deleted. "
+    "It stays until it is used again, or until you delete it"
+)
 
 
 class Reconciler:
@@ -42,7 +48,7 @@ class Reconciler:
         counts: SharedReads[Key, Count],
         reporter: Reporter,
         writer: Writer,
-        ledger: Ledger,
+        journal: Journal,
         budget: Budget,
         crd_brake: CrdBrake,
     ) -> None:
@@ -57,7 +63,9 @@ class Reconciler:
         self._budget = budget
         self._crd_brake = crd_brake
         self._grace = GracePeriod(rule.collection.grace_period if rule.collection else 0)
-        self.collector = Collector(client, resource, rule.finalizer, ledger, reporter)
+        self._sweep = Sweep(rule.collection.sweep_delay if rule.collection else 0)
+        self._journal = journal
+        self.collector = Collector(client, resource, rule, journal, reporter)
         #: Keys whose cached entry has proved outdated.
         self._outdated: set[Key] = set()
 
@@ -65,14 +73,25 @@ class Reconciler:
         """What was counted or timed before a referrer came or went says nothing any more."""
         self._counts.forget(key)
         self._grace.reset(key)
+        self._journal.stop_expecting(key)
+        if self._rule.collection and self._view.held(key):
+            self._sweep.stop_waiting(key, asyncio.get_running_loop().time())
+
+    def saw_use(self, key: Key, referrer_created_at: str = "") -> None:
+        """Note that the object has had a referrer, so that its collection need not wait."""
+        if self._rule.collection and self._view.get(key):
+            self._sweep.saw_use(key, referrer_created_at)
 
     def absorbs(self, old: Entry[Marks] | None, new: Entry[Marks] | None) -> bool:
         """Deals with an event on the spot if it calls for no request. Most echo our own writes."""
         if (entry := new or old) is None:
             return True
+        if new is None:
+            self._sweep.forget(entry.key)
+            self._journal.stop_expecting(entry.key)
         if self.collector.age(entry.key) is not None:
             return self.collector.absorbs(entry)
-        if entry.key in self._outdated or (new and new.terminating):
+        if entry.key in self._outdated or (new and (new.terminating or self._unmarked_use(new))):
             return False
         if idle := new is None or self._verdict(new) is Verdict.LEAVE:
             self._settle(entry.key)
@@ -80,10 +99,14 @@ class Reconciler:
 
     async def reconcile(self, key: Key) -> tuple[Result, bool]:
         """Returns the result, and whether the key's terminating referrers may go now."""
+        self._journal.stop_expecting(key)
         try:
             if stage := await self.collector.advance(key):
                 return await self._follow_up(key, stage), True
-            return await self._reconcile(key, await self._read(key))
+            result, dealt_with = await self._reconcile(key, await self._read(key))
+            if result is None and self.collector.age(key) is not None:
+                result = Requeue(LATEST_LANDING)  # a delete that is in doubt is settled by then
+            return result, dealt_with
         except NotFound:
             self._settle(key)
             return None, True
@@ -99,7 +122,7 @@ class Reconciler:
         if key not in self._outdated:
             return self._view.get(key)
         self._outdated.remove(key)
-        obj = await self._client.get(self._resource, key, metadata_only=True)
+        obj = await self._client.get(self._resource, key, metadata_only=not self._rule.collection)
         return entry_of(obj, self._bound.marks(obj))
 
     def _verdict(self, entry: Entry[Marks]) -> Verdict:
@@ -122,11 +145,13 @@ class Reconciler:
     async def _reconcile(self, key: Key, entry: Entry[Marks] | None) -> tuple[Result, bool]:
         lingers = entry and entry.terminating and entry.fields.collected
         if entry and lingers and self._rule.collection and not self._writer.dry_run:
-            await self.collector.resume(key, entry.uid)
+            self.collector.resume(entry)
             return self._look_again(key), True
         verdict = self._verdict(entry) if entry else Verdict.LEAVE
         if entry is None or verdict is Verdict.LEAVE:
             self._settle(key)
+            if entry and (used_at := self._unmarked_use(entry)):
+                await self._mark_use(entry, used_at)
             return None, True
         subject = ObjectReference(self._resource, key, entry.uid)
         collection = self._rule.collection
@@ -157,6 +182,20 @@ class Reconciler:
         self._settle(entry.key)
         if not self._writer.dry_run:
             log.info("protected")
+
+    def _unmarked_use(self, entry: Entry[Marks]) -> str | None:
+        """The time to put on an object in use that a later process would take for stranded."""
+        installed_at = self._crd_brake.installed_at
+        if self._writer.dry_run or not predates(entry, installed_at):
+            return None
+        used_at = self._view.newest_use(entry.key)
+        return used_at if used_at > installed_at else None
+
+    async def _mark_use(self, entry: Entry[Marks], used_at: str) -> None:
+        metadata = {"resourceVersion": entry.resource_version, "annotations": {USED_AT: used_at}}
+        await self._client.merge_patch(
+            self._resource, entry.key, {"metadata": metadata}, metadata_only=True
+        )
 
     async def _opt_out(self, entry: Entry[Marks]) -> None:
         if entry.fields.selected:  # the write's guard does not cover its namespace's labels
@@ -189,17 +228,20 @@ class Reconciler:
         self, subject: ObjectReference, entry: Entry[Marks], policy: Collection
     ) -> Result:
         key = entry.key
-        if deferral := self._brake(subject, policy):
+        if deferral := self._brake(subject, entry, policy):
             return deferral
         answer = self._confirm_unused(subject, entry)
         if not isinstance(answer, Answer):
+            if isinstance(answer, Parked):
+                self._journal.expect(entry)
             return answer
-        if answer.value.brake:
-            self._crd_brake.engage(answer.value.brake)
-            return self._brake(subject, policy)
+        self._crd_brake.note(answer.value.crds)
+        if deferral := self._brake(subject, entry, policy):
+            return deferral
         if policy.observer and await policy.observer.vetoes_collection(entry):
             raise Conflict(409, "the object is about to be mended")
-        if deferral := self._brake(subject, policy):  # other workers spent the budget meanwhile
+        await self._journal.store(entry)
+        if deferral := self._brake(subject, entry, policy):  # others spent the budget meanwhile
             return deferral
         self._budget.spend(now := asyncio.get_running_loop().time())
         if self._writer.dry_run:
@@ -232,8 +274,6 @@ class Reconciler:
             if answer is None:
                 return Parked()
             holders = answer.value.holders
-        if holders and self.collector.lacks_copy(key, self._view.get(key)):
-            return Requeue(_SOONEST_LOOK)
         await self.collector.conclude(key, holders)
         self._settle(key)
         # A successor of the same name may be waiting, and the cache may still show the old one.
@@ -243,20 +283,28 @@ class Reconciler:
         return Requeue(0)
 
     def _look_again(self, key: Key) -> Requeue | None:
-        """The watch may stall, and the only copy of a lingering object dies with this process."""
+        """When to read a lingering object again, since a stalled watch would hide its going."""
         if (age := self.collector.age(key)) is None:
             return None
         pause = 0.0 if self._view.held(key) else min(age / 2, REMIND_AFTER)
         return Requeue(max(pause, _SOONEST_LOOK))
 
-    def _brake(self, subject: ObjectReference, policy: Collection) -> Requeue | None:
+    def _brake(
+        self, subject: ObjectReference, entry: Entry[Marks], policy: Collection
+    ) -> Requeue | None:
         now = asyncio.get_running_loop().time()
-        if self._crd_brake.reason:
+        stranded = self._sweep.is_stranded(entry, self._crd_brake.installed_at)
+        if reason := self._crd_brake.reason or (stranded and _STRANDED):
             self.use_changed(subject.key)
-            self._reporter.deferred(subject, self._crd_brake.reason)
+            self._reporter.deferred(subject, reason)
             return Requeue(REMIND_AFTER)
-        if wait := self._grace.remaining(subject.key, subject.uid, now):
-            why = f"the grace period of {format_duration(policy.grace_period)} is running"
+        grace = self._grace.remaining(subject.key, subject.uid, now)
+        if wait := max(grace, self._sweep.remaining(subject.key, now)):
+            why = (
+                f"the grace period of {format_duration(policy.grace_period)} is running"
+                if wait == grace
+                else "it was found unused, and a restore may be about to bring its referrers"
+            )
             self._reporter.deferred(subject, why, expected=True)
         elif wait := self._budget.wait(now):
             self._reporter.deferred(subject, f"the budget of {policy.per_minute} a minute is spent")
@@ -277,6 +325,7 @@ class Reconciler:
         if not answer.value.holders:
             return answer
         self.use_changed(entry.key)
+        self.saw_use(entry.key)
         if entry.terminating:
             self._reporter.blocked(subject, answer.value.holders)
         else:

@@ -82,6 +82,8 @@ class Collection:
     #: 0 for no limit.
     per_minute: int = 0
     observer: Observer | None = None
+    #: How long to wait for the referrers of an object that was found unused.
+    sweep_delay: float = 30.0
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,10 @@
 """One rule during one iteration."""
 
-from collections.abc import Collection, Iterator
+import asyncio
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
+
+import structlog
 
 from holdfast_common.kube.errors import Conflict, KubeError, NotFound, NotServed
 from holdfast_common.kube.events import ObjectReference
@@ -9,8 +12,8 @@ from holdfast_common.kube.objects import Entry, Key
 from holdfast_common.refcount import census
 from holdfast_common.refcount.binding import BoundReferrer, BoundRule, Marks
 from holdfast_common.refcount.brakes import Budget
-from holdfast_common.refcount.collector import Ledger
 from holdfast_common.refcount.crd_brake import CrdBrake
+from holdfast_common.refcount.journal import Journal
 from holdfast_common.refcount.metrics import ProtectionMetrics
 from holdfast_common.refcount.reconciler import Reconciler
 from holdfast_common.refcount.reporter import Reporter, write_failure
@@ -20,6 +23,10 @@ from holdfast_common.refcount.writer import DryRunWriter, Writer
 from holdfast_common.runtime.iteration import Iteration
 from holdfast_common.runtime.manager import Manager
 from holdfast_common.runtime.results import Result
+
+log = structlog.get_logger()
+
+_JOURNAL_PAUSE, _JOURNAL_RETRY = 1.0, 5.0
 
 
 class RunningRule:
@@ -31,7 +38,7 @@ class RunningRule:
         bound: BoundRule,
         manager: Manager[Any],
         metrics: ProtectionMetrics,
-        ledger: Ledger,
+        journal: Journal,
         budget: Budget,
     ) -> None:
         name = bound.rule.name
@@ -48,7 +55,7 @@ class RunningRule:
             lambda key: None if one_lane else key.namespace,
             # A mass release must hold up neither a new protection nor a restore.
             lambda key: controller.enqueue(
-                key, backlog=counts.is_crowded(key) and key not in ledger
+                key, backlog=counts.is_crowded(key) and key not in journal.records
             ),
             # A read and a write, each behind one request of every other worker.
             2 * manager.config.concurrency / qps if (qps := manager.config.client.qps) else 0.0,
@@ -62,7 +69,7 @@ class RunningRule:
             counts,
             self.reporter,
             self._writer,
-            ledger,
+            journal,
             budget,
             crd_brake,
         )
@@ -71,10 +78,12 @@ class RunningRule:
             self._reconcile,
             view.protected or view.others[0],
             after_trying=view.others,
-            all_keys=lambda: [*ledger, *view.keys()],
+            all_keys=lambda: [*journal.records, *view.keys()],
             unfinished=reconciler.collector.unfinished if reconciler else tuple,
             follow_primary=False,
         )
+        if reconciler and bound.rule.collection:
+            view.on_use_ended(reconciler.saw_use)
         view.subscribe(controller.enqueue, reconciler.use_changed if reconciler else counts.forget)
 
         def on_protected(old: Entry[Marks] | None, new: Entry[Marks] | None) -> None:
@@ -89,6 +98,7 @@ class RunningRule:
         iteration.background(counts.run)
         if bound.rule.collection:
             iteration.background(crd_brake.run)
+            iteration.background(lambda: self._keep_journal(journal, controller.enqueue))
         iteration.add_check(self.reporter.problems)
 
     def protected(self) -> Iterator[Entry[object]]:
@@ -111,6 +121,22 @@ class RunningRule:
         absorbed = self._reconciler and self._reconciler.absorbs(old, new)
         # A referrer with a finalizer of ours may be waiting for this event.
         return bool(absorbed) and not next(self.view.referrers(key), None)
+
+    async def _keep_journal(self, journal: Journal, enqueue: Callable[[Key], None]) -> None:
+        """On the leader, load the journal, and from then on keep its stored form up to date."""
+        await self._iteration.surroundings.elected.wait()
+        taken_over = False
+        while True:
+            try:
+                await journal.refresh()
+            except KubeError as error:
+                log.warning("cannot bring the journal of collections up to date", error=str(error))
+                await asyncio.sleep(_JOURNAL_RETRY)
+                continue
+            for key in () if taken_over else journal.records:
+                enqueue(key)
+            taken_over = True
+            await asyncio.sleep(_JOURNAL_PAUSE)
 
     async def _count(self, keys: Collection[Key]) -> dict[Key, census.Count]:
         self._live_counts.inc()

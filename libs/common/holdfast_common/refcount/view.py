@@ -80,6 +80,25 @@ class View:
         if self.namespaces:
             self.namespaces.on_key.append(lambda namespace: reconsider(namespace.name))
 
+    def on_use_ended(self, listener: Callable[[Key, str], None]) -> None:
+        """Report each key that a referrer stops using, and when that referrer was created."""
+
+        def on_referrer(
+            referrer: BoundReferrer, old: ReferrerEntry | None, new: ReferrerEntry | None
+        ) -> None:
+            if old and referrer.is_active(old):
+                for key in old.fields:
+                    if not (new and referrer.is_active(new) and key in new.fields):
+                        listener(key, old.created_at)
+
+        for referrer, informer in self._referrers.items():
+            informer.on_change.append(functools.partial(on_referrer, referrer))
+
+    def newest_use(self, key: Key) -> str:
+        """When the key's newest active referrer was created; empty if it has none."""
+        entries = (entry for index in self._active.values() for entry in index.scan(key))
+        return max((entry.created_at for entry in entries), default="")
+
     def keys(self) -> Iterator[Key]:
         """Every protected object, and whatever the referrers with a finalizer of ours name."""
         named = (
