@@ -3,9 +3,10 @@
 import posixpath
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from holdfast_cli.gitignore import ignored_by_git
 from holdfast_cli.terminal import notice
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.facade import (
@@ -21,6 +22,7 @@ from holdfast_component_reconciler.facade import (
 
 #: etcd takes 1.5 MiB, and the object also lists who wrote each of its files.
 _LARGEST_BLUEPRINT = 1 << 20
+_MOST_LISTED = 5
 #: What file managers and editors leave behind.
 _LITTER = re.compile(r"\.DS_Store|Thumbs\.db|\._.*|\..+\.sw[op]")
 _PACKED_CHART = re.compile(r"(?:^|/)charts/[^/]+\.tgz$")
@@ -43,13 +45,13 @@ def read_values(names: list[str]) -> Json:
     return merge_values(*layers)
 
 
-def read_folder(folder: Path) -> dict[str, str]:
-    """Its files, less those that would be left out if it were a git repository."""
+def read_folder(folder: Path, *, include_ignored: bool) -> dict[str, str]:
+    """Its files, less those that git ignores and those that a git source leaves out."""
     if not folder.is_dir():
         raise ComponentError(f"--dir: {folder} is not a folder")
     files, size = {}, 0
+    names = _names_in(folder, include_ignored=include_ignored)
     try:
-        names = [each for each in list_files(folder, "") if (folder / each).is_file()]
         ignores = source_ignores(names, lambda name: text_of((folder / name).read_bytes(), name))
         for name in (each for each in _lost_links(folder) if not ignores(each)):
             notice(f"--dir {folder}: {name} is left out: it links to nothing inside the folder")
@@ -68,6 +70,27 @@ def read_folder(folder: Path) -> dict[str, str]:
     if not files:
         raise ComponentError(f"--dir: {folder} has no files")
     return files
+
+
+def _names_in(folder: Path, *, include_ignored: bool) -> list[str]:
+    try:
+        names = [name for name in list_files(folder, "") if (folder / name).is_file()]
+        ignored = set() if include_ignored else ignored_by_git(folder, names)
+    except OSError as error:
+        raise ComponentError(f"--dir: {error.filename}: {error.strerror}") from None
+    if ignored:
+        notice(
+            f"--dir {folder}: left out what git ignores: {listing(ignored)}; "
+            "--include-ignored would take it"
+        )
+    return [name for name in names if name not in ignored]
+
+
+def listing(names: Collection[str]) -> str:
+    """The first few files, those nearest to the folder's root first."""
+    first = sorted(names, key=lambda name: (name.count("/"), name))[:_MOST_LISTED]
+    more = f" and {len(names) - len(first)} more" if len(names) > len(first) else ""
+    return ", ".join(first) + more
 
 
 def _lost_links(folder: Path) -> Iterator[str]:

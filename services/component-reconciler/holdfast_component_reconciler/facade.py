@@ -37,6 +37,11 @@ from holdfast_component_reconciler.render.folder_config import CONFIG_FILE
 from holdfast_component_reconciler.render.values import merge as merge_values
 from holdfast_component_reconciler.service import SERVICE
 from holdfast_component_reconciler.sources.git.ignoring import ignores_among as source_ignores
+from holdfast_component_reconciler.sources.input_secrets import (
+    delete_input_secrets,
+    is_input_secret,
+    pack_inputs,
+)
 
 __all__ = [
     "API_VERSION",
@@ -71,13 +76,16 @@ __all__ = [
     "blockers",
     "check_component",
     "counts_of",
+    "delete_input_secrets",
     "describe",
     "held_by",
     "hold_refused",
+    "is_input_secret",
     "list_files",
     "merge_values",
     "next_steps",
     "objects_of",
+    "pack_inputs",
     "planned_changes",
     "read_mapping",
     "source_ignores",

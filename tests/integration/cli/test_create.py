@@ -1,5 +1,7 @@
 """holdfast create."""
 
+import base64
+
 import pytest
 import yaml
 
@@ -61,7 +63,11 @@ def test_export_gives_a_component_that_the_cluster_takes(export, api, tmp_path):
             },
         }.items()
     ):
-        (component,) = export(flags)
+        *secrets, component = export(flags)
+        if values := spec.pop("values", None):
+            (secret,) = secrets
+            assert yaml.safe_load(base64.b64decode(secret["data"]["values.yaml"])) == values
+            spec["valuesFrom"] = [{"name": secret["metadata"]["name"]}]
         assert component["spec"] == spec == api.create(COMPONENT, f"app{at}", spec)["spec"]
 
 
@@ -101,6 +107,7 @@ def test_a_folder_becomes_a_blueprint_without_what_git_would_leave_out(export, t
         ("--git https://host/a --history-limit 0", "from 1 to 100"),
         ("--git https://host/a --rollout-timeout soon", "spec.timeout"),
         ("--git https://host/a --timeout=-1s", "must not be negative"),
+        ("--git https://host/a --include-ignored", "goes only with --dir"),
         ("--dir=", "--dir is empty"),
         ("--dir none", "is not a folder"),
         ("--dir . --values none", "--values none: No such file"),

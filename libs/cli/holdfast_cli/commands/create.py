@@ -10,17 +10,18 @@ from holdfast_cli.errors import NO_HISTORY, OLDER_CRD, CommandError
 from holdfast_cli.following import follow
 from holdfast_cli.inspection.session import Session, run_connected
 from holdfast_cli.outcomes import Goal
+from holdfast_cli.secret_files import secret_files
 from holdfast_cli.terminal import notice
-from holdfast_cli.writing import prepare
-from holdfast_common import Key
+from holdfast_cli.writing import write_all
 from holdfast_common.config.fields import DNS_NAME
-from holdfast_common.kube.objects import Json
+from holdfast_common.kube.objects import SECRETS, Json
 from holdfast_common.runtime.resolver import resolve
 from holdfast_component_reconciler.facade import (
     SERVICE,
     ComponentError,
     as_yaml,
     check_component,
+    pack_inputs,
 )
 
 #: For each source, its field for the URL, and the flags that are fields of it.
@@ -55,6 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--verify", metavar="SECRET", help="take only what a cosign key in this Secret has signed")
     add("--secret", metavar="SECRET", help="the Secret with the source's credentials")
     add("--interval", metavar="DURATION", help="how often to ask the source for a change")
+    add("--include-ignored", action="store_true", help="with --dir: take what git ignores too")
     add("--path", help="the folder of the source to deploy")
     add = parser.add_argument_group("how to deploy it").add_argument
     add(
@@ -62,7 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help="may be repeated; - for standard input",
+        help="values, which are kept in a Secret; may be repeated; - for standard input",
     )
     add("--target-namespace", metavar="NAMESPACE", help="for its objects; by default its own")
     add("--service-account", metavar="NAME", help="the account to deploy as")
@@ -86,18 +88,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     patience = flags.patience_of(arguments)
     try:
-        objects = _objects(arguments)
+        values = authoring.read_values(arguments.values)
+        objects = _objects(arguments, values)
         check_component(objects[-1])
     except ComponentError as error:
         raise CommandError(str(error), 2) from None
     if arguments.export:
+        if objects[0]["kind"] == "Secret":
+            notice("the output has a Secret, which is not encrypted; keep it out of git")
         print("".join(f"---\n{as_yaml(each)}" for each in objects), end="")
         return 0
-    return run_connected(arguments, lambda session: _create(session, objects, patience))
+    return run_connected(arguments, lambda session: _create(session, objects, values, patience))
 
 
-def _objects(arguments: argparse.Namespace) -> list[Json]:
-    """The Component is the last."""
+def _objects(arguments: argparse.Namespace, values: Json) -> list[Json]:
+    """The Secret and the Blueprint, where they are needed, and then the Component."""
     name, namespace = arguments.name, arguments.namespace
     if not re.fullmatch(DNS_NAME, name) or len(name) > 253:
         raise ComponentError(f"{name!r} is no name: use lower-case letters, digits, - and .")
@@ -106,21 +111,32 @@ def _objects(arguments: argparse.Namespace) -> list[Json]:
         raise ComponentError(f"--{empty[0].replace('_', '-')} is empty; give a value, or omit it")
     if arguments.history_limit is not None and not 1 <= arguments.history_limit <= 100:
         raise ComponentError("--history-limit must be from 1 to 100")
-    values = authoring.read_values(arguments.values)
+    if arguments.include_ignored and arguments.dir is None:
+        raise ComponentError("--include-ignored goes only with --dir")
     spec = {
         "sourceRef": _source_ref(arguments),
         "path": arguments.path,
         "namespace": arguments.target_namespace,
         "serviceAccountName": arguments.service_account,
-        "values": values,
         "rollbackPolicy": arguments.rollback_policy,
         "approvalPolicy": arguments.approval_policy,
         "historyLimit": arguments.history_limit,
         "timeout": arguments.rollout_timeout,
     }
-    objects = []
+    objects, files = [], {}
     if arguments.dir is not None:
-        files = authoring.read_folder(Path(arguments.dir))
+        files = authoring.read_folder(
+            Path(arguments.dir), include_ignored=arguments.include_ignored
+        )
+    if withheld := {path: files[path] for path in secret_files(files)}:
+        notice(f"--dir {arguments.dir}: kept in a Secret: {authoring.listing(withheld)}")
+    if values or withheld:
+        secret, placeholders = pack_inputs(name, values, withheld)
+        secret["metadata"] |= {"namespace": namespace} if namespace else {}
+        objects.append(secret)
+        files |= placeholders
+        spec["valuesFrom"] = [{"name": secret["metadata"]["name"]}]
+    if arguments.dir is not None:
         objects.append(authoring.manifest("Blueprint", name, namespace, {"files": files}))
         spec["templating"] = authoring.templating_for(files, arguments.path or "", values)
     spec = {field: value for field, value in spec.items() if value}
@@ -144,13 +160,12 @@ def _source_ref(arguments: argparse.Namespace) -> Json:
     return {kind: {url_field: getattr(arguments, kind), **given}}
 
 
-async def _create(session: Session, objects: list[Json], patience: float) -> int:
+async def _create(session: Session, objects: list[Json], values: Json, patience: float) -> int:
     watched = session.configs[SERVICE.name].watched
     resources = (await resolve(session.discovery, watched, {})).resources
     if not {"components", "blueprints"} <= resources.keys():
         raise CommandError("the cluster has no Components; install Holdfast's chart first")
     component = objects[-1]
-    key = Key(session.default_namespace, component["metadata"]["name"])
     components = Components(session, resources["components"])
     needs_history = any(each in component["spec"] for each in _OF_HISTORY)
     if needs_history and not await components.have_field("status", "history"):
@@ -159,15 +174,13 @@ async def _create(session: Session, objects: list[Json], patience: float) -> int
         _fit_to_upstreams_crd(component["spec"])
     # The status repeats it, which tells this run's verdict from an earlier one's.
     component["metadata"]["annotations"] = new_request()
-    # All are tried before any is written, since new files with the old path or values would prune.
-    writes = [
-        await prepare(session.client, resources[f"{e['kind'].lower()}s"], key, e) for e in objects
-    ]
-    stored = []
-    for each in writes:
-        stored.append(await each.carry_out(session.client))
-        print(f"{each.resource.kind} {key} {'updated' if each.exists else 'created'}")
-    await follow(components, stored[-1], Goal(latest=True), patience)
+    by_kind = {
+        "Secret": SECRETS,
+        "Blueprint": resources["blueprints"],
+        "Component": components.resource,
+    }
+    stored = await write_all(components, by_kind, objects, values)
+    await follow(components, stored, Goal(latest=True), patience)
     return 0
 
 

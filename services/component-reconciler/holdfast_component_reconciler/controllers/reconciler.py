@@ -41,6 +41,10 @@ from holdfast_component_reconciler.reporting import lifecycle
 from holdfast_component_reconciler.reporting.events import Reporter
 from holdfast_component_reconciler.reporting.writer import StatusWriter
 from holdfast_component_reconciler.revisions.store import RevisionStore
+from holdfast_component_reconciler.sources.input_secrets import (
+    delete_all_input_secrets,
+    has_input_secret,
+)
 from holdfast_component_reconciler.stages.converge import Dependents
 from holdfast_component_reconciler.stages.delete import delete
 from holdfast_component_reconciler.stages.journal import ClusterJournal
@@ -157,6 +161,8 @@ class Reconciler:
     ) -> tuple[Result, InputCheck | None]:
         component = read_component(request.obj)
         await journal.open(component)
+        if has_input_secret(component) and not writer.entry.terminating:
+            await writer.add_finalizer()  # or its Secret would outlive one that never gets a source
         clusters = self.connections.clusters(component)
         dependents = self.connections.dependents(
             component, writer.reference, clusters, request.tracker
@@ -191,6 +197,8 @@ class Reconciler:
         revision = await self.store.load(component.key, journal.status)
         result = await delete(component, writer.entry.finalizers, revision, journal, dependents)
         if result.type is ResultType.READY:
+            if has_input_secret(component) and component.spec.delete_policy != "Orphan":
+                await delete_all_input_secrets(self.client, component)
             await journal.close()
         return result
 

@@ -14,6 +14,7 @@ from holdfast_component_reconciler.api.digests import GO_ESCAPES
 from holdfast_component_reconciler.api.errors import ComponentError, Retriable
 from holdfast_component_reconciler.api.names import API_VERSION
 from holdfast_component_reconciler.sources.download import Downloader
+from holdfast_component_reconciler.sources.input_secrets import with_secret_files
 from holdfast_component_reconciler.sources.protocol import Read
 
 _SCHEME = "blueprint://"
@@ -50,6 +51,7 @@ class BlueprintSource:
         files = resolved.files
         if files is None:
             files = await self._preserved(Version(self.key, resolved.artifact.digest))
+        files = await with_secret_files(files, self.key.namespace, self.read)
         return await self.downloader.write(files, folder)
 
     async def _preserved(self, version: Version) -> dict[str, str]:

@@ -22,6 +22,7 @@ from holdfast_component_reconciler.sources.flux import FluxSource
 from holdfast_component_reconciler.sources.git.source import GitSource
 from holdfast_component_reconciler.sources.helm.source import HelmSource
 from holdfast_component_reconciler.sources.http import HttpSource
+from holdfast_component_reconciler.sources.input_secrets import require_unchanged
 from holdfast_component_reconciler.sources.oci.source import OciSource
 from holdfast_component_reconciler.sources.polls import Polls
 from holdfast_component_reconciler.sources.protocol import Read, Source
@@ -37,7 +38,10 @@ def reader(client: Client, resources: Mapping[str, Resource]) -> Read:
         resource = _BUILT_IN.get(plural) or resources.get(plural)
         if resource is None:
             raise Retriable(f"the cluster does not serve {plural}; is its CRD installed?")
-        return await client.find(resource, key)
+        found = await client.find(resource, key)
+        if found and resource is SECRETS:
+            require_unchanged(found)
+        return found
 
     return read
 

@@ -19,6 +19,7 @@ from holdfast_component_reconciler.render.chart_dependencies import Dependency
 from holdfast_component_reconciler.render.renderer import FetchChart
 from holdfast_component_reconciler.reporting import lifecycle
 from holdfast_component_reconciler.sources import semver
+from holdfast_component_reconciler.sources.input_secrets import require_named
 from holdfast_component_reconciler.sources.protocol import Read
 from holdfast_component_reconciler.sources.sources import Sources
 from holdfast_component_reconciler.stages import dependencies
@@ -59,7 +60,8 @@ class Resolver:
             return Inputs(references, ResolvedArtifact(last), pinned=True)
         try:
             source = self.sources.open(component.source, self.read, self.not_before)
-            return Inputs(references, await source.resolve())
+            require_named(component, resolved := await source.resolve())
+            return Inputs(references, resolved)
         except (ComponentError, Retriable) as error:
             running, plan = status.stored_revision, status.plan
             stored = running and running.number, plan and plan.revision
