@@ -23,8 +23,8 @@ _CHARTS_OWN = (
     *("metricsBindAddress", "metrics", "health", "port", "host", "certDir", "webhook"),
     "restartWorkloads",
 )
-# `helm upgrade --reuse-values` from a release without proxy and caBundle leaves them out.
-_MAY_BE_NULL = "resources", "workVolume", "labels", "proxy", "caBundle"
+# `helm upgrade --reuse-values` from a release without the last three leaves them out.
+_MAY_BE_NULL = "resources", "workVolume", "labels", "proxy", "caBundle", "admissionPolicy"
 _TYPES = {bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
 
 

@@ -41,6 +41,11 @@ caBundle:
 rbac:
   create: true
 
+# ValidatingAdmissionPolicies that keep a Component's author from gaining component-reconciler's
+# own rights. Using those takes the verb deploy-as-service on components, in the whole cluster.
+admissionPolicy:
+  enabled: true
+
 # component-reconciler acts as a service account of each Component's namespace, in place of
 # componentReconciler.clusterAdmin, and refuses references across namespaces.
 multitenancy:
@@ -167,7 +172,7 @@ crdwatch:
   extraVolumeMounts: []
 
 componentReconciler:
-  # The right to do anything, which everyone who may create a Component then has too.
+  # The right to do anything, for Components that name no service account. See admissionPolicy.
   # multitenancy.enabled withdraws it. With both off, it can deploy what extraRules allow.
   clusterAdmin: true
   # Each is a further Deployment for the Components whose shardLabel has its name, such as

@@ -10,8 +10,8 @@ from holdfast_cli import flags
 from holdfast_cli.catalog import PROTECTION, RECONCILER, SERVICES
 from holdfast_cli.components import Components
 from holdfast_cli.errors import NO_HISTORY, OLDER_CRD
-from holdfast_cli.inspection import findings
-from holdfast_cli.inspection.findings import FAULT, NOTE, Finding
+from holdfast_cli.inspection import admission, findings
+from holdfast_cli.inspection.findings import FAULT, NOTE, OK, Finding
 from holdfast_cli.inspection.installation import informed
 from holdfast_cli.inspection.leases import find_leases, upstream_holds
 from holdfast_cli.inspection.rules import rule_objects
@@ -92,9 +92,12 @@ async def _examine_installed(session: Session, service: str) -> list[Finding]:
             if why := await upstream_holds(session):
                 found.append(Finding(FAULT, "lease", RECONCILER, why))
             found += await _about_crd(Components(session, resource))
+            running = any(each.check == "lease" and each.severity == OK for each in found)
+            found += await admission.about_policies(session, running=running)
             async for obj in session.client.items(resource, Selection(session.scope(service))):
                 steps = next_steps(obj, functools.partial(session.command, key=key_of(obj)))
                 found += findings.about_deployed(obj, steps)
+                found += admission.about_foreign_source(obj)
                 found += await _about_store(session, obj)
         except KubeError as error:
             found.append(Finding(FAULT, "component", "Component", f"cannot be listed: {error}"))

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from holdfast_cli.catalog import SERVICES
 from holdfast_cli.inspection.session import Session
 from holdfast_cli.terminal import notice
-from holdfast_common import ConfigError
+from holdfast_common import ConfigError, Key
 from holdfast_common.config.document import parse_document
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.errors import Forbidden, NotServed
@@ -35,6 +35,7 @@ _TAKEN = (
 
 class _Found(NamedTuple):
     service: str
+    key: Key
     source: str
     settings: Json
 
@@ -44,12 +45,7 @@ async def informed(session: Session) -> Session:
 
     A file that the user has given wins over both.
     """
-    maps = await _list(session, CONFIG_MAPS, Selection(labels=_OF_THE_CHART))
-    charted = [
-        found
-        for each in maps
-        for found in _read(CONFIG_MAPS, each, (each.get("data") or {}).get("config.yaml"))
-    ]
+    charted = await _charted(session)
     published = [
         found
         for each in await _list(session, API_WATCHES, Selection(metadata_only=True))
@@ -61,7 +57,7 @@ async def informed(session: Session) -> Session:
         if len(fitting) > 1:
             sources = " and ".join(each.source for each in fitting)
             notice(f"{sources} both configure {service}; choose one, and pass it as --config")
-        for _, source, settings in fitting if len(fitting) == 1 else ():
+        for _, _, source, settings in fitting if len(fitting) == 1 else ():
             try:
                 taken = {name: settings[name] for name in _TAKEN if name in settings}
                 configs[service] = SERVICES[service].config_type(**taken)
@@ -70,6 +66,19 @@ async def informed(session: Session) -> Session:
     running = {each.service for each in (*charted, *published)} | session.configured
     disabled = SERVICES.keys() - running if charted else ()
     return dataclasses.replace(session, configs=configs, disabled=frozenset(disabled))
+
+
+async def charted_instances(session: Session, service: str) -> dict[Key, Json]:
+    """The service's settings in each release of the chart, by its ConfigMap, without shards."""
+    return {each.key: each.settings for each in await _charted(session) if each.service == service}
+
+
+async def _charted(session: Session) -> list[_Found]:
+    return [
+        found
+        for each in await _list(session, CONFIG_MAPS, Selection(labels=_OF_THE_CHART))
+        for found in _read(CONFIG_MAPS, each, (each.get("data") or {}).get("config.yaml"))
+    ]
 
 
 def _fitting(session: Session, service: str, found: list[_Found]) -> list[_Found]:
@@ -87,7 +96,7 @@ def _read(resource: Resource, obj: Json, text: str | None) -> Iterator[_Found]:
         settings = parse_document(text, source).value if text else None
         for name, service in SERVICES.items():
             if isinstance(settings, dict) and settings.get("kind") == service.config_type.__name__:
-                yield _Found(name, source, settings)
+                yield _Found(name, key_of(obj), source, settings)
 
 
 async def _list(session: Session, resource: Resource, selection: Selection) -> list[Json]:

@@ -1,0 +1,96 @@
+{{- /* `helm upgrade --reuse-values` from a release without this value must still get the policies. */}}
+{{- if dig "enabled" true (.Values.admissionPolicy | default dict) }}
+{{- range include "holdfast.instances" . | fromJsonArray }}
+{{- if and (eq .key "componentReconciler") (not .shard) }}
+{{- /* Shards share one account and, between them, take all that the configured selector matches. */}}
+{{- $selector := include "holdfast.matchExpressions" (dig "watchLabelSelector" "" (.values.config | default dict)) | fromJsonArray }}
+{{- $labels := list }}{{ range $selector }}{{ $labels = append $labels .key }}{{ end }}
+{{- $namespaces := dict }}
+{{- with .config.namespace }}{{ $namespaces = dict "matchLabels" (dict "kubernetes.io/metadata.name" .) }}{{ end }}
+{{- $components := dict "name" (print .name "-components." $.Release.Namespace) "namespace" "" }}
+{{- $sources := dict "name" (print .name "-sources." $.Release.Namespace) "namespace" "" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "holdfast.metadata" (list $ . $components) }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {{ toJson $namespaces }}
+    objectSelector: {{ empty $selector | ternary dict (dict "matchExpressions" $selector) | toJson }}
+    resourceRules:
+      - {apiGroups: [core.cs.sap.com], apiVersions: ["*"], resources: [components], operations: [CREATE, UPDATE], scope: "*"}
+  matchConditions:
+    {{- /*
+    Holdfast's annotations count unless they are listed, since most of them let more be deleted.
+    A selected label counts because it can bring a Component over from another release.
+    */}}
+    - name: changes-what-is-deployed-or-deleted
+      expression: >-
+        oldObject == null
+        || [dyn(object), dyn(oldObject)].exists(side,
+          side.?spec.orValue({}).exists(field,
+            field != 'suspend'
+            && !(field == 'deletePolicy' && dyn(object).?spec.?deletePolicy.orValue('') == 'Orphan')
+            && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field])
+          || side.metadata.?annotations.orValue({}).exists(name,
+            name.startsWith('holdfast.dev/')
+            && !(name in ['holdfast.dev/approve', 'holdfast.dev/rollback-to', 'holdfast.dev/paused'])
+            && dyn(object).metadata.?annotations[?name] != dyn(oldObject).metadata.?annotations[?name]))
+        {{- range uniq $labels }}
+        || dyn(object).metadata.?labels[?{{ quote . }}] != dyn(oldObject).metadata.?labels[?{{ quote . }}]
+        {{- end }}
+  {{- include "holdfast.authorRights" (list $ . "object") | trim | nindent 2 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "holdfast.metadata" (list $ . $components) }}
+spec:
+  policyName: {{ quote $components.name }}
+  validationActions: [Deny]
+---
+# Changing a source takes the same rights as writing each Component beside it that deploys it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "holdfast.metadata" (list $ . $sources) }}
+spec:
+  {{- /*
+  With Fail, nobody could write any source, or remove its finalizer, while the API server does not
+  know the Component CRD. That is so for up to 30 seconds after a first install.
+  */}}
+  failurePolicy: Ignore
+  paramKind: {apiVersion: core.cs.sap.com/v1alpha1, kind: Component}
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {{ toJson $namespaces }}
+    objectSelector: {}
+    resourceRules:
+      - {apiGroups: [core.cs.sap.com], apiVersions: ["*"], resources: [blueprints], operations: [CREATE, UPDATE], scope: "*"}
+      - {apiGroups: [source.toolkit.fluxcd.io], apiVersions: ["*"], resources: [gitrepositories, ocirepositories, buckets, helmcharts], operations: [CREATE, UPDATE], scope: "*"}
+  matchConditions:
+    - name: is-the-components-source
+      expression: >-
+        params != null && dyn(params).?spec.?sourceRef.orValue({}).exists(field,
+          field.lowerAscii() in [request.kind.kind.lowerAscii(), 'flux' + request.kind.kind.lowerAscii()]
+          && dyn(params).spec.sourceRef[field].?name.orValue('') == object.metadata.name
+          && dyn(params).spec.sourceRef[field].?namespace.orValue('') in ['', request.namespace])
+    - name: changes-what-is-deployed
+      expression: >-
+        oldObject == null
+        || [dyn(object), dyn(oldObject)].exists(side, side.?spec.orValue({}).exists(field,
+          field != 'suspend' && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field]))
+  {{- include "holdfast.authorRights" (list $ . "params") | trim | nindent 2 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "holdfast.metadata" (list $ . $sources) }}
+spec:
+  policyName: {{ quote $sources.name }}
+  validationActions: [Deny]
+  paramRef:
+    selector: {{ empty $selector | ternary dict (dict "matchExpressions" $selector) | toJson }}
+    parameterNotFoundAction: Allow
+{{- end }}
+{{- end }}
+{{- end }}
