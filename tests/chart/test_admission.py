@@ -192,7 +192,7 @@ def test_doctor_reports_a_policy_that_is_not_in_force(install, api, capsys):
 
     def fault():
         status, out = report()
-        assert status == 1
+        assert status == 1, out
         return out
 
     install()
@@ -264,3 +264,8 @@ def test_a_release_guards_only_the_components_that_it_takes(install, api, new_na
     elsewhere = {"sourceRef": {"blueprint": {"name": "app", "namespace": "other"}}}
     eventually(lambda: "another namespace" in creating(outsider, elsewhere), "the new policy")
     assert creating(outsider, SOURCE) == ""
+
+
+def test_values_from_a_release_without_the_switch_get_the_policies(template):
+    kinds = [each["kind"] for each in template({"admissionPolicy": None}).values()]
+    assert kinds.count("ValidatingAdmissionPolicyBinding") == 2

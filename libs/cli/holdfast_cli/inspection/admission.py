@@ -33,7 +33,9 @@ async def about_policies(session: Session, *, running: bool) -> list[Finding]:
         return [Finding(NOTE, _CHECK, "admission policy", message)]
     found = []
     try:
-        bindings = [each["spec"] async for each in session.client.items(_BINDINGS)]
+        # Kubernetes 1.30 gives an empty list of this kind no `items`, which `client.items` refuses.
+        listed = await session.client.get_path(_BINDINGS.collection_path(None))
+        bindings = [each["spec"] for each in listed.get("items") or ()]
         for key, settings in instances.items():
             namespace = settings.get("namespace") or None
             elsewhere = namespace and session.namespace not in (None, namespace)
