@@ -8,7 +8,7 @@ from tests.chaos.checks.releases import PROTECTED
 from tests.chaos.checks.revisions import owner_of
 from tests.chaos.checks.store import content_of, digest_of, payload, place, running_in, status_of
 from tests.chaos.fleet import MOVING
-from tests.chaos.history import finalizers, is_active
+from tests.chaos.history import NAMESPACE, finalizers, is_active
 from tests.chaos.violations import Breach, Violation
 from tests.chaos.workload.actor import is_foreign
 from tests.chaos.workload.apps import APPS
@@ -17,6 +17,8 @@ from tests.chaos.workload.solar import solar_of
 from tests.support.api import API_WATCH, CONFIG_MAP, CRD, DEPLOYMENT, PROTECTION_RULE, SECRET
 from tests.support.deployed import BLUEPRINT, BLUEPRINT_VERSION, COMPONENT, POD, P
 from tests.support.solar import BINDING_FINALIZER, GROUP
+
+_JOURNAL = "ConfigMap", f"holdfast-component-gc-{NAMESPACE}-keep"
 
 
 def unconverged(crew, fleet):
@@ -114,6 +116,8 @@ def _apps(api, components, objects):
         for (kind, name), obj in objects.items()
         if kind != "Secret" and not is_foreign(obj) and owner_of(obj) not in SHOPS
     }
+    if not objects.get(_JOURNAL, {}).get("binaryData"):  # it may stay, but only empty
+        ours.discard(_JOURNAL)
     if odd := (ours ^ wanted) | (versions ^ set(api.names(BLUEPRINT_VERSION))):
         yield Breach.LEAK, str(odd)
 
