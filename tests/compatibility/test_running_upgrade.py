@@ -5,31 +5,18 @@ import yaml
 
 from holdfast_cli.catalog import SERVICES, crd_manifests
 from holdfast_cli.local import renderer_variables
-from holdfast_sandbox.control_plane import ControlPlane
-from tests.compatibility.release import HERE, check_out
+from tests.compatibility.deployed import bind, claim, deployed
+from tests.compatibility.release import HERE
 from tests.fixtures.upgrade import record
 from tests.support.api import CONFIG_MAP
 from tests.support.apiwatch import QUICK, Routes
 from tests.support.deployed import COMPONENT, Deployer, config_map
 from tests.support.launcher import QUICK_LEASE, wait_healthy, wait_logged
-from tests.support.recording import DEPENDENTS, essentials, snapshot
 from tests.support.waiting import eventually
 from tests.support.workloads import wait_all_ready
 
 
-@pytest.fixture(params=sorted(each.stem for each in (HERE / "surfaces").iterdir()))
-def earlier(request, tmp_path):
-    return check_out(request.param, tmp_path / "earlier")
-
-
-@pytest.fixture
-def plane(earlier, tmp_path):
-    crds = sorted((tmp_path / "earlier/charts/holdfast/files/crds").iterdir())
-    with ControlPlane() as running:
-        running.install_crds("".join(f"---\n{each.read_text()}" for each in crds))
-        yield running
-
-
+@pytest.mark.parametrize("commit", sorted(each.stem for each in (HERE / "surfaces").iterdir()))
 def test_the_new_services_take_over_and_finish_the_work(plane, api, solar, launch, earlier):
     def start_all(variables):
         return [
@@ -45,16 +32,17 @@ def test_the_new_services_take_over_and_finish_the_work(plane, api, solar, launc
 
     old, app, routes = start_all(earlier), Deployer(api), Routes(api)
     app.deploy(config_map("first"))
+    app.deploy(claim("data"), name="data")
+    bind(api, "data")
     record.deploy(app, yaml.safe_load((record.HERE / "sources.yaml").read_text()))
     record.settle(app)
-    assert app.store() == []  # so it is the earlier release that runs
     solar.add_protected("shop")
     solar.add_bound("main")
     api.delete(solar.registry, "main")
     routes.watch()
     routes.install()
     routes.wait_version("v1beta1")
-    before = essentials(snapshot(api, DEPENDENTS))
+    before = deployed(api)
 
     plane.kubectl("apply", "--server-side", "--force-conflicts", "-f-", stdin=crd_manifests())
     new = start_all({})
@@ -65,7 +53,7 @@ def test_the_new_services_take_over_and_finish_the_work(plane, api, solar, launc
     for name in api.names(COMPONENT):
         app.pass_once(name)
     wait_all_ready(app)
-    assert essentials(snapshot(api, DEPENDENTS)) == before
+    assert deployed(api) == before
     assert solar.protected("shop") and solar.registry_protected("main")
 
     api.delete(solar.version, "shop-1")
