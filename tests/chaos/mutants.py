@@ -135,10 +135,12 @@ MUTANTS = {
         instead(f"{_RECONCILER}.controllers.blueprints:_TIME_TO_BE_NAMED", 0.0),
     ),
     "adopts-all": _mutant(
-        Breach.FOREIGN_TAKEN, "apps", answering(f"{_RECONCILER}.apply.decision:refuse_foreign")
+        Breach.FOREIGN_TAKEN, "apps", answering(f"{_RECONCILER}.apply.adoption:_has_given_up", True)
     ),
     "owns-all": _mutant(
-        Breach.FOREIGN_PRUNED, "apps", answering(f"{_RECONCILER}.apply.pruner:Pruner._owns", True)
+        Breach.FOREIGN_PRUNED,
+        "apps",
+        answering(f"{_RECONCILER}.apply.inspector:Inspector.owns", True),
     ),
     "no-pin": _mutant(Breach.PIN_LEFT, "apps", answering(f"{_RECONCILER}.reporting.lifecycle:pin")),
     "always-ready": _mutant(
@@ -169,7 +171,7 @@ MUTANTS = {
         Breach.UNAPPROVED, "shops", answering(f"{_RECONCILER}.pipeline:may_need_approval", False)
     ),
     "plans-no-deletions": _mutant(
-        Breach.UNAPPROVED, "shops", answering(f"{_RECONCILER}.apply.approval:_deletions", ())
+        Breach.UNAPPROVED, "shops", answering(f"{_RECONCILER}.apply.approval:removals_of", ())
     ),
     "one-number": _mutant(
         Breach.NUMBER_REUSED,
@@ -192,7 +194,7 @@ MUTANTS = {
         around(f"{_RECONCILER}.controllers.rollback:RollingBack.held_revision", _hold_the_oldest),
     ),
     "prune-sees-no-users": _mutant(
-        Breach.PRUNED_IN_USE, "shops", answering(f"{_RECONCILER}.apply.keeping:holders", [])
+        Breach.PRUNED_IN_USE, "shops", answering(f"{_RECONCILER}.apply.inspector:holders", [])
     ),
     "rule-without-live-count": _mutant(
         Breach.COVERED_RELEASED, "rules", _NO_LIVE_COUNT, faults=_STALLS

@@ -16,7 +16,7 @@ from holdfast_component_reconciler.api.redaction import HIDDEN, Redactor
 from holdfast_component_reconciler.api.status import StoredRevision
 from holdfast_component_reconciler.apply import brakes, drift, field_sets, refusals, writes
 from holdfast_component_reconciler.apply.decision import applied_body
-from holdfast_component_reconciler.apply.planner import plan_apply, plan_removal
+from holdfast_component_reconciler.apply.planner import plan_apply, removal_stages
 from holdfast_component_reconciler.revisions.random_values import with_deployed_values
 from tests.unit.component_reconciler.builders import config_map, deployed, manifests, obj
 
@@ -186,7 +186,7 @@ def pruned_namespaces(size):
 
     def work():
         assert brakes.objects_before(inventory, StoredRevision(1, "digest"), 2) == 6 * size
-        return len(plan_removal(inventory, (), None, deleting=False).notes) // 2
+        return sum(map(len, removal_stages(inventory, (), deleting=False))) // 2
 
     return work
 

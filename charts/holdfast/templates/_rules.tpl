@@ -158,18 +158,23 @@ have any right to Secrets. RBAC cannot narrow a right to one type of Secret.
 - apiGroups: [""]
   resources: [serviceaccounts]
   verbs: [impersonate]
-{{- else }}
-{{- /* It deploys as itself, and so has to see who uses what it would prune. */}}
+{{- end }}
+{{- /*
+Before it deletes an object, it looks for users and for data that would go along. It does that as
+itself wherever a Component's account may not.
+*/}}
 - apiGroups: [""]
-  resources: [pods, podtemplates, replicationcontrollers]
-  verbs: [list, watch]
+  resources: [pods, podtemplates, replicationcontrollers, persistentvolumeclaims, persistentvolumes]
+  verbs: [get, list, watch]
 - apiGroups: [apps]
   resources: [deployments, statefulsets, daemonsets, replicasets]
-  verbs: [list, watch]
+  verbs: [get, list, watch]
 - apiGroups: [batch]
   resources: [cronjobs, jobs]
-  verbs: [list, watch]
-{{- end }}
+  verbs: [get, list, watch]
+- apiGroups: [snapshot.storage.k8s.io]
+  resources: [volumesnapshots, volumesnapshotcontents]
+  verbs: [list]
 {{- if and (last .).values.clusterAdmin (not (first .).Values.multitenancy.enabled) }}
 - apiGroups: ["*"]
   resources: ["*"]

@@ -17,11 +17,13 @@ from holdfast_cli.commands import (
     config,
     crds,
     create,
+    delete,
     demo,
     diff,
     doctor,
     history,
     impact,
+    prune,
     reconcile,
     release,
     render,
@@ -44,6 +46,7 @@ from holdfast_sandbox.errors import SandboxError
 
 _COMMANDS = (
     *(create, status, tree, history, wait, reconcile, suspend, resume, approve, rollback),
+    *(prune, delete),
     *(demo, sandbox, crds, config, why, impact, unused, doctor, release, render, diff, completion),
 )
 

@@ -5,12 +5,13 @@ import contextlib
 import importlib.util
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import cast
 
 from holdfast_cli.catalog import RECONCILER
 from holdfast_cli.errors import CommandError
+from holdfast_cli.inspection.installation import informed
 from holdfast_cli.inspection.session import Session, connected, load_configs
 from holdfast_cli.terminal import notice
 from holdfast_common import KubeError
@@ -23,6 +24,7 @@ from holdfast_component_reconciler.facade import (
     ComponentReconcilerConfiguration,
     NoCluster,
     Previewer,
+    Removals,
 )
 from holdfast_sandbox.programs import PACKAGES, find_program
 
@@ -83,9 +85,34 @@ class Preview:
             self._cluster = session, resolution.resources
         return self._cluster
 
+    async def follow_installation(self) -> None:
+        """Call this before a diff, since the installed service's settings say what is data."""
+        session, _ = await self.connect()
+        self.previewer.follow_installation(_config_of(await informed(session)))
+
     async def _client(self) -> tuple[Client, Mapping[str, Resource]]:
         session, resources = await self.connect()
         return session.client, resources
+
+
+@contextlib.asynccontextmanager
+async def removals_in(session: Session) -> AsyncIterator[Removals]:
+    """`session` has to be `informed`, since the service's settings say what is data."""
+    config = _config_of(session)
+
+    async def connect() -> tuple[Client, Mapping[str, Resource]]:
+        return session.client, resources
+
+    resources = (await resolve(session.discovery, config.watched, {})).resources
+    previewer = Previewer(config, connect, _find, None, notice)
+    try:
+        yield await previewer.removals()
+    finally:
+        await previewer.close()
+
+
+def _config_of(session: Session) -> ComponentReconcilerConfiguration:
+    return cast(ComponentReconcilerConfiguration, session.configs[RECONCILER])
 
 
 def _find(program: str) -> str | None:

@@ -16,6 +16,7 @@ from holdfast_common.kube.labels import Selector
 from holdfast_component_reconciler.api.names import API_VERSION, FLUX_PLURALS
 from holdfast_component_reconciler.api.settings import (
     Artifacts,
+    DataKind,
     DefaultHealthCheck,
     KubeConfigs,
     Rendering,
@@ -57,8 +58,10 @@ class ComponentReconcilerConfiguration(ControllerManagerConfiguration):
     """Reconcile only the Components with these labels, under a Lease of their own."""
     events_address: Annotated[str, matching(r"(https?://\S+)?", "an http(s) URL")] = ""
     """Where to send Events for Flux's notification-controller."""
-    prune_limit: Annotated[int, Field(ge=0, le=100)] = 100
-    """The percentage of the previous revision's objects that is pruned without confirmation."""
+    prune_limit: Annotated[int, Field(ge=0, le=100)] | None = None
+    """The percentage of objects that is pruned without confirmation. Unset: half, or any five."""
+    data_kinds: list[DataKind] = Field(default=[])
+    """More kinds whose objects are data, beside claims, volumes and volume snapshots."""
     poll_interval: PositiveDuration = 10.0
     """How often to read dependents, Secrets and ConfigMaps that may not be watched."""
     work_dir: str = ""

@@ -1,6 +1,6 @@
 """All that the `holdfast` command may use of this service."""
 
-from holdfast_component_reconciler.api.errors import ComponentError, NoCluster, Retriable
+from holdfast_component_reconciler.api.errors import ComponentError, NoCluster, Retriable, some_of
 from holdfast_component_reconciler.api.history import (
     FAILED,
     HOLD_REFUSED,
@@ -12,8 +12,10 @@ from holdfast_component_reconciler.api.history import (
 from holdfast_component_reconciler.api.names import (
     API_VERSION,
     APPROVE,
+    DELETE_DATA,
     GROUP,
     INVENTORY_FINALIZER,
+    LEFT_BEHIND,
     OPERATOR,
     OWNER_ID,
     REQUESTED_AT,
@@ -22,15 +24,23 @@ from holdfast_component_reconciler.api.names import (
     STORES,
 )
 from holdfast_component_reconciler.api.status import AWAITING_APPROVAL, ROLLED_BACK, TIMEOUT, Status
+from holdfast_component_reconciler.apply.holdings import CLAIMS
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
 from holdfast_component_reconciler.controllers.summary import Summary, summarize
 from holdfast_component_reconciler.controllers.upstream import held_by
-from holdfast_component_reconciler.preview.blockers import blockers
+from holdfast_component_reconciler.plan.consent import consent_to
 from holdfast_component_reconciler.preview.checks import check_component
 from holdfast_component_reconciler.preview.description import describe, store_faults
-from holdfast_component_reconciler.preview.guidance import counts_of, next_steps, planned_changes
-from holdfast_component_reconciler.preview.ownership import Branch, objects_of
+from holdfast_component_reconciler.preview.guidance import (
+    counts_of,
+    next_steps,
+    planned_changes,
+    retained_by,
+)
+from holdfast_component_reconciler.preview.left_behind import LeftBehind, left_behind
+from holdfast_component_reconciler.preview.ownership import Branch, inventory_of, objects_of
 from holdfast_component_reconciler.preview.previewer import Previewer
+from holdfast_component_reconciler.preview.removals import Fate, Removals
 from holdfast_component_reconciler.render.documents import as_yaml, read_mapping, text_of
 from holdfast_component_reconciler.render.files import list_files
 from holdfast_component_reconciler.render.folder_config import CONFIG_FILE
@@ -47,11 +57,14 @@ __all__ = [
     "API_VERSION",
     "APPROVE",
     "AWAITING_APPROVAL",
+    "CLAIMS",
     "CONFIG_FILE",
+    "DELETE_DATA",
     "FAILED",
     "GROUP",
     "HOLD_REFUSED",
     "INVENTORY_FINALIZER",
+    "LEFT_BEHIND",
     "OPERATOR",
     "OWNER_ID",
     "READY",
@@ -65,22 +78,27 @@ __all__ = [
     "Branch",
     "ComponentError",
     "ComponentReconcilerConfiguration",
+    "Fate",
     "HeldPlan",
     "HistoryEntry",
+    "LeftBehind",
     "NoCluster",
     "Previewer",
+    "Removals",
     "Retriable",
     "Status",
     "Summary",
     "as_yaml",
-    "blockers",
     "check_component",
+    "consent_to",
     "counts_of",
     "delete_input_secrets",
     "describe",
     "held_by",
     "hold_refused",
+    "inventory_of",
     "is_input_secret",
+    "left_behind",
     "list_files",
     "merge_values",
     "next_steps",
@@ -88,6 +106,8 @@ __all__ = [
     "pack_inputs",
     "planned_changes",
     "read_mapping",
+    "retained_by",
+    "some_of",
     "source_ignores",
     "store_faults",
     "summarize",

@@ -10,6 +10,7 @@ from holdfast_component_reconciler.api.inputs import Inputs
 from holdfast_component_reconciler.api.result import Result
 from holdfast_component_reconciler.api.revision import Revision
 from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.apply.brakes import PruneLimit
 from holdfast_component_reconciler.apply.planner import Plan
 from holdfast_component_reconciler.apply.stuck_pods import replace_stuck_pods
 from holdfast_component_reconciler.cluster.targets import Clusters
@@ -50,14 +51,20 @@ class Pipeline:
             return await plan_revision(self.component, revision, status, inventory, self.clusters)
 
     async def deploy(
-        self, revision: Revision, journal: ClusterJournal, dependents: Dependents, prune_limit: int
+        self,
+        revision: Revision,
+        journal: ClusterJournal,
+        dependents: Dependents,
+        prune_limit: PruneLimit,
     ) -> Result:
         plan, dependents = await self.plan(revision, journal), dependents.masking(revision)
         unapproved = may_need_approval(self.component, revision, journal.status)
         with revision.redactor.masking():
             observed = await dependents.check_adoption(plan, read_all=unapproved)
             if unapproved:
-                await hold_for_approval(self.component, revision, plan, observed, journal)
+                await hold_for_approval(
+                    self.component, revision, plan, observed, journal, dependents
+                )
             await journal.commit(self.component, revision, plan)
             applied = await dependents.apply(revision, plan, observed, journal.checkpoint)
             if self.component.spec.rollback_policy == "OnFailure":

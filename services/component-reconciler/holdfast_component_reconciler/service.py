@@ -5,13 +5,17 @@ import functools
 
 from holdfast_common import Iteration, Manager, Service
 from holdfast_common.kube.objects import longest_terminating
+from holdfast_component_reconciler.api.names import LEFT_BEHIND
+from holdfast_component_reconciler.apply.holdings import CLAIMS
 from holdfast_component_reconciler.apply.watches import Watches
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
 from holdfast_component_reconciler.controllers.blueprints import BlueprintKeeper
 from holdfast_component_reconciler.controllers.census import census_of
 from holdfast_component_reconciler.controllers.component import ComponentController
-from holdfast_component_reconciler.controllers.connections import Connections
+from holdfast_component_reconciler.controllers.connections import Connections, clusters_of
 from holdfast_component_reconciler.controllers.deletion import mark_deletions
+from holdfast_component_reconciler.controllers.inspection import Inspection
+from holdfast_component_reconciler.controllers.peers import Directory
 from holdfast_component_reconciler.controllers.polling import poll_sources
 from holdfast_component_reconciler.controllers.reconciler import Reconciler
 from holdfast_component_reconciler.controllers.triggers import Triggers
@@ -21,11 +25,13 @@ from holdfast_component_reconciler.reporting.metrics import Metrics
 from holdfast_component_reconciler.reporting.notifications import Notifier
 from holdfast_component_reconciler.revisions.blobs import BlobCache
 from holdfast_component_reconciler.revisions.secrets import BlobSecrets
-from holdfast_component_reconciler.revisions.store import RevisionStore
+from holdfast_component_reconciler.revisions.store import RevisionStore, uncached_store
 from holdfast_component_reconciler.sources.sources import Sources, reader
+from holdfast_component_reconciler.stages.foresight import Foresight
 from holdfast_component_reconciler.stages.resolve import Resolver
 from holdfast_component_reconciler.stages.revise import Reviser
 from holdfast_component_reconciler.wiring import (
+    data_kinds_of,
     new_evaluator,
     new_renderer,
     new_targets,
@@ -74,13 +80,22 @@ def _install(manager: Manager[ComponentReconcilerConfiguration]) -> None:
         resolver = Resolver(
             sources, read, not config.no_cross_namespace_refs, triggers.dependencies_of, evaluator
         )
-        asking = triggers.components.cache.add_index(lambda e: [True] if e.fields.wanted else [])
+        directory = Directory(triggers.components.cache, config.default_service_account)
+
+        async def cached_directory() -> Directory:
+            return directory
+
+        foresight = Foresight(
+            Reviser(renderer, uncached_store(client), resolver, lambda _: None),
+            functools.partial(clusters_of, targets, read),
+        )
+        inspection = Inspection(client, data_kinds_of(config), store, cached_directory, foresight)
         reconciler = Reconciler(
             client,
             triggers,
             census,
             Connections(
-                targets, watches, triggers.components.cache, read, reporter, asking, evaluator
+                targets, watches, triggers.components.cache, read, reporter, evaluator, inspection
             ),
             resolver,
             Reviser(renderer, store, resolver, lambda e: metrics.renders.labels(e).inc()),
@@ -95,6 +110,7 @@ def _install(manager: Manager[ComponentReconcilerConfiguration]) -> None:
         BlueprintKeeper(iteration, client, triggers, census, upstream)
         poll_sources(iteration, triggers, sources, read, config.artifacts.poll_interval)
         _count_states(metrics, triggers)
+        _count_left_behind(metrics, iteration)
 
         async def close_connections() -> None:
             try:
@@ -116,9 +132,18 @@ def _count_states(metrics: Metrics, triggers: Triggers) -> None:
     for term, gauge in metrics.gauges.items():
         gauge.set_function(functools.partial(lambda term: len(index.find(term)), term))
     cache = triggers.components.cache
+    retaining = cache.add_index(lambda e: [True] if e.fields.in_shard and e.fields.retained else [])
+    metrics.retained.set_function(lambda: sum(e.fields.retained for e in retaining.find(True)))
     metrics.longest_deletion.set_function(
         lambda: longest_terminating(each for each in cache if each.fields.in_shard)
     )
+
+
+def _count_left_behind(metrics: Metrics, iteration: Iteration) -> None:
+    claims = iteration.watch(
+        CLAIMS, lambda _: None, labels=f"{LEFT_BEHIND}=true", metadata_only=True, best_effort=True
+    )
+    metrics.left_behind.set_function(lambda: len(claims.cache))
 
 
 SERVICE = Service(

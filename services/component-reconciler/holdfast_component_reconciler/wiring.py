@@ -3,6 +3,7 @@
 import functools
 
 from holdfast_common.kube.client import Client
+from holdfast_component_reconciler.api.spec import TypePattern
 from holdfast_component_reconciler.apply.health_checks import Evaluator
 from holdfast_component_reconciler.cluster.targets import Targets
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
@@ -44,3 +45,7 @@ def new_targets(
         allow_link_local=config.artifacts.allow_link_local,
         rate_limiter=config.client.rate_limiter,
     )
+
+
+def data_kinds_of(config: ComponentReconcilerConfiguration) -> list[TypePattern]:
+    return [TypePattern(group=kind.group, kind=kind.kind) for kind in config.data_kinds]

@@ -175,7 +175,7 @@ def test_why_advises_what_works_for_components(api, launch, holdfast):
     app.deploy(config_map("held"), name="web", dependencies=[{"name": "db"}])
     app.wait("Ready", name="web")
     for subject in (f"{DEPLOYED}/db", f"{BLUEPRINT.plural}/web"):
-        warning = f"kubectl delete {DEPLOYED}/web -n {here}    # this deletes all that it deployed"
+        warning = f"kubectl delete {DEPLOYED}/web -n {here}    # this deletes what it deployed"
         assert warning in holdfast("why", subject)[1]
 
     api.set_finalizers(CONFIG_MAP, "held", [OTHER])

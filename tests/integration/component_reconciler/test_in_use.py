@@ -85,7 +85,7 @@ def test_others_workloads_hold_each_kind_until_the_annotation_names_the_revision
     )
     start()
     api.create(DEPLOYMENT, "other", workload("other", pod, replicas=0)["spec"])
-    app.deploy(*objects, config_map("unused"), config_map("a"))
+    app.deploy(*objects, config_map("unused"), config_map("a"), dataPolicy="Delete")
     app.wait("Ready")
     assert message_of(app.update(config_map("a"))).count("for Deployment other") == 4
     assert api.names(CONFIG_MAP) == ["a", "settings"]
@@ -117,8 +117,9 @@ def test_a_namespace_is_pruned_once_its_own_pods_have_gone(plane, api, app, star
         each["metadata"]["namespace"] = side.namespace
     # Nothing runs Pods there, and its wave comes after that of what it uses.
     inside[1]["metadata"]["annotations"]["component-operator.cs.sap.com/delete-order"] = "1"
+    last = {"delete-order": 1, "delete-policy": "delete"}
     start()
-    app.deploy(manifest(NAMESPACE, side.namespace, {"delete-order": 1}), *inside, config_map("a"))
+    app.deploy(manifest(NAMESPACE, side.namespace, last), *inside, config_map("a"))
     eventually(lambda: side.names(POD), "it has a Pod")
     side.create(POD, "guest", pod_spec("settings"))
     app.update(config_map("a"))
@@ -130,19 +131,14 @@ def test_a_namespace_is_pruned_once_its_own_pods_have_gone(plane, api, app, star
     assert side.get(NAMESPACE, side.namespace) is None
 
 
-def test_only_the_lack_of_the_right_to_list_pods_lets_it_prune_blindly(api, app, start, proxy):
+def test_unknown_is_not_unused(api, app, start, proxy):
     grant(api, "tenant", "configmaps")
+    forbidden = proxy.inject(r"GET .*/pods\?", status=403)
     start(via=proxy)
-    api.create(POD, "user", pod_spec("a", serviceAccountName="tenant"))
-    app.deploy(*map(config_map, "abcd"), serviceAccountName="tenant")
+    app.deploy(*map(config_map, "bcd"), serviceAccountName="tenant")
     app.wait("Ready")
-    app.update(*map(config_map, "bcd"))
-    assert "a without a check for users" in message_of(app.pass_once())
-    assert api.names(CONFIG_MAP) == ["b", "c", "d"]
-
-    grant(api, "tenant", "configmaps", "pods", "replicationcontrollers")
-    message = message_of(app.update(*map(config_map, "cd")))
-    assert "b until cronjobs.batch, " in message and "without a check" not in message
+    assert "b until pods may be listed" in message_of(app.update(*map(config_map, "cd")))
+    forbidden.lift()
 
     # Like Kubernetes's own roles, this has no PodTemplates. It has no watch on Pods either.
     rules = [

@@ -63,7 +63,8 @@ def test_the_status_lists_what_is_unready_and_all_again_once_it_fits(
     api, app, start_cramped, holdfast
 ):
     start_cramped()
-    app.deploy(*SOME, deployment("web"))
+    unlimited = {"annotations": {"holdfast.dev/prune-limit": "100%"}}
+    app.deploy(*SOME, deployment("web"), metadata=unlimited)
     status = app.wait("Processing", "waiting for")
     assert [each["name"] for each in status["inventory"]] == ["web"]
     assert "all 13 objects" in status["conditions"][2]["message"]

@@ -199,9 +199,12 @@ def test_the_annotation_holds_a_revision_and_spares_what_holds_data(
     message, listed = status["conditions"][0]["message"], [e["name"] for e in status["inventory"]]
     for name in (old.crd_name, new.crd_name, "first", "second", space):
         assert name in message and name in listed
-    assert "/second: KeptByRollback" in holdfast("tree", "app")[1]
+    assert "/second: Retained" in holdfast("tree", "app")[1]
     explained = holdfast("why", "components.core.cs.sap.com/app")[1]
-    assert "kept by the rollback" in explained and "revision 1 is the one that runs" in explained
+    assert (
+        "(a rollback prunes no claim" in explained
+        and "revision 1 is the one that runs" in explained
+    )
     assert api.get(CRD, old.crd_name)["spec"]["names"]["shortNames"] == ["grown"]
     assert api.uid(CLAIM, "first") == first and not api.terminating(CLAIM, "first")
     assert (app.value("a"), app.value("b")) == ("1", None)
@@ -212,7 +215,7 @@ def test_the_annotation_holds_a_revision_and_spares_what_holds_data(
     assert app.pass_once()["revision"] == 2 and story(proxy) == []
     hold(app, None)
     plan = app.wait("Pending/AwaitingApproval", revision=3)["plan"]
-    assert (plan["delete"], app.value("a")) == (3, "1")
+    assert (plan["delete"], app.value("a")) == (2, "1")  # the claim is data, and stays retained
     hold(app, 2)
     app.wait("Ready/RolledBack", "rolled back to revision 2")
     assert (app.value("a"), app.value("b")) == ("2", "1")

@@ -43,7 +43,7 @@ def after(*revisions):
 
 def held(limit, *revisions, annotations=None):
     inventory, status = after(*revisions)
-    return brakes.held_prune(component(annotations), inventory, limit, status)
+    return brakes.held_prune(component(annotations), inventory, brakes.PruneLimit(limit), status)
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,9 @@ def test_a_confirmation_counts_for_its_own_revision(confirmed, goes):
 
 @pytest.mark.parametrize(("given", "limit"), [(None, 70), ("0%", 0), ("30%", 30), ("100%", 100)])
 def test_the_annotation_wins_over_the_default(given, limit):
-    assert brakes.prune_limit(component(given and {PRUNE_LIMIT: given}), 70) == limit
+    assert brakes.prune_limit(component(given and {PRUNE_LIMIT: given}), 70) == brakes.PruneLimit(
+        limit
+    )
 
 
 @pytest.mark.parametrize("given", ["", "30", "101%", "-1%", "0.5%", "30 %"])
@@ -141,3 +143,13 @@ def test_an_empty_render_needs_leave_to_prune(allowed, count, names, refusal):
     except ComponentError as error:
         why = str(error)
     assert why.partition(",")[0] == refusal
+
+
+@pytest.mark.parametrize(
+    ("before", "left", "is_held"), [(6, 1, False), (7, 1, True), (12, 6, False), (13, 6, True)]
+)
+def test_the_default_limit_is_more_than_half_and_more_than_five(before, left, is_held):
+    names = [f"c{number}" for number in range(before)]
+    inventory, status = after(maps(names), maps(names[:left]))
+    limit = brakes.prune_limit(component(), None)
+    assert bool(brakes.held_prune(component(), inventory, limit, status)) is is_held

@@ -1,40 +1,29 @@
-"""In which order objects are deleted, and which Namespaces and CRDs stay."""
+"""In which order objects are deleted."""
 
 import pytest
 
 from holdfast_component_reconciler.api.spec import TypePattern
-from holdfast_component_reconciler.apply.planner import plan_removal
-from tests.unit.component_reconciler.builders import (
-    api_service,
-    config_map,
-    crd,
-    deployed,
-    obj,
-)
+from holdfast_component_reconciler.apply import order
+from holdfast_component_reconciler.apply.planner import removal_stages
+from tests.unit.component_reconciler.builders import api_service, config_map, crd, deployed, obj
 
 NS, WEB, WIDGET = obj("Namespace", "ns"), obj("Deployment", "web"), obj("Widget", "w")
+CHILD, ROLE = obj("Component", "child"), obj("Role", "role")
 
 
-def outline(plan):
+def outline(inventory, *, deleting=True, additional=(), **finalizers):
     """`|` waits until all before it is gone, and `>` for the requests before it."""
+    held = {item.id: [finalizers[item.name]] for item in inventory if item.name in finalizers}
     return " | ".join(
-        " > ".join(" ".join(sorted(each.name for each in group)) for group in stage)
-        for stage in plan.stages
+        " > ".join(" ".join(sorted(e.name for e in group)) for group in order.delete_groups(step))
+        for stage in removal_stages(inventory, additional, deleting=deleting)
+        for step in order.finalizer_steps(stage, held)
     )
-
-
-def removal(*objects, deleting, home="home"):
-    inventory = deployed(*objects) if deleting else deployed(*objects, digest="")
-    return plan_removal(inventory, (), home, deleting=deleting)
-
-
-def spared(plan):
-    return [each.name for each in plan.spared]
 
 
 @pytest.mark.parametrize("deleting", [False, True])
 @pytest.mark.parametrize(
-    ("objects", "order"),
+    ("objects", "expected"),
     [
         ([], ""),
         ([config_map("a", apply_order=1), config_map("b")], "a b"),
@@ -44,84 +33,36 @@ def spared(plan):
         ([crd(), WIDGET], "w | crd"),
         ([NS, crd(), WEB, WIDGET], "w | crd > web | ns"),
         ([api_service(), obj("Service", "svc"), obj("Metric", "m")], "m | api > svc"),
-        ([obj("Role", "role"), obj("RoleBinding", "bind"), config_map("a")], "a > bind role"),
+        ([ROLE, obj("RoleBinding", "bind"), config_map("a")], "a | bind role"),
+        ([obj("PersistentVolumeClaim", "data"), WEB], "web > data"),
+        ([ROLE, CHILD, WEB], "child | web | role"),
     ],
 )
-def test_the_order_of_removal(objects, order, deleting):
-    plan = removal(*objects, deleting=deleting)
-    assert (outline(plan), plan.spared, plan.notes) == (order, (), ())
+def test_the_order_of_removal(objects, expected, deleting):
+    inventory = deployed(*objects) if deleting else deployed(*objects, digest="")
+    assert outline(inventory, deleting=deleting) == expected
 
 
 def test_instances_of_additional_types_go_while_their_operator_runs():
     additional = [TypePattern(group="example.com", kind="*")]
-    assert (
-        outline(plan_removal(deployed(WEB, WIDGET), additional, "home", deleting=True)) == "w | web"
-    )
-
-
-@pytest.mark.parametrize("deleting", [False, True])
-@pytest.mark.parametrize(
-    ("name", "home", "stays"),
-    [
-        *[
-            (each, None, True)
-            for each in ("default", "kube-system", "kube-public", "kube-node-lease")
-        ],
-        ("home", "home", True),
-        ("home", None, False),
-        ("kube-flannel", "home", False),
-    ],
-)
-def test_permanent_namespaces_are_orphaned(name, home, stays, deleting):
-    plan = removal(obj("Namespace", name), config_map(name), deleting=deleting, home=home)
-    policies = {e.kind: e.delete_policy for stage in plan.stages for group in stage for e in group}
-    assert policies == {"Namespace": "Orphan" if stays else "Delete", "ConfigMap": "Delete"}
-    assert spared(plan) == [name] * stays
+    assert outline(deployed(WEB, WIDGET), additional=additional) == "w | web"
 
 
 @pytest.mark.parametrize(
-    ("policy", "on_prune", "on_deletion"),
+    ("finalizers", "expected"),
     [
-        ("delete", False, False),
-        ("orphan", True, True),
-        ("orphan-on-apply", True, False),
-        ("orphan-on-delete", False, True),
+        ({}, "child | other w web > data > a | role"),
+        ({"w": "example.com/f"}, "other w | child | web > data > a | role"),
+        ({"a": "example.com/f"}, "other w > a | child | web > data | role"),
+        ({"a": "protection.holdfast.dev/f"}, "child | other w web > data > a | role"),
+        ({"data": "example.com/f"}, "child | other w web > data > a | role"),
     ],
 )
-def test_an_orphan_keeps_its_namespace_and_its_crd(policy, on_prune, on_deletion):
-    objects = NS, obj("Namespace", "other"), crd(), obj("Widget", "w", "ns", delete_policy=policy)
-    assert spared(removal(*objects, deleting=False)) == ["ns", "crd"] * on_prune
-    assert spared(removal(*objects, deleting=True)) == ["ns", "crd"] * on_deletion
+def test_what_a_finalizer_may_need_goes_after_its_object(finalizers, expected):
+    others = obj("Widget", "other"), obj("PersistentVolumeClaim", "data"), config_map("a")
+    assert outline(deployed(WEB, WIDGET, CHILD, ROLE, *others), **finalizers) == expected
 
 
-def test_an_orphan_that_was_purged_keeps_nothing():
-    purged = deployed(obj("Job", "job", "ns", delete_policy="orphan"), phase="Completed")
-    assert spared(plan_removal(deployed(NS).updated(purged), (), "home", deleting=True)) == []
-
-
-@pytest.mark.parametrize(
-    ("obsolete", "kept", "order", "notes"),
-    [
-        (WEB, WIDGET, "web", []),
-        (NS, WIDGET, "ns", []),
-        (crd(), WEB, "crd", []),
-        (
-            NS,
-            obj("Widget", "w", "ns"),
-            "",
-            ["Namespace ns is not pruned while it holds Widget ns/w"],
-        ),
-        (
-            crd(),
-            WIDGET,
-            "",
-            ["CustomResourceDefinition crd is not pruned while it holds Widget home/w"],
-        ),
-    ],
-)
-def test_a_prune_takes_nothing_that_is_still_rendered(obsolete, kept, order, notes):
-    inventory = deployed(kept).updated(deployed(obsolete, digest=""))
-    plan = plan_removal(inventory, (), "home", deleting=False)
-    assert (outline(plan), list(plan.notes), plan.spared) == (order, notes, ())
-    everything = plan_removal(inventory, (), "home", deleting=True)
-    assert sum(len(group) for stage in everything.stages for group in stage) == 2
+def test_a_prune_takes_only_what_is_obsolete():
+    inventory = deployed(WIDGET).updated(deployed(WEB, digest=""))
+    assert outline(inventory, deleting=False) == "web"

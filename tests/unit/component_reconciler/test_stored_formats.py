@@ -1,5 +1,6 @@
 """What clusters hold of a revision. The literals are stored formats: add to them, never edit."""
 
+import base64
 import itertools
 import json
 import zlib
@@ -11,17 +12,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from holdfast_component_reconciler.api.digests import digest_of
+from holdfast_component_reconciler.api.inventory import Id
 from holdfast_component_reconciler.api.revision import Content, Lookup, Rendered
 from holdfast_component_reconciler.api.spec import KubeConfig, SecretReference
 from holdfast_component_reconciler.api.status import (
+    Bookkeeping,
     RenderedAs,
     Status,
     StoredInventory,
     StoredRevision,
 )
 from holdfast_component_reconciler.revisions.blobs import blob_of, unpack
+from holdfast_component_reconciler.revisions.saved_status import SavedStatus
 from tests.unit.component_reconciler.builders import (
     UPSTREAMS_DIGEST,
+    config_map,
+    deployed,
 )
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -180,3 +186,26 @@ async def test_content_for_the_local_cluster_with_a_later_releases_field_can_be_
 async def test_content_of_another_format_is_refused():
     with pytest.raises(msgspec.ValidationError, match="format"):
         await read(CONTENT.replace(b'"v1"', b'"v2"'))
+
+
+def test_bookkeeping_is_versioned_json():
+    message = (
+        '{"format":"v1","restored":true,"recovered":true,"deleteHooks":true,'
+        '"approvedData":["uid"],"orphaning":true}'
+    )
+    stored = {"conditions": [condition("Bookkeeping", "True", "Recorded", message)]}
+    assert Status.of({"status": stored}).bookkeeping == Bookkeeping(
+        True, True, True, ("uid",), True
+    )
+    assert Status().with_bookkeeping(NOW, restored=False) == Status()
+
+
+def test_a_saved_status_is_compressed_json():
+    item = deployed(config_map("a")).get(Id("", "ConfigMap", "home", "a"))
+    text = {"format": "v1", "owner": "uid/shop/app", "status": {"revision": 7}}
+    text["inventory"] = [msgspec.to_builtins(item)]
+    annotation = base64.b64encode(zlib.compress(json.dumps(text).encode())).decode()
+    assert SavedStatus.decode(annotation) == SavedStatus(
+        "uid/shop/app", Status(revision=7), (item,)
+    )
+    assert SavedStatus.decode(annotation[:-9]) is None

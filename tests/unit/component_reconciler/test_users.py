@@ -17,12 +17,17 @@ def user(kind, name, owner=None, status=None, **metadata):
     for step in reversed(workload.pod_spec.split(".")):
         body = {step: body}
     metadata |= {"name": name, "namespace": "home", "uid": name}
-    metadata["ownerReferences"] = [{"uid": owner}] if owner else []
+    metadata["ownerReferences"] = (
+        [{"apiVersion": "v1", "kind": "Any", "name": owner, "uid": owner}] if owner else []
+    )
     return user_of(workload, body | {"metadata": metadata, "status": status or {"replicas": 1}})
 
 
 def names(users, inventory=None):
-    return [str(each) for each in holders(users, inventory or Inventory())]
+    return [
+        str(each)
+        for each in holders(Id("", "ConfigMap", "home", "old"), users, inventory or Inventory())
+    ]
 
 
 @pytest.mark.parametrize("kind", [each.resource.kind for each in WORKLOADS])

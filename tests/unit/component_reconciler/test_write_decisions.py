@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 
 import pytest
 
-from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.inventory import SCHEDULED, Owner
 from holdfast_component_reconciler.api.names import (
     DIGEST,
@@ -209,24 +208,6 @@ def test_nothing_is_recreated_for_its_stamp_alone(policy, phase, stamp, value, w
 def test_what_may_be_adopted(policy, owner):
     manifest = manifest_of(config_map("a", adoption_policy=policy), SCHEDULED)
     assert action(manifest, existing(owner)) is Action.APPLY
-
-
-@pytest.mark.parametrize("phase", [SCHEDULED, "Ready"])
-@pytest.mark.parametrize(
-    ("policy", "owner", "why"),
-    [
-        ("never", None, "exists already"),
-        ("never", OTHER, "belongs to Component team/other"),
-        ("if-unowned", OTHER, "belongs to Component team/other"),
-        ("if-unowned", OTHER._replace(id=OWNER.id), "belongs to another Component"),
-    ],
-)
-def test_what_may_not_be_adopted_unless_it_goes(policy, owner, why, phase):
-    manifest, live = manifest_of(config_map("a", adoption_policy=policy), phase), existing(owner)
-    with pytest.raises(ComponentError, match=f"ConfigMap home/a {why}"):
-        action(manifest, live)
-    live["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z"
-    assert action(manifest, live) is Action.AWAIT_DELETION
 
 
 def test_an_owner_label_that_was_removed_is_put_back_even_under_never():

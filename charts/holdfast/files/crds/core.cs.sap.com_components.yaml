@@ -332,6 +332,10 @@ spec:
                   description: What happens to objects that are no longer wanted. By default Delete.
                   type: string
                   enum: [Delete, Orphan]
+                dataPolicy:
+                  description: What happens to data that is no longer wanted, such as a bound claim. By default Retain.
+                  type: string
+                  enum: [Retain, Delete]
                 missingNamespacesPolicy:
                   description: By default Create.
                   type: string
@@ -439,11 +443,13 @@ spec:
                         type: object
                         required: [action, kind, name]
                         properties:
-                          action: {type: string, description: 'Delete, Recreate, Change, Create or Run.'}
+                          action: {type: string, description: 'Delete, Recreate, Retain, Change, Create or Run.'}
                           group: {type: string}
                           kind: {type: string}
                           namespace: {type: string}
                           name: {type: string}
+                          uid: {type: string, description: Set for data that the approval would delete.}
+                          note: {type: string}
                 rejected:
                   description: The revision that has failed, and is not tried again by itself.
                   type: object

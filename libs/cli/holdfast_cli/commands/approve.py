@@ -3,9 +3,9 @@
 import argparse
 import asyncio
 import contextlib
-import sys
 
 from holdfast_cli import flags
+from holdfast_cli.asking import ask
 from holdfast_cli.components import Components, require_active
 from holdfast_cli.errors import CommandError
 from holdfast_cli.following import follow
@@ -42,16 +42,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     patience = flags.patience_of(arguments)
-    # The question is asked between two event loops, since one would hold back Ctrl-C.
     shown, plan = asyncio.run(_show(arguments))
     if not arguments.yes:
-        _ask(plan)
+        agreeing = f"--revision {plan.revision} --yes"
+        ask(f"Approve revision {plan.revision}?", refusal="nothing is approved", agreeing=agreeing)
 
     async def approve(session: Session) -> int:
         components = await Components.of(session)
         obj = await components.again(shown)
         now = _waiting_plan(session, obj, plan.revision)
-        if now.digest != plan.digest:
+        if (now.digest, _data_in(now)) != (plan.digest, _data_in(plan)):
             raise CommandError(f"revision {plan.revision} is no longer what was shown")
         obj = await components.change(obj, annotations={APPROVE: str(plan.revision)})
         print(f"Component {key_of(obj)}: revision {plan.revision} approved")
@@ -71,6 +71,7 @@ async def _show(arguments: argparse.Namespace) -> tuple[Json, HeldPlan]:
         obj = await (await Components.of(session)).get(arguments.name)
         plan = _waiting_plan(session, obj, arguments.revision)
         try:
+            await preview.follow_installation()
             lines = await preview.previewer.diff_plan(obj, plan.revision)
         except (ComponentError, Retriable, KubeError) as error:
             notice(f"there is no diff, only the list in status.plan: {error}")
@@ -78,6 +79,10 @@ async def _show(arguments: argparse.Namespace) -> tuple[Json, HeldPlan]:
     title = f"## Component {key_of(obj)}, revision {plan.revision}: {counts_of(plan)}"
     print(printable("\n".join([title, *(lines or ["# no object differs from it now"])])))
     return obj, plan
+
+
+def _data_in(plan: HeldPlan) -> set[str]:
+    return {change.uid for change in plan.objects if change.uid}
 
 
 def _waiting_plan(session: Session, obj: Json, number: int | None) -> HeldPlan:
@@ -95,13 +100,3 @@ def _waiting_plan(session: Session, obj: Json, number: int | None) -> HeldPlan:
             f"to see it, run: {session.command('approve', key)}"
         )
     return plan
-
-
-def _ask(plan: HeldPlan) -> None:
-    if not sys.stdin or not sys.stdin.isatty():
-        agree = f"--revision {plan.revision} --yes"
-        raise CommandError(f"nothing is approved: there is no terminal to ask on; add {agree}", 2)
-    sys.stdout.flush()
-    print(f"Approve revision {plan.revision}? [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise CommandError("nothing is approved")

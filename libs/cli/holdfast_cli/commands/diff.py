@@ -51,6 +51,7 @@ async def _diff(arguments: argparse.Namespace) -> int:
         session, resources = await preview.connect()
         if "components" not in resources:
             raise ComponentError("the cluster does not serve components.core.cs.sap.com")
+        await preview.follow_installation()
         components = await _chosen(arguments, preview, session, resources["components"])
         results = [await _report(preview, session, each) for each in components]
     if arguments.all_namespaces:

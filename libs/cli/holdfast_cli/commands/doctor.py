@@ -10,7 +10,7 @@ from holdfast_cli import flags
 from holdfast_cli.catalog import PROTECTION, RECONCILER, SERVICES
 from holdfast_cli.components import Components
 from holdfast_cli.errors import NO_HISTORY, OLDER_CRD
-from holdfast_cli.inspection import admission, findings
+from holdfast_cli.inspection import admission, findings, leftovers
 from holdfast_cli.inspection.findings import FAULT, NOTE, OK, Finding
 from holdfast_cli.inspection.installation import informed
 from holdfast_cli.inspection.leases import find_leases, upstream_holds
@@ -99,6 +99,11 @@ async def _examine_installed(session: Session, service: str) -> list[Finding]:
                 found += findings.about_deployed(obj, steps)
                 found += admission.about_foreign_source(obj)
                 found += await _about_store(session, obj)
+            left = await leftovers.find_left_behind(session, session.scope(service))
+            found += (
+                Finding(NOTE, "left-behind", f"Component {key}", text)
+                for key, text in leftovers.in_words(left, session.command)
+            )
         except KubeError as error:
             found.append(Finding(FAULT, "component", "Component", f"cannot be listed: {error}"))
     return list(dict.fromkeys(found))

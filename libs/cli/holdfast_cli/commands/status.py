@@ -10,12 +10,20 @@ from holdfast_cli import flags
 from holdfast_cli.completing import complete_with_names
 from holdfast_cli.components import Components
 from holdfast_cli.errors import CommandError
+from holdfast_cli.inspection import leftovers
 from holdfast_cli.inspection.session import Session, run_connected
 from holdfast_cli.outcomes import is_current
 from holdfast_cli.terminal import age, notice, printable, table
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.objects import Json, key_of
-from holdfast_component_reconciler.facade import Status, next_steps, planned_changes
+from holdfast_component_reconciler.facade import (
+    CLAIMS,
+    Status,
+    left_behind,
+    next_steps,
+    planned_changes,
+    retained_by,
+)
 
 _COLUMNS = {
     "NAMESPACE": "namespace",
@@ -51,12 +59,18 @@ def run(arguments: argparse.Namespace) -> int:
         selection = Selection(None if everywhere else components.namespace, page_size=100)
         listed = session.client.items(components.resource, selection)
         rows = [_row(session, each) async for each in listed]
+        # Claims are what costs money. A search of every kind is left to `doctor`.
+        left = await left_behind(session.client, [CLAIMS], selection.namespace)
         if arguments.output == "json":
-            print(json.dumps({"components": rows}, indent=2))
-        elif rows:
+            claims = [{**e.id._asdict(), "component": str(e.component)} for e in left]
+            print(json.dumps({"components": rows, "leftBehind": claims}, indent=2))
+            return 0
+        if rows:
             print(_table(rows, with_namespace=everywhere))
         else:
             notice(f"there is no Component in {selection.namespace or 'any namespace'}")
+        for key, text in leftovers.in_words(left, session.command):
+            print(printable(f"Component {key} {text}"))
         return 0
 
     return run_connected(arguments, show)
@@ -86,6 +100,7 @@ def _row(session: Session, obj: Json) -> Json:
         "sourceRevision": _running_source(status),
         "plan": msgspec.to_builtins(status.plan),
         "rollback": msgspec.to_builtins(status.rollback),
+        "retained": [id_._asdict() for id_ in retained_by(obj)],
         "next": next_steps(obj, lambda verb: session.command(verb, key)),
     }
 

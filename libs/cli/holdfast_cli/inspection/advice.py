@@ -66,7 +66,7 @@ def caution(node: Node) -> str:
     """What else deleting it does, or why that would not last."""
     notes = []
     if node.resource == f"components.{GROUP}":
-        notes.append("this deletes all that it deployed")
+        notes.append("this deletes what it deployed, except data")
     elif node.kind in ("PersistentVolume", "PersistentVolumeClaim"):
         notes.append("this may destroy the volume's data")
     if node.origin.component:

@@ -9,6 +9,7 @@ from holdfast_cli.inspection.findings import unseen
 from holdfast_cli.inspection.leases import upstream_holds
 from holdfast_cli.inspection.removal import Removal, from_search
 from holdfast_cli.inspection.session import Session
+from holdfast_cli.preview import removals_in
 from holdfast_cli.terminal import notice
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.discovery import State
@@ -30,9 +31,9 @@ from holdfast_component_reconciler.facade import (
     STORES,
     ComponentError,
     ComponentReconcilerConfiguration,
+    Retriable,
     Status,
     Summary,
-    blockers,
     describe,
     next_steps,
     summarize,
@@ -66,9 +67,12 @@ async def facts_about(session: Session, resource: Resource, entry: Entry[object]
     facts.holders = [(components, each) for each, of in others if entry.key in of.dependencies]
     try:
         facts.details = await _describe(session, obj, resources)
-        instances, facts.awaited = await blockers(obj, session.client)
+        async with removals_in(session) as removals:
+            instances, lingering, reasons = await removals.blockers(obj)
+        facts.details += reasons
         facts.holders += instances
-    except ComponentError as error:
+        facts.awaited += lingering
+    except (ComponentError, Retriable) as error:
         facts.details += [str(error)] * (str(error) not in facts.details)
     return facts
 

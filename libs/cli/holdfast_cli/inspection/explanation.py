@@ -184,6 +184,8 @@ class Explainer:
         elif not holders:
             due = "collect it" if rule.collection and not entry.terminating else "remove this"
             hold.note = f"unused: {survey.service} will {due}, if it runs"
+            if due == "collect it":
+                hold.note += " and no brake holds; its Events name any that does"
         if rule.finalizer.startswith(FINALIZER_PREFIX) and holders and entry.terminating:
             command = kubectl("annotate", found.node, f"{UNPROTECTED}=true")
             hold.override = command, "it goes at once, though it is in use"

@@ -29,7 +29,7 @@ _OF_THE_CHART = f"app.kubernetes.io/component in ({','.join(SERVICES)})"
 _TAKEN = (
     *("namespace", "watchedResources", "features", "leaderElection", "upstreamLease"),
     *("rules", "registryRule", "protectionRules", "gracePeriod", "maxCollectionsPerMinute"),
-    "noCrossNamespaceRefs",
+    *("noCrossNamespaceRefs", "dataKinds"),
 )
 
 

@@ -196,9 +196,12 @@ class Client:
         return await self.send(Request("PATCH", path, query, headers, obj))
 
     async def delete(
-        self, resource: Resource, key: Key, *, uid: str, resource_version: str
+        self, resource: Resource, key: Key, *, uid: str, resource_version: str | None
     ) -> Json:
-        """Delete exactly the object that was read. Returns it while it lingers, else a Status."""
+        """Delete exactly the object that was read. Returns it while it lingers, else a Status.
+
+        With a `resource_version` of None, it may have changed since.
+        """
         options = {
             "preconditions": {"uid": uid, "resourceVersion": resource_version},
             "propagationPolicy": "Background",

@@ -43,12 +43,16 @@ class HistoryEntry(StatusPart, frozen=True):
 
 
 class PlannedChange(StatusPart, frozen=True):
-    #: Delete, Recreate, Change, Create, or Run for a hook's Job or Pod.
+    #: Delete, Recreate, Retain, Change, Create, or Run for a hook's Job or Pod.
     action: str
     kind: str
     name: str
     group: str = ""
     namespace: str = ""
+    #: Set for data that the approval would delete. It deletes no other object of that name.
+    uid: str = ""
+    #: What is lost with it, or which nested Component it belongs to.
+    note: str = ""
 
 
 class HeldPlan(StatusPart, frozen=True):

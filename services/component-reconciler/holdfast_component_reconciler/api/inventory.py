@@ -13,7 +13,7 @@ from holdfast_common import Key
 from holdfast_common.kube.objects import Json, annotations_of, split_api_version
 from holdfast_component_reconciler.api.digests import is_upstreams
 from holdfast_component_reconciler.api.errors import ComponentError
-from holdfast_component_reconciler.api.names import OWNER_ID, RESOURCE_POLICY
+from holdfast_component_reconciler.api.names import GROUP, LEFT_BEHIND, OWNER_ID, RESOURCE_POLICY
 
 SCHEDULED = "ScheduledForApplication"
 #: The phases of an object that is deleted once it has done its work.
@@ -25,12 +25,19 @@ DELETING = "Deleting"
 LEAVING = (SCHEDULED_FOR_DELETION, DELETING)
 #: The status of an obsolete object that has passed every brake, and waits only for its users.
 IN_USE = "InUse"
+#: The status of an object that would have been deleted, but is kept since it is data.
+RETAINED = "Retained"
+#: The delete policy of a claim that a StatefulSet has made. It has no owner label.
+SET_CLAIM = "Retain"
 ON_COMPONENT_CHANGE = "OnObjectOrComponentChange"
 
 CRD = "apiextensions.k8s.io", "CustomResourceDefinition"
 API_SERVICE = "apiregistration.k8s.io", "APIService"
 NAMESPACE = "", "Namespace"
 CLAIM = "", "PersistentVolumeClaim"
+SECRET = "", "Secret"
+STATEFUL_SET = "apps", "StatefulSet"
+COMPONENT = GROUP, "Component"
 JOB = "batch", "Job"
 #: They hold data, so no rollback deletes one.
 DATA_HOLDERS = (CLAIM, CRD, NAMESPACE)
@@ -54,6 +61,11 @@ class Id(NamedTuple):
     def key(self) -> Key:
         return Key(self.namespace, self.name)
 
+    @property
+    def is_custom(self) -> bool:
+        """Whether its kind is not one of Kubernetes's own."""
+        return "." in self.group and not self.group.endswith(".k8s.io")
+
     def __str__(self) -> str:
         return f"{self.kind} {self.key}"
 
@@ -70,6 +82,24 @@ class Owner(NamedTuple):
         owner_id = f"{cluster_uid}/{component}"
         digest = hashlib.sha256(owner_id.encode()).digest()
         return cls(owner_id, base64.b32encode(digest).decode().rstrip("=").lower())
+
+    @classmethod
+    def named_by(cls, live: Json) -> "Owner | None":
+        """The owner of a live object. None unless its annotation and its label agree."""
+        cluster, _, key = str(annotations_of(live).get(OWNER_ID, "")).partition("/")
+        namespace, _, name = key.partition("/")
+        owner = cls.of(cluster, Key(namespace, name))
+        return owner if owner.label == owner_label(live) else None
+
+    @property
+    def cluster(self) -> str:
+        """The UID of `kube-system` where the Component is."""
+        return self.id.partition("/")[0]
+
+    @property
+    def key(self) -> Key:
+        namespace, _, name = self.id.partition("/")[2].partition("/")
+        return Key(namespace, name)
 
 
 def type_of(obj: Json) -> tuple[str, str]:
@@ -90,6 +120,11 @@ def has_keep_policy(obj: Json) -> bool:
 
 def owner_label(obj: Json) -> str:
     return str((obj["metadata"].get("labels") or {}).get(OWNER_ID, ""))
+
+
+def is_left_behind(obj: Json) -> bool:
+    """Whether a Component that was deleted has labelled it as retained."""
+    return (obj["metadata"].get("labels") or {}).get(LEFT_BEHIND) == "true"
 
 
 class ManagedType(msgspec.Struct, frozen=True):
@@ -139,9 +174,25 @@ class Item(msgspec.Struct, frozen=True, gc=False, rename="camel", omit_defaults=
     def kept_in_use(self) -> bool:
         return not self.digest and self.status == IN_USE
 
+    @property
+    def retained(self) -> bool:
+        return self.status == RETAINED
+
+    @property
+    def kept(self) -> bool:
+        """Whether an earlier prune has decided to keep it, so that it counts for no later one."""
+        return self.kept_in_use or self.retained
+
     def is_orphaned(self, *, deleting: bool) -> bool:
         """Whether it stays when it is pruned or, with `deleting`, when its Component goes."""
         return self.delete_policy in ("Orphan", "OrphanOnDelete" if deleting else "OrphanOnApply")
+
+    @classmethod
+    def found(cls, id_: Id, version: str, **fields: object) -> "Item":
+        """The item of an object that was found in the cluster, and that no manifest describes."""
+        policies = "IfUnowned", "OnObjectChange", "SsaMerge", "Delete"
+        item = cls(id_.group, version, id_.kind, id_.name, *policies, 0, 0, "", id_.namespace)
+        return item.changed(**fields)
 
     def changed(self, **fields: object) -> "Item":
         return msgspec.structs.replace(self, **fields)

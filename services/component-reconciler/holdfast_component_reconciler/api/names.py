@@ -15,6 +15,10 @@ DISABLE_SUBSTITUTION = f"{OPERATOR}/disableSubstitution"
 KEEPER = "holdfast-handover"
 HELM_HOOK = "helm.sh/hook"
 RESOURCE_POLICY = "helm.sh/resource-policy"
+FLUX_PRUNE = "kustomize.toolkit.fluxcd.io/prune"
+ARGO_SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
+#: The annotations by which other tools are told not to delete an object.
+KEEP_MARKERS = (RESOURCE_POLICY, FLUX_PRUNE, ARGO_SYNC_OPTIONS)
 
 # On a Component.
 ALLOW_EMPTY = "holdfast.dev/allow-empty"
@@ -23,17 +27,21 @@ CONFIRM_PRUNE = "holdfast.dev/confirm-prune"
 PRUNE_IN_USE = "holdfast.dev/prune-in-use"
 APPROVE = "holdfast.dev/approve"
 ROLLBACK_TO = "holdfast.dev/rollback-to"
+DELETE_DATA = "holdfast.dev/delete-data"
 REQUESTED_AT = "reconcile.fluxcd.io/requestedAt"
 #: Answers and requests, which people set on the live object and not in its manifest.
-CONTROLS = (REQUESTED_AT, CONFIRM_PRUNE, PRUNE_IN_USE, APPROVE, ROLLBACK_TO)
+CONTROLS = (REQUESTED_AT, CONFIRM_PRUNE, PRUNE_IN_USE, APPROVE, ROLLBACK_TO, DELETE_DATA)
 
 # On the Secrets that hold revisions and large inventories.
 REVISION_TYPE = "holdfast.dev/revision"
 STORES = "holdfast.dev/stores"
 STORED_FOR = "holdfast.dev/component"
 INVENTORY_FINALIZER = "holdfast.dev/inventory"
+SAVED_STATUS = "holdfast.dev/saved-status"
+SAVED_AT = "holdfast.dev/saved-at"
 
 # On a dependent.
+LEFT_BEHIND = "holdfast.dev/retained"
 DECRYPT = "holdfast.dev/decrypt"
 PAUSED = "holdfast.dev/paused"
 DELETE_FAILED = "holdfast.dev/delete-failed"

@@ -41,8 +41,6 @@ class Findings:
     due: float = math.inf
     #: Those of `waiting` that give a Pod's reason. They come first, since only a few are named.
     explained: tuple[str, ...] = ()
-    #: Objects that were pruned although their users could not be seen.
-    unchecked: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, parts: Iterable["Findings"]) -> "Findings":
@@ -59,7 +57,6 @@ class Findings:
             any(each.starting for each in listed),
             min((each.due for each in listed), default=math.inf),
             explained=tuple(text for each in listed for text in each.explained),
-            unchecked=tuple(text for each in listed for text in each.unchecked),
         )
 
     @property

@@ -81,6 +81,8 @@ class Content(
     origin: Origin | None = None
     #: Earlier revisions' secret values, which live objects may still have.
     retired: tuple[str, ...] = ()
+    #: The names of the Secrets with a generated value. None if that was not recorded.
+    generated: tuple[str, ...] | None = None
 
     def secret_values(self) -> set[str]:
         values = Redactor(self.secrets)

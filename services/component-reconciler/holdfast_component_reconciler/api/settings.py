@@ -63,6 +63,13 @@ class DefaultHealthCheck(Section):
     """True if the object is ready. Tried last."""
 
 
+class DataKind(Section):
+    group: str
+    """The API group. `*.example.com` matches all below that."""
+    kind: Annotated[str, Field(min_length=1)]
+    """`*` matches every kind of the group."""
+
+
 class KubeConfigs(Section):
     allow_exec: bool = False
     """Let a Component's kubeconfig run programs, by `exec` or `auth-provider`."""

@@ -152,6 +152,7 @@ class Spec(Part, frozen=True):
     adoption_policy: str = "IfUnowned"
     update_policy: str = "SsaOverride"
     delete_policy: str = "Delete"
+    data_policy: Literal["Retain", "Delete"] = "Retain"
     missing_namespaces_policy: str = "Create"
     additional_managed_types: tuple[TypePattern, ...] = ()
     health_check_exprs: tuple[HealthCheck, ...] = ()

@@ -32,8 +32,8 @@ _CONDITIONS = (
     "InventoryStored",
     "HelmRelease",
     "Adopting",
-    "PruneUnchecked",
     "DeleteHooks",
+    "Bookkeeping",
 )
 _REVISION = re.compile(
     r"revision (\d+) (?:was not stored|has the digest sha256:([0-9a-f]{64})\. It was rendered as "
@@ -100,6 +100,21 @@ class HelmRelease(NamedTuple):
     set_aside: bool = False
 
 
+class Bookkeeping(StatusPart, frozen=True, tag="v1", tag_field="format"):
+    """What later reconciles have to know, as JSON in the condition of that name."""
+
+    #: It came with our finalizer but no status, as only a copy of an earlier Component does.
+    restored: bool = False
+    #: The status was recovered, and no revision has been applied from the source since.
+    recovered: bool = False
+    #: The running revision has delete hooks, which matters once it is lost.
+    delete_hooks: bool = False
+    #: The UIDs of the data that the running revision's approval has named.
+    approved_data: tuple[str, ...] = ()
+    #: The deletion leaves every object in place.
+    orphaning: bool = False
+
+
 class Status(StatusPart, frozen=True):
     """Every field but `inventory`, which may be large and may live in the store."""
 
@@ -155,6 +170,23 @@ class Status(StatusPart, frozen=True):
         return self.changed(history=(), last_ready_revision=0)
 
     @property
+    def is_blank(self) -> bool:
+        """Whether no inputs have been accepted yet, so that an earlier life may have left state."""
+        return not self.revision and not self.processing_digest
+
+    @property
+    def bookkeeping(self) -> Bookkeeping:
+        message = self._condition("Bookkeeping").message
+        return msgspec.json.decode(message, type=Bookkeeping) if message else Bookkeeping()
+
+    def with_bookkeeping(self, now: datetime, **fields: object) -> "Status":
+        bookkeeping = msgspec.structs.replace(self.bookkeeping, **fields)
+        if bookkeeping == Bookkeeping():
+            return self.without("Bookkeeping")
+        message = msgspec.json.encode(bookkeeping).decode()
+        return self._with("Bookkeeping", "True", "Recorded", message, now)
+
+    @property
     def artifact(self) -> Artifact | None:
         return self.source_ref.artifact if self.source_ref else None
 
@@ -189,12 +221,6 @@ class Status(StatusPart, frozen=True):
         return tuple(self._condition("Adopting").message.removeprefix(_WANTED).split())
 
     @property
-    def unchecked_prune(self) -> str:
-        """What this revision has pruned without seeing its users, in words."""
-        message = self._condition("PruneUnchecked").message
-        return message if message.startswith(f"revision {self.revision} ") else ""
-
-    @property
     def deletion_stage(self) -> str:
         """How far a deletion with hooks has got; empty before its first hook has finished."""
         return self._condition("DeleteHooks").reason
@@ -210,13 +236,6 @@ class Status(StatusPart, frozen=True):
             return self.without("Adopting")
         ends = sorted(each[-UID_END:] for each in uids)[:_MOST_WANTED]
         return self._with("Adopting", "True", "OwnedByAnother", _WANTED + " ".join(ends), now)
-
-    def with_unchecked_prune(self, objects: str, now: datetime) -> "Status":
-        message = (
-            f"revision {self.revision} pruned {objects} without a check for users, "
-            "since its identity may not list Pods"
-        )
-        return self._with("PruneUnchecked", "True", "PodsForbidden", message, now)
 
     def in_deletion_stage(self, stage: str, now: datetime) -> "Status":
         return self._with(
@@ -261,7 +280,7 @@ class Status(StatusPart, frozen=True):
     def _with(self, kind: str, state: str, reason: str, message: str, now: datetime) -> "Status":
         before = {"conditions": [msgspec.to_builtins(self._condition(kind))]}
         new = msgspec.convert(condition(before, kind, state, reason, message, now), Condition)
-        if kind == "Adopting":  # it is longer than a message for people may be
+        if kind in ("Adopting", "Bookkeeping"):  # longer than a message for people may be
             new = msgspec.structs.replace(new, message=message)
         by_type = {each.type: each for each in (*self.conditions, new)}
         return self.changed(conditions=tuple(by_type[e] for e in _CONDITIONS if e in by_type))

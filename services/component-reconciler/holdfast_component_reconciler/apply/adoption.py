@@ -1,17 +1,31 @@
-"""Refusing a whole revision, before any write, if one of its new objects is someone else's."""
+"""Which existing objects a Component may take, and refusing a revision that has any others."""
 
+import contextlib
 from collections.abc import Mapping
 
 from holdfast_common import ApiError
 from holdfast_common.concurrency import each_of
-from holdfast_common.kube.errors import NotServed
-from holdfast_common.kube.objects import Json
+from holdfast_common.kube.errors import Forbidden, NotServed
+from holdfast_common.kube.objects import Json, annotations_of, key_of
 from holdfast_component_reconciler.api.errors import AdoptionRefused, ComponentError, some_of
-from holdfast_component_reconciler.api.inventory import Id, Item, owner_label
+from holdfast_component_reconciler.api.inventory import (
+    COMPONENT,
+    Id,
+    Inventory,
+    Item,
+    Owner,
+    is_left_behind,
+    owner_label,
+)
+from holdfast_component_reconciler.api.names import OWNER_ID
 from holdfast_component_reconciler.api.quotes import retold
+from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.api.status import Status
+from holdfast_component_reconciler.apply import helm_marks
 from holdfast_component_reconciler.apply.applier import Applier
-from holdfast_component_reconciler.apply.decision import refuse_foreign
+from holdfast_component_reconciler.apply.manifests import Manifest
 from holdfast_component_reconciler.apply.planner import Plan
+from holdfast_component_reconciler.apply.surroundings import Peers
 
 #: Objects as they have just been read, or None for those that do not exist.
 Observed = Mapping[Id, Json | None]
@@ -20,8 +34,10 @@ Observed = Mapping[Id, Json | None]
 async def check_adoption(plan: Plan, applier: Applier, *, read_all: bool = False) -> Observed:
     """Without `read_all`, an object that exists but has no owner may be reported as absent."""
     observed: dict[Id, Json | None] = {}
+    peers, wanted = applier.surroundings.peers, list[str]()
 
-    async def refusal(item: Item) -> str:
+    async def refusal(manifest: Manifest) -> str:
+        item, live = manifest.item, None
         try:
             if not (resource := await applier.served(item)):
                 return ""
@@ -29,24 +45,99 @@ async def check_adoption(plan: Plan, applier: Applier, *, read_all: bool = False
             live = None if free else await applier.read(resource, item)
             observed[item.id] = live
             if live and "deletionTimestamp" not in live["metadata"]:
-                refuse_foreign(item, live, applier.owner)
+                await require_adoptable(manifest, live, applier.component, applier.owner, peers)
         except NotServed:
             pass
         except ApiError as error:
             return retold(error, applier.redactor)
         except ComponentError as error:
+            if live and owner_label(live) and item.adoption_policy != "Never":
+                wanted.append(live["metadata"]["uid"])
             return str(error)
         return ""
 
-    if refusals := list(filter(None, await each_of([each.item for each in plan.new], refusal))):
-        wanted = (
-            live["metadata"]["uid"]
-            for item in (each.item for each in plan.new)
-            if item.adoption_policy != "Never" and (live := observed.get(item.id))
-            if owner_label(live) not in ("", applier.owner.label)
-        )
+    if refusals := list(filter(None, await each_of(plan.new, refusal))):
         raise AdoptionRefused(some_of(refusals, "; "), tuple(wanted))
     return observed
+
+
+async def require_adoptable(
+    manifest: Manifest, live: Json, component: Component, owner: Owner, peers: Peers
+) -> None:
+    """Raises ComponentError for an object that is not the Component's to touch."""
+    item, label = manifest.item, owner_label(live)
+    named = annotations_of(live).get(OWNER_ID, "")
+    if label == owner.label or item.adoption_policy == "Always":
+        return
+    former = Owner.named_by(live)
+    # Its own objects have lost their label, or were restored into a cluster with another UID.
+    restored = former and former.key == owner.key and not component.spec.kube_config
+    if restored or (not label and named == owner.id):
+        return
+    if label and not (former and await _has_given_up(former, item, live, component, owner, peers)):
+        here = former and former.cluster == owner.cluster
+        other = f"Component {former.key}" if former else "another Component"
+        raise ComponentError(
+            f"{item.id} belongs to {other}{' of another cluster' * bool(former and not here)}; "
+            "it is handed over once that no longer has it, "
+            "or at once under the adoption policy Always"
+        )
+    if item.adoption_policy == "Never":
+        raise ComponentError(f"{item.id} exists already, and its adoption policy is Never")
+    if not (label and helm_marks.is_of_release(live, component)):  # helm may have taken it back
+        _refuse_helms(manifest, live, component)
+
+
+def _refuse_helms(manifest: Manifest, live: Json, component: Component) -> None:
+    """Only a takeover, which reads the release's record, keeps its generated values."""
+    release, own = helm_marks.release_of(live), helm_marks.is_of_release(live, component)
+    if not release or (own and manifest.relations.from_helm):
+        return
+    way_out = (
+        "which is taken over only by a chart, and only with its record"
+        if own
+        else "which is taken over only by a Component with that spec.name and spec.namespace"
+    )
+    raise ComponentError(
+        f"{manifest.item.id} belongs to the Helm release {release}, {way_out}; "
+        "the adoption policy Always would overwrite the object"
+    )
+
+
+async def _has_given_up(
+    former: Owner, item: Item, live: Json, component: Component, owner: Owner, peers: Peers
+) -> bool:
+    """Whether the Component on its label is gone, or no longer wants the object."""
+    if former.cluster != owner.cluster:  # nothing here tells whether that one still runs
+        return is_left_behind(live)
+    with contextlib.suppress(Forbidden):
+        if not (found := await peers.find(former.key)):
+            return True
+        obj, inventory = found
+        if Status.of(obj).is_blank:  # it may have been restored, and not have looked yet
+            return False
+        return (
+            not _renders(inventory, item.id)
+            or await _is_replaced(obj, component, peers)
+            or await peers.is_dropping(former.key, item.id)
+        )
+    return False
+
+
+async def _is_replaced(predecessor: Json, component: Component, peers: Peers) -> bool:
+    """Whether it has left the source of the same parent that the Component is in."""
+    parent = Owner.named_by(predecessor)
+    if not parent or parent != Owner.named_by(component.raw):
+        return False
+    found = await peers.find(parent.key)
+    if not found or not (item := found[1].get(Id(*COMPONENT, *key_of(predecessor)))):
+        return False
+    stays = item.digest or item.is_orphaned(deleting=False)
+    return not stays and _renders(found[1], Id(*COMPONENT, *component.key))
+
+
+def _renders(inventory: Inventory, id_: Id) -> bool:
+    return bool((item := inventory.get(id_)) and item.digest)
 
 
 def _is_surely_free(item: Item, applier: Applier) -> bool:

@@ -24,17 +24,19 @@ from holdfast_component_reconciler.api.inventory import (
     Owner,
     owner_label,
 )
-from holdfast_component_reconciler.api.names import DIGEST, OPERATOR, OWNER_ID
+from holdfast_component_reconciler.api.names import DIGEST, LEFT_BEHIND, OPERATOR, OWNER_ID
 from holdfast_component_reconciler.api.redaction import Redactor
 from holdfast_component_reconciler.api.result import Findings
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.apply import writes
 from holdfast_component_reconciler.apply.health_checks import HealthChecks
 from holdfast_component_reconciler.apply.manifests import Manifest
+from holdfast_component_reconciler.apply.surroundings import Surroundings
 from holdfast_component_reconciler.apply.watches import Seen, Tracker, Watches
 from holdfast_component_reconciler.cluster.targets import Target
 from holdfast_component_reconciler.health import kstatus
 from holdfast_component_reconciler.health.kstatus import Health
+from holdfast_component_reconciler.plan.removal import Occasion, Terms
 
 _TRIES = 5
 _STORAGE_CLASSES = Resource("storage.k8s.io/v1", "storageclasses", "StorageClass", False)
@@ -54,6 +56,9 @@ class Applier:
     #: Called with each dependent that has been changed, a reason and a message.
     report: Callable[[ObjectReference, str, str], None]
     checks: HealthChecks
+    surroundings: Surroundings
+    #: Gives the terms for a removal. They change with the status, as when a plan is approved.
+    terms: Callable[[Occasion], Terms]
     #: None while the revision, and so which values are secret, is not known.
     redactor: Redactor | None = None
     #: What holds data is then neither pruned nor set back.
@@ -62,11 +67,6 @@ class Applier:
     @property
     def client(self) -> Client:
         return self.target.client
-
-    @property
-    def home(self) -> str | None:
-        """The Component's own namespace, if that is in the target cluster."""
-        return None if self.target.cluster else self.component.key.namespace
 
     async def assess(self, item: Item, live: Json) -> Health:
         return kstatus.assess(live, self.redactor, await self.checks.verdict(item.id, live))
@@ -131,6 +131,11 @@ class Applier:
         annotations = {OWNER_ID: owner.id, **({DIGEST: digest} if digest else {})}
         stamp = {"labels": {OWNER_ID: owner.label}, "annotations": annotations}
         return await writes.patch(self.client, resource, live, {"metadata": stamp})
+
+    async def take_back(self, resource: Resource, live: Json) -> Json:
+        """Remove the label of an object that was left behind, since it is in use again."""
+        unlabelled = {"metadata": {"labels": {LEFT_BEHIND: None}}}
+        return await writes.patch(self.client, resource, live, unlabelled)
 
     async def awaits_consumer(self, claim: Json) -> bool:
         """Whether the unbound claim's class binds it only once a Pod uses it."""

@@ -1,7 +1,7 @@
 """What a plan would do to objects, and whether someone has to approve that first."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from holdfast_component_reconciler.api.errors import some_of
@@ -16,33 +16,65 @@ from holdfast_component_reconciler.api.inventory import (
 )
 from holdfast_component_reconciler.api.names import APPROVE
 from holdfast_component_reconciler.apply.decision import update_policy
-from holdfast_component_reconciler.apply.planner import Plan, plan_removal
+from holdfast_component_reconciler.apply.outlook import Outcome
+from holdfast_component_reconciler.apply.planner import Plan
+from holdfast_component_reconciler.plan.removal import Verdict
 
-_ACTIONS = DELETE, RECREATE, CHANGE, CREATE, RUN = "Delete", "Recreate", "Change", "Create", "Run"
+_ACTIONS = DELETE, RECREATE, RETAIN, CHANGE, CREATE, RUN = (
+    "Delete",
+    "Recreate",
+    "Retain",
+    "Change",
+    "Create",
+    "Run",
+)
 _MOST_LISTED = 200
 
 
 class Change(NamedTuple):
     action: str
     item: Item
+    #: As in `PlannedChange`.
+    uid: str = ""
+    note: str = ""
 
     @property
     def destroys(self) -> bool:
         return self.action in (DELETE, RECREATE) and not _runs_for_an_occasion(self.item)
 
 
-def changes_of(
-    plan: Plan, before: Inventory, existing: Collection[Id], *, same_content: bool
-) -> list[Change]:
-    """`existing` has those of the plan's new objects that are in the cluster already.
+def writes_of(plan: Plan, before: Inventory, stamps: Mapping[Id, str]) -> Iterator[Change]:
+    """`stamps` has the digests on those of the plan's new objects that exist already."""
+    for item in (each.item for each in plan.manifests if each.item.phase == SCHEDULED):
+        old = before.get(item.id)
+        if stamps.get(item.id) == item.digest:
+            continue
+        if _runs_for_an_occasion(item):
+            yield Change(RUN, item)
+        elif item.id not in stamps and (not old or old.phase == COMPLETED):
+            yield Change(CREATE, item)
+        else:
+            yield Change(RECREATE if update_policy(item) == "Recreate" else CHANGE, item)
 
-    With `same_content`, what the running revision has yet to do is left out: it is that one's work.
-    """
-    changes = [*_writes(plan, before, existing), *_deletions(plan, before)]
-    if same_content:
-        digests = {each.id: each.digest for each in before}
-        changes = [each for each in changes if digests.get(each.item.id) != each.item.digest]
-    return sorted(changes, key=lambda each: (_ACTIONS.index(each.action), each.item.id))
+
+def removals_of(outcomes: Iterable[Outcome]) -> Iterator[Change]:
+    for outcome in outcomes:
+        item, removal, within = outcome.item, outcome.removal, outcome.within
+        place = f"in Component {within}" if within else ""
+        # An earlier revision has had its approval for what is only kept for its users.
+        if outcome.goes and (within or not item.kept_in_use):
+            unknown = outcome.unknown and f"its objects cannot be shown: {outcome.unknown}"
+            note = "; ".join(filter(None, (place, removal.loss, unknown)))
+            yield Change(DELETE, item, outcome.uid if removal.loss and not within else "", note)
+        elif removal.verdict is Verdict.RETAIN and (within or not item.retained):
+            yield Change(RETAIN, item, note="; ".join(filter(None, (place, removal.why))))
+
+
+def ordered(changes: Iterable[Change], before: Inventory, *, same_content: bool) -> list[Change]:
+    """With `same_content`, what the running revision has yet to do is left out as its work."""
+    digests = {item.id: item.digest for item in before if same_content and not item.retained}
+    new = [change for change in changes if digests.get(change.item.id) != change.item.digest]
+    return sorted(new, key=lambda e: (not e.uid, _ACTIONS.index(e.action), e.item.id))
 
 
 def needs_approval(policy: str, changes: Collection[Change]) -> bool:
@@ -54,8 +86,8 @@ def needs_approval(policy: str, changes: Collection[Change]) -> bool:
 def held_plan(number: int, digest: str, changes: list[Change]) -> HeldPlan:
     count = Counter(each.action for each in changes)
     objects = tuple(
-        PlannedChange(action, item.kind, item.name, item.group, item.namespace)
-        for action, item in changes[:_MOST_LISTED]
+        PlannedChange(action, item.kind, item.name, item.group, item.namespace, uid, note)
+        for action, item, uid, note in changes[:_MOST_LISTED]
     )
     created = count[CREATE] + count[RUN]
     return HeldPlan(number, digest, created, count[CHANGE], count[RECREATE], count[DELETE], objects)
@@ -64,31 +96,13 @@ def held_plan(number: int, digest: str, changes: list[Change]) -> HeldPlan:
 def request_for(number: int, source_revision: str, changes: list[Change]) -> str:
     summary = ", ".join(f"{e.lower()} {n}" for e, n in Counter(e.action for e in changes).items())
     destroyed = some_of(each.item.id for each in changes if each.destroys)
+    data = some_of(each.item.id for each in changes if each.uid)
     return (
         f"revision {number} ({source_revision}) would {summary}"
         + (f". It removes {destroyed}" if destroyed else "")
+        + (f". Data is lost with {data}" if data else "")
         + f"; the annotation {APPROVE}={number} applies it"
     )
-
-
-def _writes(plan: Plan, before: Inventory, existing: Collection[Id]) -> Iterator[Change]:
-    for item in (each.item for each in plan.manifests if each.item.phase == SCHEDULED):
-        old = before.get(item.id)
-        if _runs_for_an_occasion(item):
-            yield Change(RUN, item)
-        elif item.id not in existing and (not old or old.phase == COMPLETED):
-            yield Change(CREATE, item)
-        else:
-            yield Change(RECREATE if update_policy(item) == "Recreate" else CHANGE, item)
-
-
-def _deletions(plan: Plan, before: Inventory) -> Iterator[Change]:
-    for stage in plan_removal(plan.inventory, (), None, deleting=False).stages:
-        for item in (each for group in stage for each in group):
-            gone = (old := before.get(item.id)) and old.phase == COMPLETED
-            # An earlier revision has had its approval for what is only kept for its users.
-            if not gone and not item.kept_in_use and not item.is_orphaned(deleting=False):
-                yield Change(DELETE, item)
 
 
 def _runs_for_an_occasion(item: Item) -> bool:

@@ -1,13 +1,13 @@
 """What holds back a prune that looks like an accident."""
 
 import re
+from typing import NamedTuple
 
 from holdfast_component_reconciler.api.errors import ComponentError, some_of
 from holdfast_component_reconciler.api.inventory import DATA_HOLDERS, READY, Inventory, Item
 from holdfast_component_reconciler.api.names import (
     ALLOW_EMPTY,
     CONFIRM_PRUNE,
-    PRUNE_IN_USE,
     PRUNE_LIMIT,
 )
 from holdfast_component_reconciler.api.spec import Component
@@ -26,24 +26,43 @@ def refuse_empty(component: Component, rendered: int, inventory: Inventory) -> N
         )
 
 
-def prune_limit(component: Component, default: int) -> int:
-    given = component.annotations.get(PRUNE_LIMIT, f"{default}%")
+class PruneLimit(NamedTuple):
+    """How much one revision may prune without confirmation."""
+
+    percent: int
+    #: Nobody has chosen it, so it spares everyday work.
+    is_default: bool = False
+
+
+_DEFAULT_LIMIT = PruneLimit(50, is_default=True)
+#: This many objects never reach the default limit.
+_FEW = 5
+
+
+def prune_limit(component: Component, configured: int | None) -> PruneLimit:
+    if (given := component.annotations.get(PRUNE_LIMIT)) is None:
+        return _DEFAULT_LIMIT if configured is None else PruneLimit(configured)
     if not re.fullmatch(r"(100|[0-9]{1,2})%", given):
         raise ComponentError(f"{PRUNE_LIMIT} is {given!r}, not a percentage such as 30%")
-    return int(given[:-1])
+    return PruneLimit(int(given[:-1]))
 
 
-def held_prune(component: Component, inventory: Inventory, limit: int, status: Status) -> str:
+def held_prune(
+    component: Component, inventory: Inventory, limit: PruneLimit, status: Status
+) -> str:
     """Why the prune has to wait; empty if it need not."""
     doomed = [each.id for each in _unpassed(inventory) if not each.is_orphaned(deleting=False)]
     doomed = [each for each in doomed if not (status.rollback and each.type in DATA_HOLDERS)]
     running = status.stored_revision
     before = max(running.objects_before, len(doomed)) if running else len(inventory)
     confirmed = component.annotations.get(CONFIRM_PRUNE) == str(status.revision)
-    if confirmed or 100 * len(doomed) <= limit * before:
+    # A rollback returns to what has run before, and an empty render has been allowed expressly.
+    meant = status.rollback or len(inventory) == len(inventory.obsolete)
+    everyday = limit.is_default and (meant or len(doomed) <= _FEW)
+    if confirmed or everyday or 100 * len(doomed) <= limit.percent * before:
         return ""
     return (
-        f"pruning {len(doomed)} of {before} objects is over the limit of {limit}%; "
+        f"pruning {len(doomed)} of {before} objects is over the limit of {limit.percent}%; "
         f"the annotation {CONFIRM_PRUNE}={status.revision} confirms it: {some_of(doomed)}"
     )
 
@@ -54,8 +73,7 @@ def objects_before(inventory: Inventory, running: StoredRevision | None, number:
     While a prune is unfinished its count stays, or a second revision would dilute it.
     """
     deployed = sum(
-        (bool(each.last_applied_at) or each.phase == READY) and not each.kept_in_use
-        for each in inventory
+        (bool(each.last_applied_at) or each.phase == READY) and not each.kept for each in inventory
     )
     if running is None or not running.digest:
         return deployed
@@ -67,9 +85,5 @@ def objects_before(inventory: Inventory, running: StoredRevision | None, number:
 
 
 def _unpassed(inventory: Inventory) -> list[Item]:
-    """What only waits for its users has passed the limit once, and counts for no later revision."""
-    return [each for each in inventory.obsolete if not each.kept_in_use]
-
-
-def may_prune_in_use(component: Component, revision: int) -> bool:
-    return component.annotations.get(PRUNE_IN_USE) == str(revision)
+    """What is kept has passed the limit once, and counts for no later revision."""
+    return [each for each in inventory.obsolete if not each.kept]

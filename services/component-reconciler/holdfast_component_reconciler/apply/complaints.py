@@ -30,8 +30,10 @@ def complaint(error: ApiError, manifest: Manifest, live: Json | None, redactor: 
     if "spec" in error.fields:  # then the API server names no field
         changed = [path for path, *_ in differences(wanted.get("spec"), live.get("spec"), "spec")]
         text += f". The manifest changes {redactor(some_of(changed))}" if changed else ""
-    loss = ", which loses its data" if item.id.type == CLAIM else ""
-    return f"{text}. If it has to change, the update policy recreate replaces the object{loss}"
+    replaces = "the update policy recreate replaces the object"
+    if item.id.type == CLAIM or item.update_policy == "Recreate":
+        replaces += ", and loses its data, if its delete policy is delete as well"
+    return f"{text}. If it has to change, {replaces}"
 
 
 def displaced(wanted: Json, live: Json, redactor: Redactor) -> list[object]:

@@ -19,11 +19,12 @@ from holdfast_component_reconciler.api.inventory import (
     owner_label,
 )
 from holdfast_component_reconciler.api.names import DIGEST, IGNORE_FIELDS, OWNER_ID, PAUSED
-from holdfast_component_reconciler.apply import blame, drift, jobs
+from holdfast_component_reconciler.apply import blame, drift, jobs, ownership, placeholders
 from holdfast_component_reconciler.apply.covering import covers
 from holdfast_component_reconciler.apply.fields import Path, parse_paths, with_live_values
 from holdfast_component_reconciler.apply.manifests import Manifest
 from holdfast_component_reconciler.health.kstatus import assess, has_ended
+from holdfast_component_reconciler.plan.removal import Removal, Verdict
 
 
 class Action(enum.Enum):
@@ -55,21 +56,6 @@ class Decision:
     undoes: str = ""
 
 
-def refuse_foreign(item: Item, live: Json, owner: Owner) -> None:
-    label, named = owner_label(live), annotations_of(live).get(OWNER_ID, "")
-    if label == owner.label or item.adoption_policy == "Always":
-        return
-    if label:
-        known = "/" in named and named != owner.id
-        other = f"Component {named.partition('/')[2]}" if known else "another Component"
-        raise ComponentError(
-            f"{item.id} belongs to {other}; it is handed over once that no longer has it, "
-            "or at once under the adoption policy Always"
-        )
-    if item.adoption_policy == "Never" and named != owner.id:
-        raise ComponentError(f"{item.id} exists already, and its adoption policy is Never")
-
-
 def ignored_paths(manifest: Manifest, live: Json) -> list[Path]:
     theirs = (
         ""
@@ -82,11 +68,17 @@ def ignored_paths(manifest: Manifest, live: Json) -> list[Path]:
         raise ComponentError(f"{manifest.item.id}: {IGNORE_FIELDS}: {error}") from None
 
 
+def others_paths(manifest: Manifest, live: Json) -> list[Path]:
+    """The fields that are never taken from whoever has set them."""
+    return [*ignored_paths(manifest, live), *placeholders.filled(manifest.body, live)]
+
+
 def applied_body(manifest: Manifest, live: Json) -> Json:
     """The manifest, less what is left to others."""
     body = with_live_values(
         _with_upstreams_stamp(manifest, live), live, ignored_paths(manifest, live)
     )
+    body = with_live_values(body, {}, placeholders.filled(manifest.body, live))
     return jobs.with_safe_ttl(drift.without_placeholders(body, live), live)
 
 
@@ -129,7 +121,7 @@ def decide(
     reapply: bool,
     rolling_back: bool = False,
 ) -> Decision:
-    """Raises ComponentError for an object that is not ours to touch."""
+    """For an object that is the Component's, or that it may adopt."""
     item, wanted = manifest.item, manifest.body
     applied = item.phase != SCHEDULED
     if live is None or "deletionTimestamp" in live["metadata"]:
@@ -142,7 +134,6 @@ def decide(
         if applied and item.status == "Failed" and (expires or manifest.options.delete_failed):
             return Decision(Action.STAY_FAILED)
         return Decision(Action.CREATE, "it was deleted" if applied else "")
-    refuse_foreign(item, live, owner)
     lifted = drift.we_set_annotation(live, PAUSED) and not is_paused(wanted)
     if is_paused(live) and not lifted:
         return Decision(Action.PAUSE)
@@ -161,7 +152,7 @@ def decide(
             and [e.path for e in drift.edited_fields(wanted, live)]
             == [f"metadata.annotations.{DIGEST}"]
         )
-        harmless = write is Action.RECREATE and same_as_upstream
+        harmless = write is Action.RECREATE and (same_as_upstream or stamp == item.digest)
         return Decision(Action.RESTAMP if harmless or stamp == item.digest == ONCE else write)
     if write is not Action.APPLY or item.reconcile_policy == "Once":
         if reapply:
@@ -171,17 +162,25 @@ def decide(
             if stamped
             else Decision(Action.RESTAMP, "" if is_upstreams(stamp) else "its stamp was changed")
         )
-    if not stamped and is_upstreams(stamp) and owner_label(live) == owner.label:
+    by_upstream = not stamped and is_upstreams(stamp) and owner_label(live) == owner.label
+    if by_upstream or ownership.restorer(live):
         return Decision(Action.APPLY)
     edits = drift.edited_fields(applied_body(manifest, live), live)
     if policy == "SsaOverride" and not edits:
-        edits = drift.added_by_kubectl(live, ignored_paths(manifest, live))
+        edits = drift.added_by_kubectl(live, others_paths(manifest, live))
     if not edits and not stamped:  # all Components share one field manager, so only the stamp tells
         writer = annotations_of(live).get(OWNER_ID, "").partition("/")[2]
         return Decision(Action.APPLY, f"Component {writer} wrote other content")
     if edits:
         return Decision(Action.APPLY, blame.in_words(edits))
     return Decision(Action.APPLY if reapply else Action.NONE)
+
+
+def unless_data(decision: Decision, removal: Removal) -> Decision:
+    """For an action that deletes the object. Data is changed in place, or the write is refused."""
+    if removal.verdict is Verdict.DELETE:
+        return decision
+    return Decision(Action.APPLY if decision.action is Action.RECREATE else Action.NONE)
 
 
 def _after_its_end(manifest: Manifest, live: Json) -> Action | None:

@@ -11,11 +11,12 @@ from typing import Any
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.names import (
     CONTROLS,
+    FLUX_PRUNE,
     FOR_OTHER_SERVICES,
     IGNORE_FIELDS,
+    KEEP_MARKERS,
     OPERATOR,
     PAUSED,
-    RESOURCE_POLICY,
 )
 from holdfast_component_reconciler.apply.fields import Match, Path, matches_of
 from holdfast_component_reconciler.apply.list_items import Items, hashable, key_in
@@ -28,7 +29,8 @@ NEVER_TAKEN: list[Path] = [
     *(("metadata", "annotations", each) for each in CONTROLS),
     ("metadata", "annotations", PAUSED),
     ("metadata", "annotations", IGNORE_FIELDS),
-    ("metadata", "annotations", RESOURCE_POLICY),
+    *(("metadata", "annotations", each) for each in KEEP_MARKERS),
+    ("metadata", "labels", FLUX_PRUNE),
     *(("metadata", "annotations", each) for each in FOR_OTHER_SERVICES),
     RESTARTED_AT,
 ]

@@ -1,10 +1,19 @@
 """The order in which objects are applied and deleted."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from holdfast_component_reconciler.api.inventory import API_SERVICE, CRD, NAMESPACE, Item
+from holdfast_common.refcount.rules import FINALIZER_PREFIX
+from holdfast_component_reconciler.api.inventory import (
+    API_SERVICE,
+    CLAIM,
+    COMPONENT,
+    CRD,
+    NAMESPACE,
+    Id,
+    Item,
+)
 from holdfast_component_reconciler.api.spec import TypePattern
 from holdfast_component_reconciler.apply.containment import types_matching
 
@@ -20,8 +29,9 @@ _CLASSES = [
     ("storage.k8s.io", "StorageClass"),
 ]
 _SETTINGS = [("", "ConfigMap"), ("", "Secret")]
+ACCOUNT = "", "ServiceAccount"
 RIGHTS = [
-    ("", "ServiceAccount"),
+    ACCOUNT,
     *((_RBAC, each) for each in ("Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")),
 ]
 
@@ -85,3 +95,50 @@ class Stages:
         shipped = not self._managed.isdisjoint(types_matching(item))
         managed = shipped or self._is_additional(*item.id.type)
         return self.INSTANCES if managed and item.id.type not in (CRD, NAMESPACE) else self.ORDINARY
+
+
+#: What runs, reaches or configures a controller.
+_SUPPORT = {
+    *(("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")),
+    *(("", kind) for kind in ("Pod", "Service", "PersistentVolumeClaim", "PersistentVolume")),
+    ("networking.k8s.io", "NetworkPolicy"),
+    *_SETTINGS,
+    *WEBHOOKS,
+    *_CLASSES,
+    CRD,
+    API_SERVICE,
+}
+#: Their finalizers wait for users, or for instances, which have to go first.
+_OUTLASTING = ("", "PersistentVolumeClaim"), ("", "PersistentVolume"), CRD, API_SERVICE
+#: Kubernetes and Holdfast remove these themselves, whatever else is deleted.
+_SELF_REMOVING = (FINALIZER_PREFIX, "kubernetes.io/", "batch.kubernetes.io/", "foregroundDeletion")
+
+
+def finalizer_steps(
+    items: Sequence[Item], finalizers: Mapping[Id, Sequence[str]]
+) -> list[list[Item]]:
+    """One stage's objects, split so that what a finalizer may need goes after its object.
+
+    First come those with a finalizer, then nested Components, then what supports a controller, and
+    last the rights. Each step has to be gone before the next begins.
+    """
+    held = {
+        item.id
+        for item in items
+        if item.id.type not in (*_OUTLASTING, *RIGHTS, COMPONENT)
+        if not all(name.startswith(_SELF_REMOVING) for name in finalizers.get(item.id, ()))
+    }
+
+    def step(item: Item) -> int:
+        if item.id.type == COMPONENT:
+            return 1
+        if item.id.type in RIGHTS:
+            return 3
+        return 0 if item.id in held or (held and item.id.type not in _SUPPORT) else 2
+
+    return grouped(items, step)
+
+
+def delete_groups(items: Iterable[Item]) -> list[list[Item]]:
+    """A claim has the rank of the workload that mounts it, and comes just after that."""
+    return grouped(items, lambda item: 2 * delete_rank(item) + (item.id.type == CLAIM))

@@ -7,7 +7,7 @@ import functools
 from collections.abc import Collection
 
 from holdfast_common.kube.objects import Json
-from holdfast_component_reconciler.api.names import KEEPER, OPERATOR
+from holdfast_component_reconciler.api.names import DIGEST, KEEPER, OPERATOR
 from holdfast_component_reconciler.apply import field_sets
 from holdfast_component_reconciler.apply.fields import Path
 
@@ -21,6 +21,25 @@ _INSTALLERS = (
     "kustomize-controller",
     "argocd-controller",
 )
+#: The name that we give to whoever has made an object again from a backup. It shares all fields.
+_RESTORER = "holdfast-restored"
+
+
+def restorer(live: Json) -> Json | None:
+    """The entry of a manager that has written a copy of our object, which we have yet to apply."""
+    for entry in () if field_sets.ours(live) else field_sets.entries(live):
+        annotations = (entry.get("fieldsV1") or {}).get("f:metadata", {}).get("f:annotations", {})
+        if entry.get("manager") not in (OPERATOR, _RESTORER) and f"f:{DIGEST}" in annotations:
+            return entry
+    return None
+
+
+def with_restorer_named(live: Json) -> list[Json] | None:
+    """The restorer's fields are neither kubectl's edits, nor in the way once we drop them."""
+    if not (found := restorer(live)):
+        return None
+    renamed = found | {"manager": _RESTORER, "operation": "Update"}
+    return [renamed if entry is found else entry for entry in field_sets.entries(live)]
 
 
 def installed(live: Json) -> Json:
@@ -47,7 +66,7 @@ def losers(live: Json, changed: Json) -> list[str]:
     return [
         str(each.get("manager"))
         for each in field_sets.entries(live)
-        if each.get("manager") not in (OPERATOR, *_INSTALLERS)
+        if each.get("manager") not in (OPERATOR, _RESTORER, *_INSTALLERS)
         if field_sets.absent_from(fields := each.get("fieldsV1") or {}, changed)
         != field_sets.absent_from(fields, live)
     ]
@@ -86,7 +105,7 @@ def unshared(live: Json, dropped: Json) -> list[Json] | None:
     """No installer shares the fields that our next apply drops, since they would stay for it."""
     before, after = field_sets.entries(live), []
     for entry in before:
-        if entry.get("manager") not in _INSTALLERS or entry.get("subresource"):
+        if entry.get("manager") not in (*_INSTALLERS, _RESTORER) or entry.get("subresource"):
             after.append(entry)
         elif left := field_sets.without(entry.get("fieldsV1") or {}, dropped):
             after.append({**entry, "fieldsV1": left})

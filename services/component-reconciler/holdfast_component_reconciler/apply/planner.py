@@ -5,14 +5,12 @@
 
 import bisect
 import dataclasses
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from holdfast_component_reconciler.api.digests import ONCE, is_upstreams
-from holdfast_component_reconciler.api.errors import some_of
 from holdfast_component_reconciler.api.inventory import (
     COMPLETED,
-    CRD,
     NAMESPACE,
     READY,
     RUNS,
@@ -26,8 +24,6 @@ from holdfast_component_reconciler.api.spec import TypePattern
 from holdfast_component_reconciler.apply import order
 from holdfast_component_reconciler.apply.containment import Contents
 from holdfast_component_reconciler.apply.manifests import Manifest
-
-_SYSTEM_NAMESPACES = "default", "kube-system", "kube-public", "kube-node-lease"
 
 
 @dataclass(frozen=True)
@@ -56,15 +52,6 @@ class Plan:
         return [each for step in self.steps for group in step.groups for each in group]
 
 
-@dataclass(frozen=True)
-class RemovalPlan:
-    #: Like a Step's: each stage has to be gone before the next begins.
-    stages: tuple[tuple[tuple[Item, ...], ...], ...]
-    #: Namespaces and CRDs that are orphaned after all, with that policy.
-    spared: tuple[Item, ...]
-    notes: tuple[str, ...]
-
-
 def plan_apply(
     manifests: Sequence[Manifest],
     inventory: Inventory,
@@ -72,8 +59,15 @@ def plan_apply(
     *,
     rebuilt: bool = False,
     retry: bool = False,
+    recovered: bool = False,
 ) -> Plan:
-    """`rebuilt` is `Revision.rebuilt`. With `retry`, Jobs and Pods that failed get another run."""
+    """`rebuilt` is `Revision.rebuilt`. With `retry`, Jobs and Pods that failed get another run.
+
+    `recovered` is `Bookkeeping.recovered`: if no object has changed, no hook runs again.
+    """
+    if recovered and _has_same_objects(manifests, inventory):
+        renewed = ((inventory.get(m.item.id), m.item.digest) for m in manifests)
+        inventory = inventory.updated(old.changed(digest=new) for old, new in renewed if old)
     taken = [_continued(each, inventory.get(each.item.id), rebuilt, retry) for each in manifests]
     wanted = Inventory(each.item for each in taken)
     left = [each for each in inventory if each.id not in wanted]
@@ -138,6 +132,13 @@ def _continued(manifest: Manifest, old: Item | None, rebuilt: bool, retry: bool)
     return Manifest(manifest.body, item, manifest.options, manifest.origin, manifest.relations)
 
 
+def _has_same_objects(manifests: Sequence[Manifest], inventory: Inventory) -> bool:
+    def contents(items: Iterable[Item]) -> dict[Id, str]:
+        return {item.id: item.digest.partition("@")[0] for item in items if item.digest}
+
+    return contents(manifest.item for manifest in manifests) == contents(inventory)
+
+
 def _occasion(item: Item) -> str:
     """The digest of the Component, for an object that is written again whenever that changes."""
     return item.digest.partition("@")[2]
@@ -174,47 +175,18 @@ def _rank(manifest: Manifest) -> int:
     )
 
 
-def plan_removal(
-    inventory: Inventory, additional: Sequence[TypePattern], home: str | None, *, deleting: bool
-) -> RemovalPlan:
-    """Of the obsolete objects or, with `deleting`, of all.
+def removal_stages(
+    inventory: Inventory, additional: Sequence[TypePattern], *, deleting: bool
+) -> list[list[Item]]:
+    """The obsolete objects or, with `deleting`, all. Each stage has to be gone before the next."""
+    stages = order.Stages(inventory, additional)
 
-    `home` is the Component's own namespace, unless it deploys to another cluster.
-    """
-    items = list(inventory) if deleting else inventory.obsolete
-    orphans = Contents(
-        e for e in items if e.is_orphaned(deleting=deleting) and e.phase != COMPLETED
-    )
-    rendered = still_rendered(inventory)
-    spared, notes, going = [], [], []
-    for item in items:
-        if item.id.type in (NAMESPACE, CRD) and not item.is_orphaned(deleting=deleting):
-            if is_permanent(item, home) or orphans.of(item):
-                item = item.changed(delete_policy="Orphan")
-                spared.append(item)
-            elif not deleting and (inside := rendered.of(item)):
-                notes.append(f"{item.id} is not pruned while it holds {some_of(inside)}")
-                continue
-        going.append(item)
-    stages = _removal_stages(going, order.Stages(inventory, additional))
-    return RemovalPlan(tuple(stages), tuple(spared), tuple(notes))
-
-
-def _removal_stages(
-    items: Collection[Item], stages: order.Stages
-) -> Iterable[tuple[tuple[Item, ...], ...]]:
     def place(item: Item) -> int:
         """Instances go while their controller still runs, and Namespaces last."""
         return 2 if item.id.type == NAMESPACE else 0 if stages.of(item) == stages.INSTANCES else 1
 
-    for wave in order.grouped(items, lambda each: each.delete_order):
-        for stage in order.grouped(wave, place):
-            yield tuple(map(tuple, order.grouped(stage, order.delete_rank)))
-
-
-def is_permanent(item: Item, home: str | None) -> bool:
-    """Whether it is one of Kubernetes's own Namespaces, or the one that the Component is in."""
-    return item.id.type == NAMESPACE and item.name in (*_SYSTEM_NAMESPACES, home)
+    waves = order.grouped(inventory if deleting else inventory.obsolete, lambda e: e.delete_order)
+    return [stage for wave in waves for stage in order.grouped(wave, place)]
 
 
 def still_rendered(inventory: Inventory) -> Contents:

@@ -1,250 +1,319 @@
-"""Pruning, purging and deleting dependents. Each is read live, and deleted only if it is ours."""
+"""Carrying out what `decide_removal` says. Each object is read live, and touched only if ours."""
 
 import contextlib
-from collections.abc import Collection, Mapping, Sequence
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from holdfast_common import ApiError, Key
 from holdfast_common.concurrency import each_of
-from holdfast_common.kube.client import Client
 from holdfast_common.kube.errors import Forbidden, NotServed
-from holdfast_common.kube.objects import NAMESPACES, Json, Resource, annotations_of
+from holdfast_common.kube.objects import Json, Resource
 from holdfast_common.refcount.rules import FINALIZER_PREFIX
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.errors import ComponentError, some_of
 from holdfast_component_reconciler.api.inventory import (
-    CLAIM,
     COMPLETED,
-    DATA_HOLDERS,
     DELETING,
-    NAMESPACE,
+    IN_USE,
     PURGING,
+    RETAINED,
     Id,
     Inventory,
     Item,
     Owner,
-    owner_label,
+    is_left_behind,
 )
-from holdfast_component_reconciler.api.names import OPERATOR, PAUSED
+from holdfast_component_reconciler.api.names import LEFT_BEHIND, OWNER_ID
 from holdfast_component_reconciler.api.quotes import retold
 from holdfast_component_reconciler.api.result import NOTHING, Findings
-from holdfast_component_reconciler.api.status import UID_END
-from holdfast_component_reconciler.apply import helm_marks, order, usage
+from holdfast_component_reconciler.apply import order, removal_notes, writes
 from holdfast_component_reconciler.apply.applier import (
     Applied,
     Applier,
     Checkpoint,
     until_no_conflict,
 )
-from holdfast_component_reconciler.apply.decision import is_paused
-from holdfast_component_reconciler.apply.keeping import Keeper
-from holdfast_component_reconciler.apply.planner import plan_removal
+from holdfast_component_reconciler.apply.inspector import Inspector, UsersUncounted, needs_body
+from holdfast_component_reconciler.apply.planner import removal_stages
+from holdfast_component_reconciler.apply.users import USABLE
+from holdfast_component_reconciler.cluster.namespaces import is_going
+from holdfast_component_reconciler.plan.removal import (
+    Occasion,
+    Reason,
+    Removal,
+    Terms,
+    Verdict,
+    asks_for_deletion,
+)
+
+#: Nothing tells when a right is granted, or when a user goes that may not be watched.
+_BLIND_RETRY = 30.0
+#: A watch that disagrees with the count lags, or has seen a holder go since.
+_DISAGREEMENT_RETRY = 2.0
+#: Orphans that need no Event, since the Component's own spec or manifest asks for them.
+_EXPECTED = Reason.DETACHED, Reason.DELETE_POLICY, Reason.PAST_HOOK, Reason.SET_CLAIM
 
 
 class _Removed(NamedTuple):
-    #: The item, if the object still has to be waited for.
+    #: The item, if it stays in the inventory.
     left: Item | None
     findings: Findings = NOTHING
+    #: Why the object stays, if it does.
+    removal: Removal | None = None
 
 
 _GONE = _Removed(None)
+_Read = tuple[Resource, Json] | None
 
 
-def asks_for_deletion(live: Json) -> bool:
-    """Whether its own annotation overrides a Component's deletePolicy of Orphan."""
-    return bool(annotations_of(live).get(f"{OPERATOR}/delete-policy", "").lower() == "delete")
-
-
-def _blocked(why: str) -> Findings:
-    return Findings(waiting=(why,), blocked=True, poll=True)
-
-
-def _users_first(group: Sequence[Item]) -> list[list[Item]]:
-    """A claim has the rank of the workload that mounts it, which must not count as its user."""
-    return order.grouped(group, lambda each: each.id.type == CLAIM)
-
-
-#: The Components that ask for other Components' objects, by the ends of those objects' UIDs.
-Receivers = Mapping[str, Key]
+def inspector_of(
+    applier: Applier, inventory: Inventory, terms: Terms, *, from_helm: bool = False
+) -> Inspector:
+    users, key = applier.watches.users, applier.tracker.key
+    return Inspector(
+        applier.component,
+        applier.owner,
+        applier.target,
+        applier.surroundings,
+        inventory,
+        terms,
+        from_helm=from_helm,
+        watched_users=lambda id_: users.still_using(key, applier.target, id_),
+    )
 
 
 class Pruner:
-    def __init__(
-        self,
-        applier: Applier,
-        own_client: Client,
-        receivers: Receivers,
-        *,
-        deleting: bool = False,
-        from_helm: bool = False,
-        keeper: Keeper | None = None,
-    ) -> None:
-        """`own_client` impersonates nobody. `deleting` is for the Component's own deletion.
+    """Serves one pass."""
 
-        With `from_helm`, what the Helm release that was taken over still owns counts as ours.
-        Without a `keeper`, what is in use goes too.
-        """
-        self._receivers = receivers
-        self._from_helm = from_helm
-        self._keeper = keeper
+    def __init__(self, applier: Applier, inspector: Inspector) -> None:
         self._applier = applier
-        self._own_client = own_client
-        self._deleting = deleting
+        self._inspector = inspector
+        self._terms = inspector.terms
+        self._deleting = inspector.terms.occasion is Occasion.DELETION
+        #: What was read ahead. Every write is guarded by it, so its age does no harm.
+        self._read_ahead: dict[Id, _Read] = {}
+        #: An object was kept, and what may have been its user has been deleted since.
+        self._overtaken = False
 
     async def purge(self, items: Sequence[Item]) -> list[tuple[Item, Findings]]:
         """Delete objects that have done their work, whatever their delete policy."""
 
         async def purge(item: Item) -> tuple[Item, Findings]:
-            left, findings = await self._try_to_remove(item, set(), orphan=False, may_give_up=False)
+            left, findings, removal = await self._try_to_remove(item, may_give_up=False)
+            if removal:
+                note = removal_notes.retained({item.id: removal}, self._applier.component.key)
+                return item.changed(phase=COMPLETED, status=RETAINED), Findings(notes=(note,))
             if left:
                 return left.changed(phase=PURGING[1]), findings
             return item.changed(phase=COMPLETED, status=""), findings
 
         return await each_of(items, purge)
 
-    async def prune(self, inventory: Inventory, checkpoint: Checkpoint) -> Applied:
+    async def prune(self, checkpoint: Checkpoint, revision: int) -> Applied:
         """Remove the obsolete objects, or all of a Component that is being deleted."""
-        applier, deleting = self._applier, self._deleting
-        if not deleting and not inventory.obsolete:
-            return Applied(inventory, NOTHING)
-        inventory = await self._with_orphan_policy(inventory)
-        additional = applier.component.spec.additional_managed_types
-        plan = plan_removal(inventory, additional, applier.home, deleting=deleting)
-        if plan.spared:
-            inventory = inventory.updated(plan.spared)
-            await checkpoint(
-                inventory
-            )  # the orphans that they are spared for are about to leave it
-        found = [Findings(notes=plan.notes), *(await self._users(inventory) if deleting else ())]
-        items = {each.id: each for each in inventory}
-        going = inventory if deleting else inventory.obsolete
-        leaving = {each.id for each in going if not each.is_orphaned(deleting=deleting)}
-        settled = Findings.of(found).settled
-        others_left = sum(each.id.type not in order.RIGHTS for each in inventory)
-        for stage in plan.stages:
-            if not settled:
+        inspector, deleting = self._inspector, self._deleting
+        if deleting and (blocked := await self._others_instances()):
+            return Applied(inspector.inventory, Findings.of(blocked))
+        if await inspector.add_set_claims():
+            await checkpoint(inspector.inventory)  # once their set has gone, nothing leads to them
+        items = {item.id: item for item in inspector.inventory}
+        found, staying = list[Findings](), dict[Id, Removal]()
+        additional = self._applier.component.spec.additional_managed_types
+        for stage in removal_stages(inspector.inventory, additional, deleting=deleting):
+            if not Findings.of(found).settled:
                 break
-            for group in (part for each in stage for part in _users_first(each)):
-                removed = await self._remove_group(group, leaving, only_rights=not others_left)
-                for item, (left, findings) in zip(group, removed, strict=True):
-                    if left:
-                        items[item.id] = left
-                    else:
-                        del items[item.id]
-                        others_left -= item.id.type not in order.RIGHTS
-                    if self._keeper and (not left or left.phase == DELETING):
-                        self._keeper.has_left(item.id)
-                    found.append(findings)
-                    settled &= findings.settled
-                if any(each.findings.failures for each in removed):
+            for step in await self._steps(stage):
+                # Without its rights, a deletion could not go on once the last user has gone.
+                waits = any(removal.verdict is Verdict.WAIT for removal in staying.values())
+                last = deleting and waits and step[0].id.type in order.RIGHTS
+                if last or not Findings.of(found).settled:
                     break
-        if self._keeper:
-            found.append(self._keeper.conclude())
+                found.append(await self._remove_step(step, items, staying))
+        found.append(self._conclude(staying, revision))
         return Applied(Inventory(items.values()), Findings.of(found))
 
-    async def hands_over(self, inventory: Inventory) -> bool:
-        """Whether another Component asks for one of these objects."""
+    async def hands_over(self) -> bool:
+        """Whether another Component has taken one of the objects, or is going to."""
+        inspector, peers = self._inspector, self._applier.surroundings.peers
 
-        async def is_wanted(item: Item) -> bool:
+        async def moves(item: Item) -> bool:
             resource = await self._applier.follow(item, any_version=True)
             live = resource and await self._applier.read(resource, item, metadata_only=True)
-            return bool(live and self._owns(live) and self._receiver_of(live))
+            if not live or item.purged:
+                return False
+            if not inspector.owns(item, live):
+                return Owner.named_by(live) is not None
+            return bool(await inspector.receiver_of(live) or await peers.heir(item.id))
 
-        return bool(self._receivers) and any(await each_of(list(inventory), is_wanted))
+        return any(await each_of(list(inspector.inventory), moves))
 
-    async def _with_orphan_policy(self, inventory: Inventory) -> Inventory:
-        """The spec may have been set to Orphan since the last render, to get out of a deletion."""
-        applier = self._applier
-        if applier.component.spec.delete_policy != "Orphan":
-            return inventory
-
-        async def orphaned(item: Item) -> Item:
-            live = None
-            with contextlib.suppress(ApiError, ComponentError):
-                if resource := await applier.follow(item, any_version=True):
-                    live = await applier.read(resource, item, metadata_only=True)
-            return (
-                item if live and asks_for_deletion(live) else item.changed(delete_policy="Orphan")
-            )
-
-        going = inventory if self._deleting else inventory.obsolete
-        doomed = [each for each in going if each.delete_policy == "Delete"]
-        return inventory.updated(await each_of(doomed, orphaned))
-
-    async def _users(self, inventory: Inventory) -> list[Findings]:
+    async def _others_instances(self) -> list[Findings]:
         """Checked before anything goes, since others' instances need the whole Component."""
-        applier, own, found = self._applier, {each.id for each in inventory}, []
-        additional = applier.component.spec.additional_managed_types
-        if why := await usage.users_of_types(applier, additional, own):
-            found.append(_blocked(f"additionalManagedTypes: {applier.masked(why)}"))
-        if all(each.is_orphaned(deleting=True) for each in inventory):
-            return found
-        for item in (each for each in inventory if each.managed_types):
-            resource = await applier.follow(item, any_version=True)
-            live = await applier.read(resource, item) if resource else None
-            ours = live and owner_label(live) == applier.owner.label
-            if not live or not ours or "deletionTimestamp" in live["metadata"]:
-                continue
-            if why := await usage.users_of(applier, item, live, own):
-                found.append(_blocked(f"{item.id}: {applier.masked(why)}"))
-        return found
+        inspector = self._inspector
+        if self._terms.detaches:
+            return []
+        listings = {"additionalManagedTypes": await inspector.additional_instances()}
+        all_stay = all(map(self._is_surely_orphaned, inspector.inventory))
+        for item in (item for item in inspector.inventory if item.managed_types and not all_stay):
+            with contextlib.suppress(*([Forbidden] if self._may_be_orphaned(item) else [])):
+                live = (read := await self._read(item)) and read[1]
+                stays = self._terms.orphans and not (live and asks_for_deletion(live))
+                if live and "deletionTimestamp" not in live["metadata"] and not stays:
+                    listings[str(item.id)] = await inspector.instances_of(item, live)
+        blocked = []
+        for subject, listing in listings.items():
+            if listing.failure:
+                why = Removal(Verdict.WAIT, Reason.UNCOUNTED, listing.failure).why
+                blocked.append(self._blocked(subject, why))
+            elif others := await inspector.others_among(listing):
+                why = Removal(Verdict.WAIT, Reason.OTHERS_INSIDE, some_of(e.id for e in others)).why
+                blocked.append(self._blocked(subject, why))
+        return blocked
 
-    async def _remove_group(
-        self, group: Sequence[Item], leaving: set[Id], *, only_rights: bool
-    ) -> list[_Removed]:
+    async def _steps(self, stage: Sequence[Item]) -> list[list[Item]]:
+        async def read_ahead(item: Item) -> None:
+            with contextlib.suppress(ApiError, ComponentError):  # its removal reports that
+                self._read_ahead[item.id] = await self._read(item)
+
+        await each_of([item for item in stage if not self._is_surely_orphaned(item)], read_ahead)
+        finalizers = {
+            id_: read[1]["metadata"].get("finalizers", ())
+            for id_, read in self._read_ahead.items()
+            if read
+        }
+        return order.finalizer_steps(stage, finalizers)
+
+    async def _remove_step(
+        self, step: Sequence[Item], items: dict[Id, Item], staying: dict[Id, Removal]
+    ) -> Findings:
+        """Updates `items`, which becomes the inventory, and `staying`."""
         # Roles and bindings go last. Once one has gone, the account may not touch the others.
-        lost_own_rights = self._deleting and bool(self._applier.client.impersonated) and only_rights
+        only_rights = self._deleting and all(id_.type in order.RIGHTS for id_ in items)
+        rights_lapse = self._applier.client.impersonated and (only_rights or self._terms.hurried)
 
         async def remove(item: Item) -> _Removed:
-            orphan = item.is_orphaned(deleting=self._deleting)
-            return await self._try_to_remove(
-                item, leaving, orphan=orphan, may_give_up=orphan or lost_own_rights
-            )
+            may_give_up = bool(rights_lapse) or self._may_be_orphaned(item)
+            return await self._try_to_remove(item, may_give_up=may_give_up)
 
-        return await each_of(group, remove)
+        found = []
+        for group in order.delete_groups(step):
+            removed = await each_of(group, remove)
+            for item, (left, findings, removal) in zip(group, removed, strict=True):
+                if left:
+                    items[item.id] = left
+                else:
+                    del items[item.id]
+                if removal:
+                    staying[item.id] = removal
+                elif not left or left.phase == DELETING:
+                    self._overtaken |= bool(self._inspector.holders) and item.id.type not in USABLE
+                    self._inspector.has_left(item)
+                found.append(findings)
+            if any(result.findings.failures for result in removed):
+                break
+        return Findings.of(found)
 
-    async def _try_to_remove(
-        self, item: Item, leaving: set[Id], *, orphan: bool, may_give_up: bool
-    ) -> _Removed:
+    def _conclude(self, staying: dict[Id, Removal], revision: int) -> Findings:
+        """Say what stays, and see to it that the Component is woken when that may change."""
+        applier, holders = self._applier, self._inspector.holders
+        watched = {id_: [e for e in users if not e.hidden] for id_, users in holders.items()}
+        agreed = applier.watches.users.wait_for(applier.tracker.key, applier.target, watched)
+        unwatched = any(
+            removal.verdict is Verdict.WAIT and removal.reason is not Reason.HOLDS_RENDERED
+            for id_, removal in staying.items()
+            if not watched.get(id_)
+        )
+        due = _BLIND_RETRY if unwatched else math.inf
+        due = due if agreed and not self._overtaken else _DISAGREEMENT_RETRY
+        key = applier.component.key
+        notes, waits = removal_notes.of_pass(staying, key, revision, deleting=self._deleting)
+        masked = tuple(map(applier.masked, waits))
+        if self._deleting and waits:
+            return Findings(notes=notes, waiting=masked, blocked=True, poll=True)
+        return Findings(notes=(*notes, *masked), due=due)
+
+    def _is_surely_orphaned(self, item: Item) -> bool:
+        return self._terms.leaves and (
+            self._terms.detaches or item.is_orphaned(deleting=self._deleting)
+        )
+
+    def _may_be_orphaned(self, item: Item) -> bool:
+        return self._terms.orphans or self._is_surely_orphaned(item)
+
+    def _blocked(self, subject: object, why: str) -> Findings:
+        waiting = (f"{subject}: {self._applier.masked(why)}",)
+        return Findings(waiting=waiting, blocked=True, poll=True)
+
+    async def _try_to_remove(self, item: Item, *, may_give_up: bool) -> _Removed:
         """With `may_give_up`, an object that may not be touched is forgotten."""
+        applier = self._applier
         try:
-            if removed := await until_no_conflict(lambda: self._remove(item, leaving, orphan)):
+            if removed := await until_no_conflict(lambda: self._remove(item)):
                 return removed
         except NotServed:
-            self._applier.target.mapper.forget(item.api_version)
+            applier.target.mapper.forget(item.api_version)
+        except UsersUncounted as error:
+            return _Removed(item, Findings(failures=(f"{item.id}: {applier.masked(str(error))}",)))
         except ApiError as error:
             if isinstance(error, Forbidden) and may_give_up:
                 note = f"{item.id} may be left as it is, for lack of rights"
                 return _Removed(None, Findings(notes=(note,)))
-            if isinstance(error, Forbidden) and await self._namespace_is_going(item):
+            # A terminating namespace takes away the tenant's rights, but deletes the object too.
+            local = item.namespace and not applier.target.cluster
+            own_client = applier.surroundings.own_client
+            if (
+                isinstance(error, Forbidden)
+                and local
+                and await is_going(own_client, item.namespace)
+            ):
                 return _GONE
-            why = retold(error, self._applier.redactor, {"kind": item.kind})
+            why = retold(error, applier.redactor, {"kind": item.kind})
             return _Removed(item, Findings(failures=(f"{item.id}: {why}",)))
         waiting = (f"{item.id}: it or its API keeps changing",)
         return _Removed(item, Findings(waiting=waiting, poll=True))
 
-    async def _remove(self, item: Item, leaving: set[Id], orphan: bool) -> _Removed:
-        applier = self._applier
-        spared = applier.rolling_back and item.id.type in DATA_HOLDERS
-        if orphan and not (item.managed_types or self._receivers or spared):
-            return _GONE
-        resource = await applier.follow(item, any_version=True)
+    async def _read(self, item: Item) -> _Read:
+        """None if it is gone, or no longer ours."""
+        resource = await self._applier.follow(item, any_version=True)
         if resource is None or resource.namespaced != bool(item.namespace):
+            return None
+        live = await self._applier.read(resource, item, metadata_only=not needs_body(item))
+        return (resource, live) if live and self._inspector.owns(item, live) else None
+
+    async def _remove(self, item: Item) -> _Removed:
+        applier = self._applier
+        # An orphan is forgotten unread, unless there may be something to do to it.
+        if self._is_surely_orphaned(item) and not item.managed_types:
+            rolling_back = self._terms.occasion is Occasion.ROLLBACK
+            if not rolling_back and not await applier.surroundings.peers.receivers():
+                return _GONE
+        ahead = item.id in self._read_ahead
+        if not (read := self._read_ahead.pop(item.id) if ahead else await self._read(item)):
             return _GONE
-        live = await applier.read(resource, item, metadata_only=not item.managed_types)
-        if live is None or not self._owns(live):
+        resource, live = read
+        removal = await self._inspector.decide(item, live)
+        match removal.verdict:
+            case Verdict.DELETE:
+                return await self._delete(resource, item, live)
+            case Verdict.RETAIN:
+                return await self._retain(resource, item, live, removal)
+            case Verdict.WAIT if removal.blocks:
+                return _Removed(item, self._blocked(item.id, removal.why))
+            case Verdict.WAIT if removal.reason is Reason.HOLDS_RENDERED:
+                return _Removed(item, removal=removal)
+            case Verdict.WAIT:
+                return _Removed(item.changed(status=IN_USE), removal=removal)
+        if removal.receiver:
+            await self._hand_over(resource, live, removal.receiver)
             return _GONE
-        terminating = "deletionTimestamp" in live["metadata"]
-        if not terminating and not item.purged and await self._hand_over(resource, live):
+        await applier.unhold(resource, item, live)
+        if removal.reason in _EXPECTED:
             return _GONE
-        if spared and not terminating:
-            note = f"{item.id} stays, since a rollback prunes no claim, CRD or Namespace"
-            return _Removed(item, Findings(notes=(note,)))
-        if orphan or (not terminating and helm_marks.stays(item, live, deleting=self._deleting)):
-            leaving.discard(item.id)  # so that its Namespace or CRD does not take it along
-            await applier.unhold(resource, item, live)
-            return _GONE
-        if not terminating and (kept := await self._reason_to_keep(item, live, leaving)):
-            return kept
+        applier.changed(resource, live, "Orphaned", f"left in place, since {removal.why}")
+        return _Removed(None, removal=removal)
+
+    async def _delete(self, resource: Resource, item: Item, live: Json) -> _Removed:
+        applier = self._applier
         if (lingering := await applier.delete(resource, item, live)) is None:
             return _GONE
         left = lingering["metadata"].get("finalizers", ())
@@ -259,51 +328,24 @@ class Pruner:
             Findings(waiting=(f"{item.id}: it is being deleted{held}",)),
         )
 
-    def _owns(self, live: Json) -> bool:
-        if label := owner_label(live):
-            return label == self._applier.owner.label
-        return self._from_helm and helm_marks.is_of_release(live, self._applier.component)
-
-    def _receiver_of(self, live: Json) -> Key | None:
-        receiver = self._receivers.get(live["metadata"].get("uid", "")[-UID_END:])
-        return None if receiver == self._applier.component.key else receiver
-
-    async def _hand_over(self, resource: Resource, live: Json) -> bool:
-        """Give it to a Component that asks for it, which lists it on its next retry."""
+    async def _retain(
+        self, resource: Resource, item: Item, live: Json, removal: Removal
+    ) -> _Removed:
         applier = self._applier
-        if not (receiver := self._receiver_of(live)):
-            return False
-        cluster = applier.owner.id.partition("/")[0]
-        await applier.stamp(resource, live, Owner.of(cluster, receiver))
+        if not self._deleting:
+            if not item.retained:
+                applier.changed(resource, live, "Retained", f"retained, since {removal.why}")
+            return _Removed(item.changed(status=RETAINED), removal=removal)
+        if not is_left_behind(live):
+            owner = {OWNER_ID: applier.owner.id}  # a StatefulSet's claim has none yet
+            marks = {"labels": {LEFT_BEHIND: "true"}, "annotations": owner}
+            live = await writes.patch(applier.client, resource, live, {"metadata": marks})
+            applier.changed(resource, live, "Retained", f"left behind, since {removal.why}")
+        await applier.unhold(resource, item, live)
+        return _Removed(None, removal=removal)
+
+    async def _hand_over(self, resource: Resource, live: Json, receiver: Key) -> None:
+        """The receiver lists it on its next retry."""
+        applier = self._applier
+        await applier.stamp(resource, live, Owner.of(applier.owner.cluster, receiver))
         applier.changed(resource, live, "Updated", f"handed over to {receiver}")
-        return True
-
-    async def _reason_to_keep(
-        self, item: Item, live: Json, leaving: Collection[Id]
-    ) -> _Removed | None:
-        applier, why = self._applier, ""
-        if is_paused(live):
-            why = f"it is not deleted while it has {PAUSED}"
-        elif item.managed_types:
-            why = await usage.users_of(applier, item, live, leaving)
-        elif item.id.type == NAMESPACE:
-            why, orphan = await usage.residents(applier.target, item.name, applier.owner, leaving)
-            if orphan:
-                return _Removed(
-                    None, Findings(notes=(f"{item.id} stays, for the orphan {orphan}",))
-                )
-        if why:
-            return _Removed(item, _blocked(f"{item.id}: {applier.masked(why)}"))
-        verdict = await self._keeper.verdict(item) if self._keeper else None
-        return _Removed(*verdict) if verdict else None
-
-    async def _namespace_is_going(self, item: Item) -> bool:
-        """A terminating namespace takes away the tenant's rights, but deletes the object too."""
-        if not item.namespace or self._applier.target.cluster:
-            return False
-        try:
-            key = Key("", item.namespace)
-            found = await self._own_client.find(NAMESPACES, key, metadata_only=True)
-        except Forbidden:
-            return False
-        return found is None or "deletionTimestamp" in found["metadata"]

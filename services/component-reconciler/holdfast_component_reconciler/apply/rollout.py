@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import re
+from collections.abc import Callable
 
 from holdfast_common.concurrency import each_of
 from holdfast_common.kube.objects import annotations_of
@@ -29,7 +30,9 @@ from holdfast_component_reconciler.health.kstatus import MISSING
 _TAKEN = re.compile(r"already|in use|conflict|only one|exceeded quota|overlap", re.IGNORECASE)
 
 
-async def roll_out(plan: Plan, syncer: Syncer, pruner: Pruner, checkpoint: Checkpoint) -> Applied:
+async def roll_out(
+    plan: Plan, syncer: Syncer, pruner: Callable[[], Pruner], checkpoint: Checkpoint
+) -> Applied:
     """Behind a step that is not ready, only objects that were applied before are kept up."""
     items = {each.id: each for each in plan.inventory}
     found: list[Findings] = []
@@ -54,17 +57,21 @@ async def roll_out(plan: Plan, syncer: Syncer, pruner: Pruner, checkpoint: Check
                 waiting |= bool(findings.waiting)
                 starting |= findings.starting
         held |= waiting
-        purge = [items[id_] for id_ in step.purge if items[id_].phase != COMPLETED]
+        purge = [items[id_] for id_ in step.purge if _is_left_to_purge(items[id_])]
         if held or not purge:
             continue
-        if begun := [each for each in purge if each.phase not in PURGING]:
+        if begun := [each for each in purge if not each.purged]:
             items |= {each.id: each.changed(phase=PURGING[0]) for each in begun}
             await checkpoint(Inventory(items.values()))  # or a crash would bring them back
-        for item, findings in await pruner.purge([items[each.id] for each in purge]):
+        for item, findings in await pruner().purge([items[each.id] for each in purge]):
             items[item.id] = item
             found.append(findings)
             held |= not findings.settled
     return Applied(Inventory(items.values()), Findings.of(found))
+
+
+def _is_left_to_purge(item: Item) -> bool:
+    return item.phase != COMPLETED or item.retained
 
 
 class _Obstacles:

@@ -1,13 +1,16 @@
 """Making one dependent what its manifest says: read it, decide, write it, and assess its health."""
 
+import contextlib
 import dataclasses
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from holdfast_common import ApiError, Conflict
+from holdfast_common.kube.client import Selection
 from holdfast_common.kube.conditions import timestamp
-from holdfast_common.kube.errors import AlreadyExists, NotServed
-from holdfast_common.kube.objects import Json, Resource
+from holdfast_common.kube.errors import AlreadyExists, Forbidden, NotServed
+from holdfast_common.kube.objects import Json, Resource, key_of
 from holdfast_common.refcount.rules import FINALIZER_PREFIX, UNPROTECTED
 from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.inventory import (
@@ -16,18 +19,29 @@ from holdfast_component_reconciler.api.inventory import (
     READY,
     RUNS,
     SCHEDULED,
+    STATEFUL_SET,
+    Id,
     Item,
+    is_left_behind,
     owner_label,
 )
-from holdfast_component_reconciler.api.names import PAUSED
+from holdfast_component_reconciler.api.names import LEFT_BEHIND, PAUSED
 from holdfast_component_reconciler.api.redaction import Redactor
 from holdfast_component_reconciler.api.result import NOTHING, Findings
 from holdfast_component_reconciler.apply import jobs, writes
-from holdfast_component_reconciler.apply.adoption import Observed
+from holdfast_component_reconciler.apply.adoption import Observed, require_adoptable
 from holdfast_component_reconciler.apply.applier import Applier, until_no_conflict
 from holdfast_component_reconciler.apply.complaints import complaint
-from holdfast_component_reconciler.apply.decision import Action, Decision, decide, reapply_in
+from holdfast_component_reconciler.apply.decision import (
+    Action,
+    Decision,
+    decide,
+    reapply_in,
+    unless_data,
+)
 from holdfast_component_reconciler.apply.fights import Fight
+from holdfast_component_reconciler.apply.holdings import CLAIMS
+from holdfast_component_reconciler.apply.inspector import Inspector
 from holdfast_component_reconciler.apply.manifests import Manifest
 from holdfast_component_reconciler.apply.watches import Seen
 from holdfast_component_reconciler.health.kstatus import (
@@ -37,6 +51,7 @@ from holdfast_component_reconciler.health.kstatus import (
     assess,
     has_ended,
 )
+from holdfast_component_reconciler.plan.data import claim_stems, stem_of
 
 _DISCARDED = Health("Failed", "it failed and was removed; any edit of the Component runs it again")
 _PROTECTED = Health(
@@ -80,7 +95,10 @@ class Syncer:
         reapply_interval: float,
         observed: Observed,
         redactor: Redactor,
+        inspector: Callable[[], Inspector],
     ) -> None:
+        """`inspector` gives the one that is asked before an object is recreated."""
+        self._inspector = inspector
         self._applier = applier
         self._reapply_interval = reapply_interval
         self._observed = observed
@@ -115,9 +133,15 @@ class Syncer:
 
         async def attempt() -> Synced:
             live = earlier.pop() if earlier else await applier.read(resource, item)
+            if live and "deletionTimestamp" not in live["metadata"]:
+                peers = applier.surroundings.peers
+                await require_adoptable(manifest, live, applier.component, applier.owner, peers)
+                live = await applier.take_back(resource, live) if is_left_behind(live) else live
             decision = decide(
                 manifest, live, applier.owner, reapply=reapply, rolling_back=applier.rolling_back
             )
+            if live and decision.action in (Action.RECREATE, Action.DISCARD):
+                decision = unless_data(decision, await self._inspector().decide(item, live))
             try:
                 return await self._act(decision, resource, manifest, live)
             except (Conflict, AlreadyExists, NotServed):
@@ -155,6 +179,8 @@ class Syncer:
                 ):  # which must not be forgotten
                     return with_health(item, _DISCARDED, NOTHING if watched else _POLL)
                 return with_health(item, _lingering(live), NOTHING if watched else _POLL)
+        if live is None and item.id.type == STATEFUL_SET:
+            await self._take_back_claims(manifest)
         written = await self._write(action, resource, manifest, live)
         self._report(decision, resource, item, live, written)
         health = await self._assess(manifest, written)
@@ -172,6 +198,16 @@ class Syncer:
         if item.phase == SCHEDULED or live is None:
             item = item.changed(phase="Updating" if live else "Creating")
         return with_health(item, health, Findings(due=0.05) if unfinished else NOTHING)
+
+    async def _take_back_claims(self, stateful_set: Manifest) -> None:
+        """A new StatefulSet uses the claims that an earlier one of its name has left behind."""
+        if not (stems := claim_stems(stateful_set.body)):
+            return
+        selection = Selection(stateful_set.item.namespace, LEFT_BEHIND, metadata_only=True)
+        with contextlib.suppress(Forbidden):
+            for claim in [each async for each in self._applier.client.items(CLAIMS, selection)]:
+                if stem_of(Id(*CLAIM, *key_of(claim))) in stems:
+                    await self._applier.take_back(CLAIMS, claim)
 
     async def _as_it_is(self, item: Item, live: Json) -> Health:
         return await self._applier.explain(item, await self._applier.assess(item, live))

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from holdfast_common import ApiError
 from holdfast_common.concurrency import each_of
 from holdfast_common.fresh import FreshRead
-from holdfast_common.kube.client import Selection
+from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.errors import Forbidden, NotServed
-from holdfast_common.kube.objects import PODS, Resource
+from holdfast_common.kube.objects import Resource
 from holdfast_common.refcount.pod_specs import WORKLOADS, Workload
-from holdfast_component_reconciler.api.inventory import Id
+from holdfast_component_reconciler.api.inventory import CLAIM, Id
 from holdfast_component_reconciler.apply.users import User, user_of
 from holdfast_component_reconciler.cluster.targets import Target
 
@@ -31,10 +31,6 @@ class Count:
     failure: str = ""
     good_until: float = math.inf
 
-    @property
-    def sees_pods(self) -> bool:
-        return PODS.plural not in self.forbidden
-
 
 class Counts:
     """One count of each namespace serves all who ask while it is recent."""
@@ -43,6 +39,7 @@ class Counts:
         """Only the users of `ids` are remembered."""
         self._target = target
         self._ids = frozenset(ids)
+        self._claims = [id_ for id_ in ids if id_.type == CLAIM]
         self._reads: dict[str, FreshRead[Count]] = {}
 
     async def of(self, namespace: str) -> Count:
@@ -67,12 +64,24 @@ class Counts:
         return count
 
     async def _list(self, workload: Workload, namespace: str, count: Count) -> None:
-        wanted, selection = workload.resource, Selection(namespace, page_size=PAGE_SIZE)
-        try:
-            async for obj in self._target.client.items(wanted, selection):
+        """What the Component's account may not list, the service lists in its place."""
+        wanted, own = workload.resource, self._target.client
+
+        async def note_users(client: Client) -> None:
+            async for obj in client.items(wanted, Selection(namespace, page_size=PAGE_SIZE)):
                 if user := user_of(workload, obj):
-                    for id_ in user.uses & self._ids:
+                    user = user._replace(hidden=client is not own)
+                    made = filter(user.makes, self._claims) if user.stems else ()
+                    for id_ in (user.uses & self._ids).union(made):
                         count.users.setdefault(id_, []).append(user)
+
+        try:
+            try:
+                await note_users(own)
+            except Forbidden:
+                if not own.impersonated or wanted.kind == _DISPENSABLE:
+                    raise
+                await note_users(own.impersonating(""))
         except Forbidden:
             if wanted.kind != _DISPENSABLE:
                 count.forbidden.append(wanted.qualified_name)

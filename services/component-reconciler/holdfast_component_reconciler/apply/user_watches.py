@@ -74,7 +74,7 @@ class UserWatches:
         for holder in wait.holders.get(id_, ()) if wait else ():
             watch = self._watches.get(_scope_of(target, holder))
             user = watch.now(holder) if watch and not watch.informer.failure else None
-            if user and id_ in user.uses:
+            if user and user.needs(id_):
                 found.append(user)
         return found
 

@@ -1,4 +1,4 @@
-"""Which Pods and workloads keep an obsolete object from being pruned, as pure functions."""
+"""Which Pods and workloads keep an object from being removed, as pure functions."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,8 +8,9 @@ from holdfast_common.refcount.activity import until_stopped
 from holdfast_common.refcount.pod_specs import WORKLOADS, Workload
 from holdfast_component_reconciler.api.inventory import Id, Inventory
 from holdfast_component_reconciler.apply.decision import is_paused
+from holdfast_component_reconciler.plan.data import claim_stems, stem_of
 
-#: The kinds that are not pruned while they are in use.
+#: The kinds that are not removed while they are in use.
 USABLE = tuple(
     ("", each) for each in ("ConfigMap", "Secret", "PersistentVolumeClaim", "ServiceAccount")
 )
@@ -25,13 +26,33 @@ class User(NamedTuple):
     workload: Workload
     id: Id
     uid: str
-    #: The UIDs of its owners.
-    owners: tuple[str, ...]
+    #: Its `ownerReferences`, each as API version, kind, name and UID.
+    owners: tuple[tuple[str, str, str, str], ...]
+    #: What its Pod spec names.
     uses: frozenset[Id]
     paused: bool
+    #: The `claim_stems` of a StatefulSet.
+    stems: tuple[str, ...] = ()
+    #: Only the service may list it, so messages leave out its name.
+    hidden: bool = False
+
+    def makes(self, claim: Id) -> bool:
+        """Whether the claim is one of those that its claim templates stand for."""
+        return claim.namespace == self.id.namespace and stem_of(claim) in self.stems
+
+    def needs(self, id_: Id) -> bool:
+        return id_ in self.uses or self.makes(id_)
+
+    @property
+    def owner_references(self) -> list[Json]:
+        return [dict(zip(_OWNER_FIELDS, owner, strict=True)) for owner in self.owners]
 
     def __str__(self) -> str:
-        return f"{self.id.kind} {self.id.name}"
+        unnamed = f"a {self.id.kind} that the Component's account may not list"
+        return unnamed if self.hidden else f"{self.id.kind} {self.id.name}"
+
+
+_OWNER_FIELDS = "apiVersion", "kind", "name", "uid"
 
 
 def user_of(workload: Workload, obj: Json) -> User | None:
@@ -43,15 +64,21 @@ def user_of(workload: Workload, obj: Json) -> User | None:
         for kind, reference in _REFERENCES[workload]
         for target in reference.targets(obj, key.namespace)
     )
-    owners = tuple(each["uid"] for each in metadata.get("ownerReferences") or ())
+    owners = tuple(
+        (owner["apiVersion"], owner["kind"], owner["name"], owner["uid"])
+        for owner in metadata.get("ownerReferences") or ()
+    )
     id_ = Id(resource.group, resource.kind, *key)
-    return User(workload, id_, metadata["uid"], owners, uses, is_paused(obj))
+    stems = tuple(claim_stems(obj))
+    return User(workload, id_, metadata["uid"], owners, uses, is_paused(obj), stems)
 
 
-def holders(users: Iterable[User], inventory: Inventory) -> list[User]:
-    """Of one object's users, those to wait for. An owner stands for all that it has made."""
-    counted = {each.uid: each for each in users if not _is_as_rendered(each, inventory)}
-    tops = [each for each in counted.values() if counted.keys().isdisjoint(each.owners)]
+def holders(id_: Id, users: Iterable[User], inventory: Inventory) -> list[User]:
+    """Of the object's users, those to wait for. An owner stands for all that it has made."""
+    counted = {
+        user.uid: user for user in users if user.makes(id_) or not _is_as_rendered(user, inventory)
+    }
+    tops = [user for user in counted.values() if not any(uid in counted for *_, uid in user.owners)]
     # Owner references may form a circle, which has no top.
     return sorted(tops or counted.values(), key=lambda e: (WORKLOADS.index(e.workload), e.id))
 

@@ -16,14 +16,18 @@ from holdfast_component_reconciler.api.names import (
     CONTROLS,
     FOR_OTHER_SERVICES,
     IGNORE_FIELDS,
+    KEEP_MARKERS,
     OPERATOR,
-    RESOURCE_POLICY,
 )
 from holdfast_component_reconciler.apply import field_sets, ownership, refusals
-from holdfast_component_reconciler.apply.decision import applied_body, ignored_paths, update_policy
+from holdfast_component_reconciler.apply.decision import (
+    applied_body,
+    ignored_paths,
+    others_paths,
+    update_policy,
+)
 from holdfast_component_reconciler.apply.drift import we_set_annotation
 from holdfast_component_reconciler.apply.fields import Path, with_live_values
-from holdfast_component_reconciler.apply.helm_marks import is_marked_to_keep
 from holdfast_component_reconciler.apply.jobs import with_safe_ttl
 from holdfast_component_reconciler.apply.manifests import Manifest
 
@@ -75,15 +79,15 @@ async def replace(
     client: Client, resource: Resource, manifest: Manifest, live: Json, *, dry_run: bool = False
 ) -> Json:
     """A PUT that keeps finalizers, controls, ignored fields, a restart's stamp and autoscaling."""
-    kept = [*ignored_paths(manifest, live)]
+    kept = others_paths(manifest, live)
     restarted = with_live_values(manifest.body, live, [field_sets.RESTARTED_AT]) == manifest.body
     kept += [field_sets.RESTARTED_AT] if restarted else []
     if _gives_up_replicas(manifest.body, live) and await _is_autoscaled(client, manifest):
         kept.append(("spec", "replicas"))
     body = with_safe_ttl(with_live_values(manifest.body, live, kept, add=True), live)
     finalizers = [*live["metadata"].get("finalizers", ()), *body["metadata"].get("finalizers", ())]
-    names = [IGNORE_FIELDS, *CONTROLS, *([RESOURCE_POLICY] if is_marked_to_keep(live) else [])]
-    names += [each for each in FOR_OTHER_SERVICES if not we_set_annotation(live, each)]
+    by_hand = (*FOR_OTHER_SERVICES, *KEEP_MARKERS)
+    names = [IGNORE_FIELDS, *CONTROLS, *(e for e in by_hand if not we_set_annotation(live, e))]
     own = {name: value for name, value in annotations_of(live).items() if name in names}
     metadata = {
         "finalizers": list(dict.fromkeys(finalizers)),
@@ -101,9 +105,10 @@ async def patch(client: Client, resource: Resource, live: Json, changes: Json) -
 
 def with_fields_taken(manifest: Manifest, live: Json) -> Json:
     """The object, with the managedFields under which an apply drops what left the manifest."""
+    live = _with_managers(live, ownership.with_restorer_named(live))
     managers = ownership.taken_over(
         live,
-        ignored_paths(manifest, live),
+        others_paths(manifest, live),
         from_kubectl=manifest.item.update_policy == "SsaOverride",
         from_helm=manifest.relations.from_helm and not owner_label(live),
     )

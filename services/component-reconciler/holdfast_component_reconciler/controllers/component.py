@@ -12,7 +12,6 @@ from holdfast_common.runtime.results import RetryLater
 from holdfast_component_reconciler.api.errors import Superseded
 from holdfast_component_reconciler.api.names import REQUESTED_AT
 from holdfast_component_reconciler.api.result import ResultType
-from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.apply.watches import Tracker
 from holdfast_component_reconciler.controllers import heartbeat
 from holdfast_component_reconciler.controllers.reconciler import Reconciler, Request
@@ -85,7 +84,7 @@ class ComponentController:
         reconciler = self._reconciler
         obj = await reconciler.connections.read("components", key)
         if obj is None and not self._upstream.why_wait():
-            await reconciler.store.sweep(key, Status())  # someone may have removed its finalizer
+            await reconciler.store.sweep_gone(key)
         if obj and not reconciler.triggers.shard.matches(obj["metadata"].get("labels") or {}):
             obj = None
         if key in self._memories and self._memories[key].uid != (obj and obj["metadata"]["uid"]):

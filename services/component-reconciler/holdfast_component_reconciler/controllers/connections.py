@@ -2,18 +2,21 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from holdfast_common import Key
-from holdfast_common.kube.cache import Cache, Index
+from holdfast_common.kube.cache import Cache
 from holdfast_common.kube.events import ObjectReference
 from holdfast_component_reconciler.api.errors import Superseded
 from holdfast_component_reconciler.api.names import DISABLE_EVENTS
 from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.apply.applier import Applier
 from holdfast_component_reconciler.apply.health_checks import Evaluator, HealthChecks
+from holdfast_component_reconciler.apply.inspector import terms_of
 from holdfast_component_reconciler.apply.watches import Tracker, Watches
 from holdfast_component_reconciler.cluster.targets import Clusters, Targets
+from holdfast_component_reconciler.controllers.inspection import Inspection
 from holdfast_component_reconciler.controllers.summary import Summary
 from holdfast_component_reconciler.reporting.events import Reporter
 from holdfast_component_reconciler.sources.protocol import Read
@@ -28,21 +31,22 @@ class Connections:
     components: Cache[Summary]
     read: Read
     reporter: Reporter
-    #: Finds, by True, the Components that ask for other Components' objects.
-    asking: Index[bool, Summary]
     evaluator: Evaluator
+    inspection: Inspection
 
     def clusters(self, component: Component) -> Clusters:
-        async def targets() -> Targets:
-            return self.targets
-
-        return Clusters(
-            component, targets, functools.partial(read_kubeconfig, component, self.read)
-        )
+        return clusters_of(self.targets, self.read, component)
 
     def dependents(
-        self, component: Component, reference: ObjectReference, clusters: Clusters, tracker: Tracker
+        self,
+        component: Component,
+        reference: ObjectReference,
+        clusters: Clusters,
+        tracker: Tracker,
+        status: Callable[[], Status],
     ) -> Dependents:
+        """`status` gives the one that the reconcile has got to."""
+        surroundings = self.inspection.surroundings(component, status)
         seen = self.components.get(component.key)
         was_in_shard = bool(seen and seen.fields.in_shard)
 
@@ -66,10 +70,15 @@ class Connections:
                 tracker,
                 functools.partial(self.reporter.dependent_changed, reference, quiet=quiet),
                 HealthChecks(self.evaluator, component),
+                surroundings,
+                lambda occasion: terms_of(component, status(), occasion),
             )
 
-        return Dependents(connect, self.targets.own.client, self._receivers)
+        return Dependents(connect, self.inspection.of_deletion)
 
-    def _receivers(self) -> dict[str, Key]:
-        asking = (each for each in self.asking.find(True) if not each.terminating)
-        return {uid: each.key for each in asking for uid in each.fields.wanted}
+
+def clusters_of(targets: Targets, read: Read, component: Component) -> Clusters:
+    async def opened() -> Targets:
+        return targets
+
+    return Clusters(component, opened, functools.partial(read_kubeconfig, component, read))

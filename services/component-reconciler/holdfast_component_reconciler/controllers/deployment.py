@@ -53,7 +53,7 @@ class Deployment:
     pipeline: Pipeline
     journal: ClusterJournal
     dependents: Dependents
-    default_prune_limit: int
+    default_prune_limit: int | None
 
     async def run(self, last: InputCheck | None) -> tuple[Result, InputCheck]:
         """With `last`, a health check is tried first. If that will do, `last` is returned again."""
@@ -73,7 +73,7 @@ class Deployment:
         return result, inputs
 
     @property
-    def _prune_limit(self) -> int:
+    def _prune_limit(self) -> brakes.PruneLimit:
         return brakes.prune_limit(self.pipeline.component, self.default_prune_limit)
 
     @property

@@ -19,14 +19,14 @@ from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.errors import Superseded, some_of
 from holdfast_component_reconciler.api.names import OPERATOR
 from holdfast_component_reconciler.api.result import Findings, Result, ResultType
-from holdfast_component_reconciler.api.spec import Component, SourceObject, read_component
+from holdfast_component_reconciler.api.spec import SourceObject, read_component
 from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.apply.watches import Tracker
 from holdfast_component_reconciler.controllers.blueprints import preserve_version
 from holdfast_component_reconciler.controllers.census import Census
 from holdfast_component_reconciler.controllers.connections import Connections
 from holdfast_component_reconciler.controllers.deadline import Deadline
-from holdfast_component_reconciler.controllers.deletion import held_by_others
+from holdfast_component_reconciler.controllers.deletion import Deleter
 from holdfast_component_reconciler.controllers.deployment import (
     EXPECTED,
     Deployment,
@@ -40,14 +40,11 @@ from holdfast_component_reconciler.pipeline import Pipeline
 from holdfast_component_reconciler.reporting import lifecycle
 from holdfast_component_reconciler.reporting.events import Reporter
 from holdfast_component_reconciler.reporting.writer import StatusWriter
+from holdfast_component_reconciler.revisions.saved_status import SavedStatus
 from holdfast_component_reconciler.revisions.store import RevisionStore
-from holdfast_component_reconciler.sources.input_secrets import (
-    delete_all_input_secrets,
-    has_input_secret,
-)
-from holdfast_component_reconciler.stages.converge import Dependents
-from holdfast_component_reconciler.stages.delete import delete
+from holdfast_component_reconciler.sources.input_secrets import has_input_secret
 from holdfast_component_reconciler.stages.journal import ClusterJournal
+from holdfast_component_reconciler.stages.recover import recover
 from holdfast_component_reconciler.stages.resolve import Resolver
 from holdfast_component_reconciler.stages.revise import Reviser
 
@@ -76,7 +73,7 @@ class Reconciler:
     reviser: Reviser
     store: RevisionStore
     reporter: Reporter
-    prune_limit: int
+    prune_limit: int | None
 
     def writer_of(self, obj: Json) -> StatusWriter:
         resource = self.triggers.components.resource
@@ -126,7 +123,7 @@ class Reconciler:
         result = await journal.conclude(noted)
         for fight in result.findings.fights:
             self.reporter.events.warning(writer.reference, "DriftFight", fight)
-        await self.store.sweep(writer.entry.key, writer.stored)
+        await self._tidy_store(writer, journal)
         return Report(
             result,
             journal.status,
@@ -159,25 +156,30 @@ class Reconciler:
     async def _run(
         self, request: Request, writer: StatusWriter, journal: ClusterJournal
     ) -> tuple[Result, InputCheck | None]:
-        component = read_component(request.obj)
+        component, terminating = read_component(request.obj), writer.entry.terminating
         await journal.open(component)
-        if has_input_secret(component) and not writer.entry.terminating:
+        if has_input_secret(component) and not terminating:
             await writer.add_finalizer()  # or its Secret would outlive one that never gets a source
         clusters = self.connections.clusters(component)
         dependents = self.connections.dependents(
-            component, writer.reference, clusters, request.tracker
+            component, writer.reference, clusters, request.tracker, lambda: journal.status
         )
-        inputs = None
-        if writer.entry.terminating:
-            result = await self._delete(component, writer, journal, dependents)
+        idle = component.spec.delete_policy == "Orphan" if terminating else component.spec.suspend
+        if journal.status.is_blank and not idle:
+            await recover(component, writer.reference, journal, self.store, dependents)
+        resolver, inputs = self.resolver, None
+        if request.requested_at not in (None, journal.status.last_handled_reconcile_at):
+            since = self.triggers.requested_since.get(component.key, -math.inf)
+            resolver = dataclasses.replace(resolver, not_before=since)
+        pipeline = Pipeline(component, clusters, resolver, self.reviser)
+        if terminating:
+            deleter = Deleter(
+                self.client, self.triggers, self.census, pipeline, journal, dependents
+            )
+            result = await deleter.run(writer.entry.finalizers)
         elif component.spec.suspend:
             result = Result(ResultType.SUSPENDED, "spec.suspend is set")
         else:
-            resolver = self.resolver
-            if request.requested_at not in (None, journal.status.last_handled_reconcile_at):
-                since = self.triggers.requested_since.get(component.key, -math.inf)
-                resolver = dataclasses.replace(resolver, not_before=since)
-            pipeline = Pipeline(component, clusters, resolver, self.reviser)
             deployment = Deployment(pipeline, journal, dependents, self.prune_limit)
             result, inputs = await deployment.run(request.last)
         self.connections.watches.keep_only(request.tracker, journal.inventory)
@@ -185,22 +187,17 @@ class Reconciler:
             await self.connections.targets.release(component.key, keep=clusters.remotes)
         return result, inputs
 
-    async def _delete(
-        self,
-        component: Component,
-        writer: StatusWriter,
-        journal: ClusterJournal,
-        dependents: Dependents,
-    ) -> Result:
-        if held := await held_by_others(component.key, self.triggers, self.census):
-            return held
-        revision = await self.store.load(component.key, journal.status)
-        result = await delete(component, writer.entry.finalizers, revision, journal, dependents)
-        if result.type is ResultType.READY:
-            if has_input_secret(component) and component.spec.delete_policy != "Orphan":
-                await delete_all_input_secrets(self.client, component)
-            await journal.close()
-        return result
+    async def _tidy_store(self, writer: StatusWriter, journal: ClusterJournal) -> None:
+        """Save the status for backups, and delete the Secrets that it no longer vouches for."""
+        key, stored = writer.entry.key, writer.stored
+        if stored.is_blank:  # they may be what it has yet to recover
+            return
+        # A deletion reads from the Secrets' owner references whether it is to orphan.
+        if journal.is_open and not writer.entry.terminating:
+            owner = await self.connections.targets.owner(key)
+            saved = SavedStatus.of(owner.id, stored, journal.inventory)
+            await self.store.save_status(writer.reference, saved)
+        await self.store.sweep(key, stored)
 
     def _unwatched_inputs(self, obj: Json) -> set[str]:
         triggers = self.triggers

@@ -9,6 +9,7 @@ from holdfast_component_reconciler.api.names import REQUESTED_AT, ROLLBACK_TO
 from holdfast_component_reconciler.api.result import Result, ResultType
 from holdfast_component_reconciler.api.revision import Revision
 from holdfast_component_reconciler.api.status import ROLLED_BACK, Status
+from holdfast_component_reconciler.apply.brakes import PruneLimit
 from holdfast_component_reconciler.apply.stuck_pods import replace_stuck_pods
 from holdfast_component_reconciler.pipeline import Pipeline
 from holdfast_component_reconciler.reporting import history
@@ -40,7 +41,7 @@ class RollingBack:
             raise ComponentError(f"{hold_refused(given)} the history has only {some_of(numbers)}")
         return int(given)
 
-    async def run(self, number: int, prune_limit: int, *, held: bool) -> Result:
+    async def run(self, number: int, prune_limit: PruneLimit, *, held: bool) -> Result:
         component, journal = self.pipeline.component, self.journal
         requested_at = component.annotations.get(REQUESTED_AT, "")
         status = history.go_back(journal.status, number, held=held, requested_at=requested_at)

@@ -9,6 +9,7 @@ from holdfast_common.kube.labels import Selector
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.artifact import Artifact
 from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.inventory import RETAINED
 from holdfast_component_reconciler.api.remotes import Remote, host_of
 from holdfast_component_reconciler.api.spec import SourceReference, read_component
 from holdfast_component_reconciler.api.status import Status
@@ -35,6 +36,10 @@ class Summary(msgspec.Struct, frozen=True, gc=False):
     annotations: int = 0
     #: The name of its Secret.
     kube_config: str = ""
+    account: str = ""
+    path: str = ""
+    #: How many objects it retains.
+    retained: int = 0
 
     @property
     def version(self) -> Version | None:
@@ -56,6 +61,7 @@ def summarize(obj: Json, shard: Selector, *, cross_namespace: bool) -> Summary:
         is_ready(obj),
         status.artifact,
         status.wanted_uids,
+        retained=sum(item.get("status") == RETAINED for item in _inventory_of(obj)),
     )
     try:
         component = read_component(obj)
@@ -71,6 +77,12 @@ def summarize(obj: Json, shard: Selector, *, cross_namespace: bool) -> Summary:
             ),
             annotations=hash(frozenset(component.annotations.items())),
             kube_config=remote.secret_ref.name if (remote := component.spec.kube_config) else "",
+            account=sys.intern(component.spec.service_account_name),
+            path=sys.intern(component.spec.path),
         )
     except ComponentError:
         return summary
+
+
+def _inventory_of(obj: Json) -> list[Json]:
+    return (obj.get("status") or {}).get("inventory") or []

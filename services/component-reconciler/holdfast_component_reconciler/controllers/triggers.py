@@ -19,6 +19,8 @@ from holdfast_component_reconciler.revisions.secrets import component_of
 from holdfast_component_reconciler.sources import flux
 
 Cached = Entry[Summary]
+#: The API server adds it for `--cascade=orphan`.
+ORPHAN_FINALIZER = "orphan"
 
 
 def _nothing(_: Json) -> None:
@@ -52,6 +54,8 @@ class Triggers:
         self.wake: Callable[[Key], None] = lambda _: None
         #: When we first saw each Component being deleted.
         self.deleted_since: dict[Key, float] = {}
+        #: Those of them that we saw with the finalizer of `--cascade=orphan`.
+        self.orphaned: set[Key] = set()
         #: When we saw the annotations of each Component with a polled source change. All that ask
         #: for a reconcile together thus share one poll.
         self.requested_since: dict[Key, float] = {}
@@ -116,6 +120,10 @@ class Triggers:
         if entry is None:
             return
         key = entry.key
+        if not new or (old and old.uid != new.uid):
+            self.orphaned.discard(key)
+        if new and new.terminating and ORPHAN_FINALIZER in new.finalizers:
+            self.orphaned.add(key)
         if new is None:
             self.deleted_since.pop(key, None)
             self.requested_since.pop(key, None)

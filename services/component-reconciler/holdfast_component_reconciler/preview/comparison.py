@@ -3,7 +3,7 @@
 import copy
 import difflib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from holdfast_common import ApiError, NotFound
@@ -12,30 +12,27 @@ from holdfast_common.kube.errors import Invalid
 from holdfast_common.kube.objects import LAST_APPLIED, Json, Resource
 from holdfast_component_reconciler.api.errors import ComponentError, some_of
 from holdfast_component_reconciler.api.inventory import (
-    NAMESPACE,
-    Inventory,
     Item,
-    Owner,
-    owner_label,
 )
 from holdfast_component_reconciler.api.names import DIGEST
 from holdfast_component_reconciler.api.redaction import HIDDEN, Redactor
 from holdfast_component_reconciler.api.spec import Component
-from holdfast_component_reconciler.api.status import UID_END
-from holdfast_component_reconciler.apply import field_sets, helm_marks, refusals, usage, writes
+from holdfast_component_reconciler.apply import field_sets, refusals, writes
+from holdfast_component_reconciler.apply.adoption import require_adoptable
 from holdfast_component_reconciler.apply.complaints import complaint, displaced
 from holdfast_component_reconciler.apply.decision import (
     Action,
     applied_body,
     decide,
-    is_paused,
+    unless_data,
 )
+from holdfast_component_reconciler.apply.inspector import Inspector
 from holdfast_component_reconciler.apply.manifests import Manifest
-from holdfast_component_reconciler.apply.planner import Plan, plan_removal
-from holdfast_component_reconciler.apply.pruner import Receivers, asks_for_deletion
-from holdfast_component_reconciler.apply.user_counts import Counts
-from holdfast_component_reconciler.apply.users import USABLE, holders
-from holdfast_component_reconciler.cluster.targets import Clusters, Target
+from holdfast_component_reconciler.apply.outlook import Outcome, Outlook, is_newly_obsolete
+from holdfast_component_reconciler.apply.planner import Plan
+from holdfast_component_reconciler.cluster.targets import Target
+from holdfast_component_reconciler.plan.removal import Occasion, Verdict
+from holdfast_component_reconciler.preview.removals import told
 from holdfast_component_reconciler.render.documents import as_yaml
 
 _NOISE = "managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"
@@ -81,33 +78,36 @@ def lines_of(changes: Sequence[Change], redactor: Redactor) -> list[str]:
 async def compare(
     plan: Plan,
     component: Component,
-    clusters: Clusters,
-    receivers: Receivers,
+    inspector_for: Callable[[Occasion], Awaitable[Inspector]],
+    outlook: Outlook,
     *,
     prune_held: bool,
-    prunes_in_use: bool,
-    from_helm: bool,
+    approving: bool,
     redactor: Redactor,
 ) -> list[Change]:
-    owner, target, inventory = await clusters.owner(), await clusters.target(), plan.inventory
-    applied = await each_of(plan.manifests, lambda each: _applied(each, owner, target, redactor))
-    home = None if target.cluster else component.key.namespace
-    removal = plan_removal(inventory, component.spec.additional_managed_types, home, deleting=False)
-    going = [each for stage in removal.stages for group in stage for each in group]
-    counts = None if prunes_in_use else Counts(target, [each.id for each in going])
-    pruned = await each_of(
-        going,
-        lambda each: _pruned(
-            each, component, inventory, owner, target, prune_held, receivers, from_helm, counts
-        ),
+    """With `approving`, the data is shown as pruned that an approval of the plan would delete."""
+    recreating = await inspector_for(Occasion.RECREATE)
+    applied = await each_of(
+        plan.manifests, lambda each: _applied(each, component, recreating, approving, redactor)
     )
-    return [each for each in (*applied, *pruned) if each]
+    outcomes = []
+    if plan.inventory.obsolete:
+        outcomes = await outlook.of(
+            await inspector_for(Occasion.PRUNE),
+            agrees=lambda item: approving and is_newly_obsolete(item),
+        )
+    removed = await each_of(outcomes, lambda each: _removed(each, recreating.target, prune_held))
+    return [each for each in (*applied, *removed) if each]
 
 
 async def _applied(
-    manifest: Manifest, owner: Owner, target: Target, redactor: Redactor
+    manifest: Manifest,
+    component: Component,
+    inspector: Inspector,
+    approving: bool,
+    redactor: Redactor,
 ) -> Change | None:
-    item = manifest.item
+    item, owner, target = manifest.item, inspector.owner, inspector.target
     if item.purged:
         return None
     resource = await target.mapper.find(item.api_version, item.kind)
@@ -116,11 +116,16 @@ async def _applied(
             "create", item, None, manifest.body, "unchecked, since its kind is not served yet"
         )
     live = await target.client.find(resource, item.id.key)
-    action = decide(manifest, live, owner, reapply=False).action
-    if action in (Action.RECREATE, Action.AWAIT_DELETION):
-        return Change(
-            "recreate", item, live, manifest.body, "unchecked, and shown without defaults"
-        )
+    if live and "deletionTimestamp" not in live["metadata"]:
+        await require_adoptable(manifest, live, component, owner, inspector.peers)
+    decision, loss = decide(manifest, live, owner, reapply=False), ""
+    if live and decision.action is Action.RECREATE:
+        removal = await inspector.decide(item, live)
+        loss = removal.why if removal.verdict is Verdict.RETAIN else removal.loss
+        decision = decision if approving else unless_data(decision, removal)
+    if (action := decision.action) in (Action.RECREATE, Action.AWAIT_DELETION):
+        note = "unchecked, and shown without defaults" + (f"; data is lost: {loss}" if loss else "")
+        return Change("recreate", item, live, manifest.body, note)
     if action not in (Action.CREATE, Action.APPLY, Action.REPLACE):
         return None
     try:
@@ -169,52 +174,16 @@ async def _dry_run(
     return Change("change", item, live, after, note)
 
 
-async def _pruned(
-    item: Item,
-    component: Component,
-    inventory: Inventory,
-    owner: Owner,
-    target: Target,
-    held: bool,
-    receivers: Receivers,
-    from_helm: bool,
-    counts: Counts | None,
-) -> Change | None:
-    resource = await target.mapper.locate(item.api_version, item.kind)
-    live = await target.client.find(resource, item.id.key) if resource else None
-    if live is None or not (
-        owner_label(live) == owner.label
-        or (from_helm and not owner_label(live) and helm_marks.is_of_release(live, component))
-    ):
+async def _removed(outcome: Outcome, target: Target, held: bool) -> Change | None:
+    item, removal = outcome.item, outcome.removal
+    if removal.verdict is Verdict.RETAIN and item.retained and not outcome.within:
         return None
-    if receiver := receivers.get(live["metadata"]["uid"][-UID_END:]):
-        return Change("orphan", item, live, live, f"it is handed over to Component {receiver}")
-    residents = usage.Residents()
-    if item.id.type == NAMESPACE:
-        residents = await usage.residents(target, item.name, owner, inventory)
-    detached = component.spec.delete_policy == "Orphan" and not asks_for_deletion(live)
-    kept = helm_marks.stays(item, live, deleting=False)
-    if detached or kept or residents.own or item.is_orphaned(deleting=False):
-        return Change("orphan", item, live, live, "it stays, but leaves the inventory")
-    in_use = await _use_of(item, inventory, counts) if counts and item.id.type in USABLE else ""
-    waits = {
-        "the prune limit is confirmed": held and not item.kept_in_use,
-        f"nothing uses it ({in_use})": bool(in_use),
-        "it is no longer paused": is_paused(live),
-        "no foreign instance is left": bool(item.managed_types),
-        f"it is free (now {residents.others})": bool(residents.others),
-    }
-    note = " and ".join(why for why, applies in waits.items() if applies)
-    return Change("prune", item, live, None, f"once {note}" if note else "")
-
-
-async def _use_of(item: Item, inventory: Inventory, counts: Counts) -> str:
-    """Who uses it now, in words. The rollout that comes before the prune may end that."""
-    count = await counts.of(item.namespace)
-    if found := holders(count.users.get(item.id, ()), inventory):
-        return f"now {some_of(found)}"
-    unseen = count.failure or (count.forbidden and f"{some_of(count.forbidden)} may not be listed")
-    return f"unknown, since {unseen}" if unseen and count.sees_pods else ""
+    verb, note = told(outcome, held=held and not item.kept)
+    live = None
+    if verb == "prune" and not outcome.within:
+        resource = await target.mapper.locate(item.api_version, item.kind)
+        live = await target.client.find(resource, item.id.key) if resource else None
+    return Change(verb, item, live, None, note)
 
 
 def _shown(obj: Json | None) -> Json | None:

@@ -15,10 +15,9 @@ from holdfast_component_reconciler.api.spec import Component, read_component
 from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.cluster.mapper import RESTMapper
 from holdfast_component_reconciler.health.kstatus import MISSING, assess
-from holdfast_component_reconciler.preview.ownership import is_spared
-from holdfast_component_reconciler.preview.stores import uncached_store
 from holdfast_component_reconciler.reporting import lifecycle
 from holdfast_component_reconciler.revisions.secrets import BlobSecrets
+from holdfast_component_reconciler.revisions.store import uncached_store
 from holdfast_component_reconciler.sources.sources import Sources, reader
 from holdfast_component_reconciler.workers.pool import Workers
 from holdfast_component_reconciler.workers.programs import Programs
@@ -60,9 +59,7 @@ async def describe(
         lines.append(f"not ready: {item.id} ({item.phase}){why}")
     if len(unready) > _MOST_DESCRIBED:
         lines.append(f"and {len(unready) - _MOST_DESCRIBED} more objects that are not ready")
-    if spared := [each.id for each in inventory if is_spared(each, status)]:
-        lines.append(f"kept by the rollback, until a revision prunes it: {some_of(spared)}")
-    if leaving := [e.id for e in inventory if e.phase in LEAVING and not is_spared(e, status)]:
+    if leaving := [item.id for item in inventory if item.phase in LEAVING and not item.retained]:
         lines.append(f"not deleted yet: {some_of(leaving)}")
     return lines
 

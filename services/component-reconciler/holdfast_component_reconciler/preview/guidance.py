@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator
 
 from holdfast_common import Key
 from holdfast_common.kube.objects import Json, annotations_of
+from holdfast_component_reconciler.api.errors import some_of
 from holdfast_component_reconciler.api.history import FAILED, READY, HeldPlan, Rollback
+from holdfast_component_reconciler.api.inventory import RETAINED, Id
 from holdfast_component_reconciler.api.names import APPROVE, ROLLBACK_TO
 from holdfast_component_reconciler.api.status import Status
 
@@ -17,14 +19,27 @@ def next_steps(obj: Json, command: Command) -> list[str]:
     return [] if "deletionTimestamp" in obj["metadata"] else list(_steps(obj, command))
 
 
+def retained_by(obj: Json) -> list[Id]:
+    """By its status, which lists only some of them if the inventory is large."""
+    listed = (obj.get("status") or {}).get("inventory") or ()
+    return [
+        Id(item["group"], item["kind"], item.get("namespace", ""), item["name"])
+        for item in listed
+        if item.get("status") == RETAINED
+    ]
+
+
 def counts_of(plan: HeldPlan) -> str:
     counts = (f"{count} to {verb}" for verb, count in _counts(plan).items() if count)
     return ", ".join(counts)
 
 
 def planned_changes(plan: HeldPlan) -> list[str]:
-    lines = [f"# {e.action.lower()} {e.kind} {Key(e.namespace, e.name)}" for e in plan.objects]
-    rest = sum(_counts(plan).values()) - len(plan.objects)
+    lines = [
+        f"# {e.action.lower()} {e.kind} {Key(e.namespace, e.name)}{f': {e.note}' * bool(e.note)}"
+        for e in plan.objects
+    ]
+    rest = sum(_counts(plan).values()) - sum(e.action != "Retain" for e in plan.objects)
     return [*lines, f"# and {rest} more"] if rest > 0 else lines
 
 
@@ -40,6 +55,8 @@ def _steps(obj: Json, command: Command) -> Iterator[str]:
     rollback, plan = status.rollback, status.plan
     if (obj.get("spec") or {}).get("suspend"):
         yield f"it is suspended; to go on, run: {command('resume')}"
+    if retained := retained_by(obj):
+        yield f"it retains {some_of(retained)}; to delete what is retained, run: {command('prune')}"
     if (wanted := annotations.get(ROLLBACK_TO)) is not None:
         if rollback and rollback.held and str(rollback.revision) == wanted:
             held = f"it is held at {_named(status, rollback.revision)}"

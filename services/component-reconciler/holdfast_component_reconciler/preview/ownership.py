@@ -11,10 +11,11 @@ from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.objects import Json, Resource, key_of
 from holdfast_component_reconciler.api.errors import ComponentError, some_of
 from holdfast_component_reconciler.api.inventory import (
-    DATA_HOLDERS,
+    COMPLETED,
     LEAVING,
+    RETAINED,
     SCHEDULED,
-    SCHEDULED_FOR_DELETION,
+    Id,
     Item,
     type_of,
 )
@@ -22,7 +23,7 @@ from holdfast_component_reconciler.api.redaction import Redactor
 from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.cluster.mapper import RESTMapper
 from holdfast_component_reconciler.health.kstatus import MISSING, assess
-from holdfast_component_reconciler.preview.stores import uncached_store
+from holdfast_component_reconciler.revisions.store import uncached_store
 
 #: What is searched for owner references. The first three are for an operator's custom resources.
 _OWNED = (
@@ -34,7 +35,6 @@ _OWNED = (
     Resource("v1", "pods", "Pod"),
 )
 _WORKLOAD_GROUPS = "apps", "batch"
-_SPARED = "KeptByRollback"
 
 
 class Branch(msgspec.Struct, frozen=True):
@@ -53,7 +53,7 @@ async def objects_of(obj: Json, client: Client) -> tuple[list[Branch], list[str]
     store, spec = uncached_store(client), obj.get("spec") or {}
     status = Status.of(obj)
     items = [
-        each.changed(phase=_SPARED, status=_SPARED) if is_spared(each, status) else each
+        each.changed(phase=RETAINED) if each.retained else each
         for each in await store.load_inventory(obj)
     ]
     if spec.get("kubeConfig"):
@@ -61,21 +61,17 @@ async def objects_of(obj: Json, client: Client) -> tuple[list[Branch], list[str]
         return [_recorded(each) for each in items], [elsewhere]
     running = await store.load(key_of(obj), status)
     reader = _Reader(client, running.redactor if running else Redactor())
-    owners = (e for e in items if e.group in _WORKLOAD_GROUPS or _is_custom(e))
+    owners = (e for e in items if e.group in _WORKLOAD_GROUPS or e.id.is_custom)
     await reader.list_owned({each.namespace for each in owners} - {""})
     ruled = {each.get("kind") for each in spec.get("healthCheckExprs") or ()}
-    branches = await each_of(items, lambda e: reader.branch(e, _is_custom(e) or e.kind in ruled))
+    branches = await each_of(items, lambda e: reader.branch(e, e.id.is_custom or e.kind in ruled))
     return branches, reader.gaps()
 
 
-def is_spared(item: Item, status: Status) -> bool:
-    """The inventory lists it for deletion, but that waits for the next revision."""
-    stays = status.rollback and status.state not in ("Deleting", "DeletionPending")
-    return bool(stays) and item.phase == SCHEDULED_FOR_DELETION and item.id.type in DATA_HOLDERS
-
-
-def _is_custom(item: Item) -> bool:
-    return "." in item.group and not item.group.endswith(".k8s.io")
+async def inventory_of(obj: Json, client: Client) -> set[Id]:
+    """The objects that it lists, but for the hooks that it has cleaned up."""
+    inventory = await uncached_store(client).load_inventory(obj)
+    return {item.id for item in inventory if item.phase != COMPLETED or item.retained}
 
 
 def _recorded(item: Item) -> Branch:
@@ -117,7 +113,7 @@ class _Reader:
             expected = recorded.health == item.phase
             return recorded if expected else Branch(*item.id, MISSING.status, MISSING.why)
         found = assess(live, self._redactor)
-        taken = item.phase in (*LEAVING, _SPARED) or (
+        taken = item.phase in (*LEAVING, RETAINED) or (
             has_own_rules and recorded.health != found.status
         )
         health, why = (recorded.health, "") if taken else (found.status, found.why)

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import math
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -12,9 +13,12 @@ from pathlib import Path
 import msgspec
 
 from holdfast_common import Key, KubeError
+from holdfast_common.fresh import FreshRead
+from holdfast_common.kube.cache import Cache
 from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.errors import Forbidden
-from holdfast_common.kube.objects import Json, Resource, key_of
+from holdfast_common.kube.labels import Selector
+from holdfast_common.kube.objects import Json, Resource, entry_of, key_of
 from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
 from holdfast_component_reconciler.api.errors import ComponentError, NoCluster, Retriable
 from holdfast_component_reconciler.api.inputs import Inputs, References
@@ -25,21 +29,27 @@ from holdfast_component_reconciler.api.spec import Component, read_component
 from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.apply import brakes
 from holdfast_component_reconciler.apply.manifests import normalized
+from holdfast_component_reconciler.apply.outlook import Outlook
 from holdfast_component_reconciler.cluster.targets import Clusters, Targets
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
+from holdfast_component_reconciler.controllers.inspection import Inspection
+from holdfast_component_reconciler.controllers.peers import Directory
+from holdfast_component_reconciler.controllers.summary import summarize
 from holdfast_component_reconciler.pipeline import Pipeline
 from holdfast_component_reconciler.preview.comparison import compare, lines_of
-from holdfast_component_reconciler.preview.stores import uncached_store
+from holdfast_component_reconciler.preview.removals import Removals
 from holdfast_component_reconciler.render.documents import read_objects, text_of
 from holdfast_component_reconciler.reporting import lifecycle
 from holdfast_component_reconciler.revisions.secrets import BlobSecrets
-from holdfast_component_reconciler.revisions.store import RevisionStore
+from holdfast_component_reconciler.revisions.store import RevisionStore, uncached_store
 from holdfast_component_reconciler.sources.sources import Sources, reader
+from holdfast_component_reconciler.stages.foresight import Foresight
 from holdfast_component_reconciler.stages.journal import Journal
 from holdfast_component_reconciler.stages.references import read_kubeconfig, read_references
 from holdfast_component_reconciler.stages.resolve import Resolver
 from holdfast_component_reconciler.stages.revise import Reviser
 from holdfast_component_reconciler.wiring import (
+    data_kinds_of,
     new_evaluator,
     new_renderer,
     new_targets,
@@ -99,6 +109,7 @@ class Previewer:
     ) -> None:
         """`folder` stands in for every artifact."""
         self._config = config
+        self._data_kinds = data_kinds_of(config)
         self._connect = connect
         self._folder = folder and folder.resolve()
         self._notice = functools.cache(notice)  # each is said once
@@ -108,6 +119,11 @@ class Previewer:
         self._renderer = new_renderer(config, self._workspace, self._workers)
         self._given: dict[tuple[str, Key], Json] = {}
         self._targets: Targets | None = None
+        self._directory = FreshRead(self._list_components)
+
+    def follow_installation(self, config: ComponentReconcilerConfiguration) -> None:
+        """Take from the installed service's settings what it counts as data."""
+        self._data_kinds = data_kinds_of(config)
 
     async def close(self) -> None:
         if self._targets:
@@ -158,6 +174,10 @@ class Previewer:
         journal = Journal(status, await store.load_inventory(obj))
         return await self._changes(self._pipeline(component, store), revision, journal, store)
 
+    async def removals(self) -> Removals:
+        """It reads with the user's own rights, who need not be allowed to act as a Component."""
+        return Removals(await self._inspection(as_user=True))
+
     async def _diff(self, obj: Json, *, as_deployed: bool) -> Diff:
         component, (client, _) = read_component(obj), await self._connect()
         store = uncached_store(client)
@@ -184,16 +204,22 @@ class Previewer:
         status = status.with_stored_revision(journal.running(revision), datetime.now(UTC))
         limit = brakes.prune_limit(component, self._config.prune_limit)
         held = bool(brakes.held_prune(component, plan.inventory, limit, status))
-        receivers = await self._receivers() if plan.inventory.obsolete else {}
+        inspection = await self._inspection()
+        inspector_for = functools.partial(
+            inspection.inspector,
+            component,
+            journal.status.changed(revision=revision.number),
+            plan.inventory,
+            from_helm=revision.content.from_helm,
+        )
         with redactor.masking():
             changes = await compare(
                 plan,
                 component,
-                pipeline.clusters,
-                receivers,
+                inspector_for,
+                Outlook(inspection.of_deletion),
                 prune_held=held,
-                prunes_in_use=brakes.may_prune_in_use(component, revision.number),
-                from_helm=revision.content.from_helm,
+                approving=component.spec.approval_policy != "Automatic",
                 redactor=redactor,
             )
         lines = lines_of(changes, redactor)
@@ -204,14 +230,27 @@ class Previewer:
             )
         return lines
 
-    async def _receivers(self) -> dict[str, Key]:
+    async def _inspection(self, *, as_user: bool = False) -> Inspection:
+        client, _ = await self._connect()
+        resolver = self._resolver(self._folder)
+        reviser = Reviser(self._renderer, uncached_store(client), resolver, lambda _: None)
+        return Inspection(
+            client,
+            self._data_kinds,
+            uncached_store(client),
+            functools.partial(self._directory.get, -math.inf),
+            Foresight(reviser, lambda component: self._clusters(component, as_user=as_user)),
+        )
+
+    async def _list_components(self) -> Directory:
         client, resources = await self._connect()
+        directory = Directory(Cache(), self._config.default_service_account)
+        shard, anywhere = Selector.parse(""), not self._config.no_cross_namespace_refs
         with contextlib.suppress(Forbidden):
-            listed = client.items(resources["components"], Selection(page_size=100))
-            return {
-                uid: key_of(each) async for each in listed for uid in Status.of(each).wanted_uids
-            }
-        return {}
+            async for obj in client.items(resources["components"], Selection(page_size=100)):
+                summary = summarize(obj, shard, cross_namespace=anywhere)
+                directory.components.put(key_of(obj), entry_of(obj, summary))
+        return directory
 
     async def _deployed_secrets(self, obj: Json, store: RevisionStore) -> set[str]:
         """The live objects hold the values of the Secrets as they were, which files may replace."""
@@ -225,6 +264,11 @@ class Previewer:
                 ).secrets
         return secrets
 
+    def _resolver(self, folder: Path | None, *, as_deployed: bool = False) -> Resolver:
+        evaluator = new_evaluator(self._config, self._workers)
+        usual = self._sources, self._read, not self._config.no_cross_namespace_refs, None, evaluator
+        return _FolderResolver(*usual, folder, as_deployed) if folder else Resolver(*usual)
+
     def _pipeline(
         self,
         component: Component,
@@ -233,17 +277,19 @@ class Previewer:
         as_deployed: bool = False,
         takes_over: bool = True,
     ) -> Pipeline:
-        evaluator = new_evaluator(self._config, self._workers)
-        usual = self._sources, self._read, not self._config.no_cross_namespace_refs, None, evaluator
-        folder = self._folder
-        resolver = _FolderResolver(*usual, folder, as_deployed) if folder else Resolver(*usual)
+        folder, resolver = self._folder, self._resolver(self._folder, as_deployed=as_deployed)
         if folder:  # a folder has no digest or revision to wait for
             spec = msgspec.structs.replace(component.spec, digest="", revision="")
             component = dataclasses.replace(component, spec=spec)
-        kubeconfig = functools.partial(read_kubeconfig, component, self._read)
-        clusters = Clusters(component, self._open_targets, kubeconfig)
         reviser = Reviser(self._renderer, store, resolver, lambda _: None, takes_over, not folder)
-        return Pipeline(component, clusters, resolver, reviser)
+        return Pipeline(component, self._clusters(component), resolver, reviser)
+
+    def _clusters(self, component: Component, *, as_user: bool = False) -> Clusters:
+        if as_user:
+            spec = msgspec.structs.replace(component.spec, service_account_name="")
+            component = dataclasses.replace(component, spec=spec)
+        kubeconfig = functools.partial(read_kubeconfig, component, self._read)
+        return Clusters(component, self._open_targets, kubeconfig)
 
     async def _open_targets(self) -> Targets:
         try:

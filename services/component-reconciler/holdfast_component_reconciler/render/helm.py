@@ -105,6 +105,7 @@ def render_chart(
     values_text = codec.encode(values).decode()
     files.write_files({"values.json": values_text.encode()}, runner.folder)
     words += f" {values_text}"
+    runner.templates.append(words)
     asked = capabilities.asked_apis(words)
     flags = _capabilities(words, asked, answer)
     arguments = [

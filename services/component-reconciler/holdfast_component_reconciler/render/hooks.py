@@ -59,11 +59,12 @@ def translate(objects: Sequence[Rendered], *, install: bool) -> list[Rendered]:
 
 
 def sorted_out(
-    objects: Iterable[Rendered], inventory: Inventory, namespace: str
+    objects: Iterable[Rendered], inventory: Inventory, namespace: str, *, resuming: bool = False
 ) -> tuple[tuple[Rendered, ...], tuple[Rendered, ...]]:
     """The objects to apply, and the hooks for deletion and rollback. Some are both.
 
     An install hook stays in an upgrade only if the inventory has it as one, so it never runs late.
+    For an upgrade that is `resuming` from objects without an inventory, those stay that do not run.
     """
     now, later = [], []
     for each in objects:
@@ -72,7 +73,10 @@ def sorted_out(
                 each, {k: v for k, v in annotations_of(each.body).items() if k != _ROLE}
             )
         items = inventory.candidates(each.body, namespace)
-        known = any(item.reconcile_policy == "Once" for item in items)
+        lasts = f"{OPERATOR}/purge-order" not in annotations_of(each.body)
+        known = any(item.reconcile_policy == "Once" for item in items) or (
+            resuming and lasts and type_of(each.body) not in RUNS
+        )
         if not roles or "now" in roles or ("past" in roles and known):
             now.append(each)
         if "later" in roles:

@@ -13,7 +13,14 @@ from holdfast_component_reconciler.api.inputs import References
 from holdfast_component_reconciler.api.redaction import Redactor
 from holdfast_component_reconciler.api.revision import FilesRead, Rendered
 from holdfast_component_reconciler.api.spec import PostBuild
-from holdfast_component_reconciler.render import ciphertext, files, helm, helmignore, kustomize
+from holdfast_component_reconciler.render import (
+    ciphertext,
+    files,
+    generated,
+    helm,
+    helmignore,
+    kustomize,
+)
 from holdfast_component_reconciler.render.chart_dependencies import Completer
 from holdfast_component_reconciler.render.documents import (
     read_mapping,
@@ -69,6 +76,8 @@ class Output:
     #: A chart's name and version.
     chart: tuple[str, str] | None
     read: FilesRead | None
+    generated: tuple[str, ...]
+    depends_on_the_past: bool
 
 
 def render(order: Order) -> Output:
@@ -107,7 +116,19 @@ def render(order: Order) -> Output:
         if order.notes_files
         else None
     )
-    return Output(encoded, set(secrets.secrets), "helm" in runner.ran, warnings, notes.chart, read)
+    given = msgspec.json.encode([references.values, references.variables]).decode()
+    # A value may be a template too, which `tpl` runs.
+    templates = "\n".join([*runner.templates, given]) if runner.templates else ""
+    return Output(
+        encoded,
+        set(secrets.secrets),
+        "helm" in runner.ran,
+        warnings,
+        notes.chart,
+        read,
+        generated.generated_secrets(objects, templates),
+        generated.depends_on_the_past(templates),
+    )
 
 
 def _answer(call: Call) -> object:

@@ -43,6 +43,10 @@ class Render:
     chart: tuple[str, str] | None = None
     #: Only for git, helm and oci.
     read: FilesRead | None = None
+    #: As in `Content`.
+    generated: tuple[str, ...] = ()
+    #: It has random values or install hooks, so it matters whether its objects exist already.
+    depends_on_the_past: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,8 @@ class Renderer:
             tuple(dict.fromkeys(map(looked_up, output.warnings))),
             output.chart,
             output.read,
+            output.generated,
+            output.depends_on_the_past,
         )
 
     async def has_same_files(self, root: Path, path: str, read: FilesRead) -> bool:

@@ -23,6 +23,8 @@ class Runner:
         self.max_output = max_output
         #: The names of the programs that have been started.
         self.ran: set[str] = set()
+        #: The text of the templates that have been run.
+        self.templates: list[str] = []
         #: What the last program wrote to its standard error.
         self.log = ""
         #: The files that have been decrypted, whose text no message may quote.

@@ -46,7 +46,11 @@ class Reporter:
         name = f"{dependent.resource.kind} {dependent.key}"
         self._metrics.changes.labels(reason).inc()
         log.info("dependent changed", object=name, reason=reason, message=message)
-        if reason == "DriftCorrected":
+        if reason in ("DriftCorrected", "Retained", "Orphaned"):
             self.events.normal(component, reason, f"{name}: {message}")
-        elif not quiet:
+        if quiet or reason == "DriftCorrected":
+            return
+        if reason in ("Retained", "Orphaned"):  # it outlives its Component, and that one's Events
+            self.events.normal(dependent, reason, f"Component {component.key}: {message}")
+        else:
             self.events.minor(dependent, reason, f"{message} by Component {component.key}")

@@ -88,6 +88,16 @@ class Metrics:
             "How long the oldest terminating Component has been so.",
             registry=registry,
         )
+        self.retained = Gauge(
+            "holdfast_retained_objects",
+            "Objects that have left their source, and stay since they are data.",
+            registry=registry,
+        )
+        self.left_behind = Gauge(
+            "holdfast_left_behind_claims",
+            "Claims that deleted Components have left behind.",
+            registry=registry,
+        )
         self.time_to_ready = Histogram(
             "holdfast_component_time_to_ready_seconds",
             "From the start of a countdown to Ready.",
@@ -102,6 +112,8 @@ class Metrics:
             "Updated",
             "Deleted",
             "DriftCorrected",
+            "Retained",
+            "Orphaned",
         )
         self.renders = counter(
             "renders", "Revisions rendered, or used again.", "result", "rendered", "cached"

@@ -4,16 +4,20 @@ import base64
 import contextlib
 import hashlib
 from collections.abc import Callable, Collection
+from datetime import UTC, datetime
 
 from holdfast_common import Conflict, Key, NotFound, add_finalizer, remove_finalizer
-from holdfast_common.kube.client import Client
+from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.errors import AlreadyExists
 from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.informer import Informer
-from holdfast_common.kube.objects import SECRETS, Entry, Json, annotations_of, entry_of
+from holdfast_common.kube.objects import SECRETS, Entry, Json, annotations_of, entry_of, key_of
 from holdfast_component_reconciler.api.names import (
     INVENTORY_FINALIZER,
+    LEFT_BEHIND,
     REVISION_TYPE,
+    SAVED_AT,
+    SAVED_STATUS,
     STORED_FOR,
     STORES,
 )
@@ -48,6 +52,17 @@ def _parts(component: Key, blob: Blob) -> dict[Key, bytes]:
     }
 
 
+def _first_part(component: Key, digest: str) -> Key:
+    return Key(component.namespace, f"{_stem(component, digest)}.0")
+
+
+def _owned_by(component: ObjectReference) -> Json:
+    """A patch of a Secret's metadata."""
+    resource, (_, name), uid = component
+    owner = {"apiVersion": resource.api_version, "kind": resource.kind, "name": name, "uid": uid}
+    return {"ownerReferences": [owner], "labels": {LEFT_BEHIND: None}}
+
+
 def _data_of(secret: Json) -> bytes:
     return base64.b64decode((secret.get("data") or {}).get(_KEY) or "")
 
@@ -61,6 +76,8 @@ class BlobSecrets:
         self._watched = watched
         #: By Component, the Secrets that we wrote or verified. Being immutable, they stay good.
         self._good: dict[Key, dict[Key, Entry[str]]] = {}
+        #: Of those Secrets: a hash of the status that each has saved, and its owner's UID.
+        self._saved: dict[Key, dict[Key, tuple[int, str]]] = {}
         self._index = None
         if watched:
             self._index = watched.cache.add_index(
@@ -119,8 +136,70 @@ class BlobSecrets:
             if key.name.rpartition(".")[0] not in stems:
                 await self._delete(component, entry)
 
+    async def sweep_gone(self, component: Key) -> None:
+        """For a Component that is gone. Secrets that a restore has brought back wait for it."""
+        good = self._good.get(component, {})
+        cached = self._index.find(component) if self._index else []
+        for entry in (good | {e.key: e for e in cached if e.terminating}).values():
+            await self._delete(component, entry)
+
+    async def save_status(self, component: ObjectReference, digest: str, text: str) -> None:
+        """Annotate the blob's first Secret, which a backup then has. Writes only what is new."""
+        key = _first_part(component.key, digest)
+        known = self._saved.get(component.key, {}).get(key)
+        if known and known != (hash(text), component.uid):
+            annotations = {SAVED_STATUS: text, SAVED_AT: f"{datetime.now(UTC):%FT%T.%fZ}"}
+            await self._patch(
+                component.key, key, _owned_by(component) | {"annotations": annotations}
+            )
+
+    async def saved_status(self, component: Key, *, thorough: bool) -> str:
+        """The newest that its Secrets have. Unless `thorough`, the watch may say there are none."""
+        watch = self._watched
+        seen = watch and watch.synced.is_set() and not watch.failure
+        if seen and not thorough and self._index and not self._index.find(component):
+            return ""
+        saved = (annotations_of(secret) for secret in await self._listed(component))
+        newest = max(saved, key=lambda annotations: annotations.get(SAVED_AT, ""), default={})
+        return str(newest.get(SAVED_STATUS, ""))
+
+    async def take_back(self, component: ObjectReference) -> None:
+        """Make the Secrets of an earlier Component of this name the present one's."""
+        for secret in await self._listed(component.key):
+            await self._patch(component.key, key_of(secret), _owned_by(component))
+
+    async def leave_behind(self, component: Key) -> None:
+        """Let the Secrets outlive their Component, for a later one of its name."""
+        for secret in await self._listed(component):
+            with contextlib.suppress(NotFound):
+                await remove_finalizer(
+                    self._client, SECRETS, entry_of(secret, None), INVENTORY_FINALIZER
+                )
+            freed = {"ownerReferences": None, "labels": {LEFT_BEHIND: "true"}}
+            await self._patch(component, key_of(secret), freed)
+        self.forget(component)
+
+    async def is_disowned(self, component: Key, digest: str) -> bool:
+        """Whether the blob has lost its owner reference, as `--cascade=orphan` makes it."""
+        key = _first_part(component, digest)
+        secret = await self._client.find(SECRETS, key, metadata_only=True)
+        return bool(secret and not secret["metadata"].get("ownerReferences"))
+
     def forget(self, component: Key) -> None:
         self._good.pop(component, None)
+        self._saved.pop(component, None)
+
+    async def _listed(self, component: Key) -> list[Json]:
+        selection = Selection(component.namespace, STORES, metadata_only=True)
+        listed = self._client.items(SECRETS, selection)
+        return [secret async for secret in listed if component_of(secret) == component.name]
+
+    async def _patch(self, component: Key, key: Key, metadata: Json) -> None:
+        with contextlib.suppress(NotFound):
+            patch = {"metadata": metadata}
+            secret = await self._client.merge_patch(SECRETS, key, patch, metadata_only=True)
+            if key in self._good.get(component, ()):
+                self._note(component, secret)
 
     async def _ensure(
         self, component: ObjectReference, key: Key, data: bytes, role: str, needed: bool
@@ -139,18 +218,11 @@ class BlobSecrets:
     async def _create(
         self, component: ObjectReference, key: Key, data: bytes, role: str, needed: bool
     ) -> None:
-        resource, (_, name), uid = component
-        owner = {
-            "apiVersion": resource.api_version,
-            "kind": resource.kind,
-            "name": name,
-            "uid": uid,
-        }
         metadata = {
             **key._asdict(),
             "labels": {STORES: role},
-            "annotations": {STORED_FOR: name},
-            "ownerReferences": [owner],
+            "annotations": {STORED_FOR: component.key.name},
+            "ownerReferences": _owned_by(component)["ownerReferences"],
             # The deletion of a namespace would take it before its Component is done.
             "finalizers": [INVENTORY_FINALIZER] if needed else [],
         }
@@ -159,13 +231,15 @@ class BlobSecrets:
         self._note(component.key, await self._client.create(SECRETS, secret))
 
     async def _delete(self, component: Key, entry: Entry[object]) -> None:
-        self._good.get(component, {}).pop(entry.key, None)
+        for known in (self._good, self._saved):
+            known.get(component, {}).pop(entry.key, None)
         with contextlib.suppress(NotFound):
             try:
                 await self._release_and_delete(entry)
             except Conflict:
                 live = await self._client.get(SECRETS, entry.key, metadata_only=True)
-                await self._release_and_delete(entry_of(live, None))
+                if live["metadata"]["uid"] == entry.uid:
+                    await self._release_and_delete(entry_of(live, None))
 
     async def _release_and_delete(self, entry: Entry[object]) -> None:
         entry = await remove_finalizer(self._client, SECRETS, entry, INVENTORY_FINALIZER)
@@ -177,6 +251,9 @@ class BlobSecrets:
     def _note(self, component: Key, secret: Json) -> None:
         entry = entry_of(secret, component.name)
         self._good.setdefault(component, {})[entry.key] = entry
+        owners = secret["metadata"].get("ownerReferences") or [{"uid": ""}]
+        saved = hash(annotations_of(secret).get(SAVED_STATUS, "")), owners[0]["uid"]
+        self._saved.setdefault(component, {})[entry.key] = saved
 
     def _changed(self, old: Entry[str] | None, new: Entry[str] | None) -> None:
         if not old or not old.fields:

@@ -4,27 +4,35 @@ The status vouches for each by its digest. What does not match that digest count
 """
 
 import re
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 import structlog
 
 from holdfast_common import ApiError, Conflict, Key
+from holdfast_common.concurrency import in_thread
+from holdfast_common.kube.client import Client
 from holdfast_common.kube.errors import Forbidden
 from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import Json, key_of
 from holdfast_component_reconciler.api.errors import ComponentError
-from holdfast_component_reconciler.api.inventory import Inventory, Item
+from holdfast_component_reconciler.api.inventory import Id, Inventory, Item, id_of
 from holdfast_component_reconciler.api.quotes import retold
 from holdfast_component_reconciler.api.redaction import HIDDEN, Redactor
 from holdfast_component_reconciler.api.revision import Blob, Content, Revision
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.api.status import Status, StoredInventory, StoredRevision
 from holdfast_component_reconciler.revisions.blobs import BlobCache, pack, unpack
+from holdfast_component_reconciler.revisions.saved_status import SavedStatus
 from holdfast_component_reconciler.revisions.secrets import BlobSecrets
 
 log = structlog.get_logger()
 
 _REVISION, _INVENTORY = "revision", "inventory"
+_FEW = 100  # encoding more items than these is worth a thread
 _ENCODED = re.compile(r"[A-Za-z0-9+/]{40,}=*")
+
+T = TypeVar("T")
 
 
 class InventoryLost(ComponentError):
@@ -98,9 +106,13 @@ class RevisionStore:
         """Raises InventoryLost."""
         if not (stored := Status.of(obj).stored_inventory):
             return Inventory.parse((obj.get("status") or {}).get("inventory"))
+        return await self.load_stored_inventory(key_of(obj), stored)
+
+    async def load_stored_inventory(self, component: Key, stored: StoredInventory) -> Inventory:
+        """Raises InventoryLost."""
         why = "its Secrets are gone or were changed"
         try:
-            if blob := await self._read(key_of(obj), stored.digest, _INVENTORY):
+            if blob := await self._read(component, stored.digest, _INVENTORY):
                 return Inventory(await unpack(blob, list[Item]))
         except Forbidden as error:
             why = str(error)
@@ -129,13 +141,55 @@ class RevisionStore:
         self._cache.drop(component, spare.difference(map(_slot, _in_use(status))))
         if not refusal:
             self._cache.irreplaceable.discard(component)
+        await self._unless_refused(lambda secrets: secrets.sweep(component, keep))
+
+    async def sweep_gone(self, component: Key) -> None:
+        """For a Component that has gone, perhaps since someone has removed its finalizer."""
+        await self._unless_refused(lambda secrets: secrets.sweep_gone(component))
+
+    async def save_status(self, component: ObjectReference, saved: SavedStatus) -> None:
+        """Keep it with the running revision or, before the first one, with the plan that waits."""
+        if digests := _in_use(saved.status):
+            text = await in_thread(saved.encode) if len(saved.inventory) > _FEW else saved.encode()
+            await self._unless_refused(lambda s: s.save_status(component, digests[0], text))
+
+    async def saved_status(self, component: Key, *, thorough: bool) -> SavedStatus | None:
+        """What an earlier Component of this name has saved. `thorough` trusts no watch."""
+        text = await self._unless_refused(lambda s: s.saved_status(component, thorough=thorough))
+        return SavedStatus.decode(text) if text else None
+
+    async def take_back(self, component: ObjectReference) -> None:
+        await self._unless_refused(lambda secrets: secrets.take_back(component))
+
+    async def leave_behind(self, component: Key) -> None:
+        await self._unless_refused(lambda secrets: secrets.leave_behind(component))
+
+    async def is_disowned(self, component: Key, status: Status) -> bool:
+        """Whether the garbage collector has orphaned the running revision's Secrets."""
+        if not (running := status.stored_revision) or not running.digest:
+            return False
+        return bool(await self._unless_refused(lambda s: s.is_disowned(component, running.digest)))
+
+    async def content_with(self, component: Key, status: Status, id_: Id) -> Content | None:
+        """Of the newest stored revision that has the object."""
+        running = status.stored_revision
+        numbers = [*([running.number] if running else []), *(e.revision for e in status.history)]
+        for number in dict.fromkeys(numbers):
+            if revision := await self.load_number(component, status, number):
+                content = revision.content
+                if any(id_of(e.body, content.namespace) == id_ for e in content.objects):
+                    return content
+        return None
+
+    async def _unless_refused(self, use: Callable[[BlobSecrets], Awaitable[T]]) -> T | None:
+        """A Component deploys and deletes even where the service may not touch Secrets."""
         try:
-            if self._secrets:
-                await self._secrets.sweep(component, keep)
+            return await use(self._secrets) if self._secrets else None
         except ApiError as error:
             if not _is_refusal(error):
                 raise
-            log.info("an old revision is left to the garbage collector", error=_retold(error))
+            log.info("the store has refused a request", error=_retold(error))
+            return None
 
     def keep_in_memory(self, component: Key, running: StoredRevision) -> bool:
         """False if there is no copy in memory."""
@@ -166,6 +220,11 @@ class RevisionStore:
         if role == _REVISION and refusal:
             self._cache.irreplaceable.add(component.key)
         return refusal
+
+
+def uncached_store(client: Client | None) -> RevisionStore:
+    """One for reading, which keeps nothing in memory for long. Without a client it is empty."""
+    return RevisionStore(BlobSecrets(client) if client else None, BlobCache(0))
 
 
 def _slot(digest: str) -> str:

@@ -1,11 +1,12 @@
 """Making a revision's content: a render, which may continue what someone else has deployed."""
 
+import dataclasses
 from pathlib import Path
 
 from holdfast_common.kube.errors import Forbidden
 from holdfast_component_reconciler.api.digests import digest_of
 from holdfast_component_reconciler.api.inputs import Inputs
-from holdfast_component_reconciler.api.inventory import Inventory
+from holdfast_component_reconciler.api.inventory import SECRET, Inventory, id_of
 from holdfast_component_reconciler.api.names import OPERATOR
 from holdfast_component_reconciler.api.revision import Content, Origin, Rendered
 from holdfast_component_reconciler.api.status import RenderedAs, Status
@@ -15,6 +16,7 @@ from holdfast_component_reconciler.render.helm import Release
 from holdfast_component_reconciler.render.renderer import FetchChart, Render, Renderer
 from holdfast_component_reconciler.stages import helm_release, rebuild
 from holdfast_component_reconciler.stages.helm_values import as_installed
+from holdfast_component_reconciler.stages.survivors import survivors, was_installed
 
 
 class Making:
@@ -33,6 +35,8 @@ class Making:
         fetch_chart: FetchChart | None,
     ) -> None:
         """`functions` has the new revision's number. `inventory` is that of the running one."""
+        #: There is no running revision, but the objects of an earlier one.
+        self._resuming = False
         self._renderer = renderer
         self._root = root
         self._fetch_chart = fetch_chart
@@ -65,12 +69,14 @@ class Making:
                 running and running.digest and self._as.install
             ):  # its lookups found none of them then
                 functions.hidden = self._inventory
-        first = await self._render()
+        first, deployed = await self._render(), self._inventory
+        if (found := await self._survivors(first, needed)) is not None:
+            deployed, needed = found, rebuild.FROM_LIVE_OBJECTS
+            if await self._resume(first, found):
+                first = await self._render()
         objects, later = self._sorted_out(first)
-        if needed and first.templated:
-            objects = await rebuild.as_applied(
-                objects, self._again, self._inventory, needed, functions
-            )
+        if needed and first.templated and len(deployed):
+            objects = await rebuild.as_applied(objects, self._again, deployed, needed, functions)
         if self._may_not_see:
             await helm_release.refuse_unseen(objects, component, await functions.clusters.target())
         takeover = None
@@ -92,7 +98,41 @@ class Making:
             takeover=takeover,
             warnings=(*first.warnings, *hooks.warnings(objects)),
             origin=self._origin(first, objects),
+            generated=first.generated,
         )
+
+    async def _survivors(self, render: Render, needed: rebuild.Rebuild | None) -> Inventory | None:
+        """The objects that exist, if one may have a generated value that the inventory lacks."""
+        if not (self._takes_over and render.depends_on_the_past) or (
+            needed and needed.same_revision
+        ):
+            return None
+        namespace = self._functions.component.target_namespace
+        target = await self._functions.clusters.target()
+        if self._applied and not needed:
+            returning = [
+                rendered
+                for rendered in render.objects
+                if (id_ := id_of(rendered.body, namespace)).type == SECRET
+                if id_.name in render.generated
+                if not ((item := self._inventory.get(id_)) and item.digest)
+            ]
+            if not await survivors(returning, namespace, target):
+                return None
+        return await survivors(render.objects, namespace, target)
+
+    async def _resume(self, render: Render, found: Inventory) -> bool:
+        """Go on from an install that has left objects. True if the chart is to be rendered anew."""
+        if len(self._inventory):
+            return False
+        namespace = self._functions.component.target_namespace
+        target = await self._functions.clusters.target()
+        self._resuming = await was_installed(found, render.objects, namespace, target)
+        if not (self._resuming and self._release and self._release.install):
+            return False
+        self._as = self._as._replace(install=False)
+        self._release = dataclasses.replace(self._release, install=False)
+        return True
 
     def _origin(self, render: Render, objects: tuple[Rendered, ...]) -> Origin | None:
         if not render.read:
@@ -110,9 +150,8 @@ class Making:
         return self._sorted_out(await self._render())[0]
 
     def _sorted_out(self, render: Render) -> tuple[tuple[Rendered, ...], tuple[Rendered, ...]]:
-        return hooks.sorted_out(
-            render.objects, self._inventory, self._functions.component.target_namespace
-        )
+        namespace = self._functions.component.target_namespace
+        return hooks.sorted_out(render.objects, self._inventory, namespace, resuming=self._resuming)
 
     async def _release_of(self) -> Release:
         self._release = self._release or await self._find_release()

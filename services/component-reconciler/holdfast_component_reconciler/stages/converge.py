@@ -1,21 +1,25 @@
 """Applying plans to a Component's dependents, and removing those that are obsolete."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from holdfast_common.kube.client import Client
+from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.inventory import Inventory
+from holdfast_component_reconciler.api.result import NOTHING
 from holdfast_component_reconciler.api.revision import Revision
 from holdfast_component_reconciler.apply import rollout
 from holdfast_component_reconciler.apply.adoption import Observed, check_adoption
 from holdfast_component_reconciler.apply.applier import Applied, Applier, Checkpoint
-from holdfast_component_reconciler.apply.keeping import Keeper
+from holdfast_component_reconciler.apply.inspector import Inspector
+from holdfast_component_reconciler.apply.outlook import Outcome, Outlook, is_newly_obsolete
 from holdfast_component_reconciler.apply.planner import Plan
-from holdfast_component_reconciler.apply.pruner import Pruner, Receivers
+from holdfast_component_reconciler.apply.pruner import Pruner, inspector_of
 from holdfast_component_reconciler.apply.sync import Syncer
+from holdfast_component_reconciler.plan.removal import Occasion
 
 
 @dataclass(frozen=True)
@@ -23,9 +27,8 @@ class Dependents:
     """One Component's objects in its target cluster, which is connected to on first use."""
 
     connect: Callable[[], Awaitable[Applier]]
-    #: The service's own identity.
-    own_client: Client
-    receivers: Callable[[], Receivers]
+    #: Gives the inspector for the deletion of a nested Component.
+    nested: Callable[[Json], Awaitable[Inspector]]
 
     def masking(self, revision: Revision) -> "Dependents":
         """Until the revision is known, what workloads and webhooks say is not passed on."""
@@ -52,36 +55,58 @@ class Dependents:
             if "deletionTimestamp" in applier.component.raw["metadata"]
             else applier.component.timing.reapply
         )
-        syncer = Syncer(applier, reapply, observed, revision.redactor)
+
+        def inspector(occasion: Occasion) -> Inspector:
+            return inspector_of(applier, plan.inventory, applier.terms(occasion))
+
+        recreating = functools.cache(lambda: inspector(Occasion.RECREATE))
+        syncer = Syncer(applier, reapply, observed, revision.redactor, recreating)
         return await rollout.roll_out(
-            plan, syncer, Pruner(applier, self.own_client, {}), checkpoint
+            plan, syncer, lambda: Pruner(applier, inspector(Occasion.HOOK_CLEANUP)), checkpoint
         )
 
     async def observe(self, inventory: Inventory) -> Applied:
         return await rollout.observe(inventory, await self.connect())
 
+    async def inspector(
+        self, inventory: Inventory, occasion: Occasion, *, from_helm: bool = False
+    ) -> Inspector:
+        applier = await self.connect()
+        return inspector_of(applier, inventory, applier.terms(occasion), from_helm=from_helm)
+
+    async def outlook(self, inventory: Inventory, *, from_helm: bool) -> list[Outcome]:
+        """What would become of the obsolete objects, if a plan that names them were approved."""
+        if not inventory.obsolete:
+            return []
+        inspector = await self.inspector(inventory, Occasion.PRUNE, from_helm=from_helm)
+        return await Outlook(self.nested, with_users=False).of(inspector, agrees=is_newly_obsolete)
+
     async def hands_over(self, inventory: Inventory) -> bool:
-        return await Pruner(await self.connect(), self.own_client, self.receivers()).hands_over(
-            inventory
-        )
+        inspector = await self.inspector(inventory, Occasion.DELETION)
+        return await Pruner(await self.connect(), inspector).hands_over()
 
     async def prune(
+        self, inventory: Inventory, checkpoint: Checkpoint, revision: int, *, from_helm: bool
+    ) -> Applied:
+        if not inventory.obsolete:
+            return Applied(inventory, NOTHING)
+        applier = await self.connect()
+        occasion = Occasion.ROLLBACK if applier.rolling_back else Occasion.PRUNE
+        inspector = await self.inspector(inventory, occasion, from_helm=from_helm)
+        return await Pruner(applier, inspector).prune(checkpoint, revision)
+
+    async def delete(
         self,
         inventory: Inventory,
         checkpoint: Checkpoint,
+        revision: int,
         *,
-        deleting: bool = False,
-        from_helm: bool = False,
-        keep_for: int | None = None,
+        detaches: bool,
+        hurried: bool,
     ) -> Applied:
-        """What is in use stays if `keep_for` is given, which is the number of the revision."""
+        """`detaches` and `hurried` are as in `Terms`."""
         applier = await self.connect()
-        pruner = Pruner(
-            applier,
-            self.own_client,
-            self.receivers() if deleting or inventory.obsolete else {},
-            deleting=deleting,
-            from_helm=from_helm,
-            keeper=None if keep_for is None else Keeper(applier, inventory, keep_for),
-        )
-        return await pruner.prune(inventory, checkpoint)
+        terms = applier.terms(Occasion.DELETION)
+        terms = dataclasses.replace(terms, detaches=detaches, hurried=hurried)
+        pruner = Pruner(applier, inspector_of(applier, inventory, terms))
+        return await pruner.prune(checkpoint, revision)

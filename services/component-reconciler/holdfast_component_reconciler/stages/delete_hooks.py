@@ -1,21 +1,18 @@
 """Running a chart's pre-delete or post-delete hooks from the stored revision."""
 
-import contextlib
-
 import msgspec
 
-from holdfast_common import Key
-from holdfast_common.kube.errors import Forbidden
-from holdfast_common.kube.objects import NAMESPACES, annotations_of
+from holdfast_common.kube.objects import annotations_of
 from holdfast_component_reconciler.api.digests import digest_of
 from holdfast_component_reconciler.api.inventory import CRD, NAMESPACE, RUNS, Inventory, Item
 from holdfast_component_reconciler.api.names import HELM_HOOK
 from holdfast_component_reconciler.api.result import NOTHING, Findings
 from holdfast_component_reconciler.api.revision import Revision
-from holdfast_component_reconciler.apply.applier import Applied, Applier, Checkpoint
+from holdfast_component_reconciler.apply.applier import Applied, Checkpoint
 from holdfast_component_reconciler.apply.containment import Contents
 from holdfast_component_reconciler.apply.manifests import prepare
 from holdfast_component_reconciler.apply.planner import plan_apply
+from holdfast_component_reconciler.cluster.namespaces import is_going
 from holdfast_component_reconciler.render import hooks
 from holdfast_component_reconciler.stages.converge import Dependents
 
@@ -42,7 +39,7 @@ async def run_hooks(
             content, component.spec, attempt, applier.owner, applier.target.mapper
         )
         for namespace in sorted({each.item.namespace for each in manifests} - {""}):
-            if await _is_going(namespace, applier):
+            if await is_going(applier.client.impersonating(""), namespace):
                 note = f"the {event} hooks cannot run, since the namespace {namespace} is going"
                 return Applied(inventory, Findings(notes=(note,)))
         own = Inventory(filter(None, (inventory.get(each.item.id) for each in manifests)))
@@ -73,11 +70,3 @@ def lasting(revision: Revision, inventory: Inventory) -> list[Item]:
     contents = Contents(hooks_objects)
     contained = {id_ for each in inventory for id_ in contents.of(each)}
     return [each for each in hooks_objects if each.id not in contained]
-
-
-async def _is_going(namespace: str, applier: Applier) -> bool:
-    client = applier.client.impersonating("")
-    with contextlib.suppress(Forbidden):
-        found = await client.find(NAMESPACES, Key("", namespace), metadata_only=True)
-        return found is None or "deletionTimestamp" in found["metadata"]
-    return False

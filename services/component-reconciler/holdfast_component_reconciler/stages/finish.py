@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime
 
-from holdfast_component_reconciler.api.errors import some_of
 from holdfast_component_reconciler.api.result import Findings, Result, ResultType
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.apply import brakes
@@ -17,9 +16,8 @@ async def finish(
     applied: Applied,
     journal: ClusterJournal,
     dependents: Dependents,
-    limit: int,
+    limit: brakes.PruneLimit,
 ) -> Result:
-    """`limit` is the percentage that may be pruned without confirmation."""
     journal.inventory = applied.inventory
     if not applied.findings.settled:
         return Result.unsettled(applied.findings, "waiting for")
@@ -27,14 +25,10 @@ async def finish(
         return Result(ResultType.RETRIABLE, why, "PruneHeld", applied.findings)
     release, number = journal.status.helm_release, journal.status.revision
     pruned = await dependents.prune(
-        applied.inventory,
-        journal.checkpoint,
-        from_helm=bool(release),
-        keep_for=None if brakes.may_prune_in_use(component, number) else number,
+        applied.inventory, journal.checkpoint, number, from_helm=bool(release)
     )
     journal.inventory = pruned.inventory
-    unchecked = _record_unchecked(pruned.findings, journal)
-    findings = Findings.of([applied.findings, pruned.findings, unchecked])
+    findings = Findings.of([applied.findings, pruned.findings])
     if not findings.settled:
         return Result.unsettled(findings, "pruning")
     if release and not release.set_aside:
@@ -43,13 +37,3 @@ async def finish(
         journal.status = journal.status.with_helm_release(done, datetime.now(UTC))
     message = f"{journal.status.last_attempted_revision} is applied and ready"
     return Result(ResultType.READY, message, findings=findings)
-
-
-def _record_unchecked(findings: Findings, journal: ClusterJournal) -> Findings:
-    """The objects leave the inventory, so a condition has to keep the note for this revision."""
-    status = journal.status
-    if findings.unchecked:
-        status = status.with_unchecked_prune(some_of(findings.unchecked), datetime.now(UTC))
-    note = status.unchecked_prune
-    journal.status = status if note else status.without("PruneUnchecked")
-    return Findings(notes=(note,) if note else ())

@@ -13,7 +13,7 @@ from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.history import HeldPlan
 from holdfast_component_reconciler.api.inputs import Inputs
 from holdfast_component_reconciler.api.inventory import Inventory
-from holdfast_component_reconciler.api.names import REQUESTED_AT
+from holdfast_component_reconciler.api.names import APPROVE, OPERATOR, REQUESTED_AT
 from holdfast_component_reconciler.api.result import Result, ResultType
 from holdfast_component_reconciler.api.revision import Revision
 from holdfast_component_reconciler.api.spec import Component, Timing
@@ -83,6 +83,8 @@ class ClusterJournal(Journal):
     ) -> None:
         """`preserve` makes a BlueprintVersion. `is_busy` says whether others wait for a worker."""
         super().__init__(lifecycle.observe(writer.stored, writer.entry.generation), Inventory())
+        if not writer.stored.state and OPERATOR in writer.entry.finalizers:
+            self.status = self.status.with_bookkeeping(datetime.now(UTC), restored=True)
         self._writer = writer
         self.timing = Timing()
         #: Once the inventory has been read.
@@ -98,6 +100,11 @@ class ClusterJournal(Journal):
     @property
     def stores_history(self) -> bool:
         return bool(self._writer.stored.history)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the inventory has been read."""
+        return self._component is not None
 
     async def open(self, component: Component) -> None:
         """Read the intervals and the inventory. Until then, writes keep the stored inventory."""
@@ -144,7 +151,7 @@ class ClusterJournal(Journal):
         """Make it the running revision. If that cannot be stored, the journal stays as it was."""
         now, old = datetime.now(UTC), self.status.stored_revision
         status = history.go_forward(
-            self.status.changed(revision=revision.number),
+            self._with_approval(component, revision).changed(revision=revision.number),
             revision.blob.digest,
             self._inputs_digest,
             component.spec.history_limit,
@@ -162,9 +169,22 @@ class ClusterJournal(Journal):
             )
         await self._preserve_version()
 
+    def _with_approval(self, component: Component, revision: Revision) -> Status:
+        """Record which data the approved plan has named, since the plan itself is dropped."""
+        status, now, plan = self.status, datetime.now(UTC), self.status.plan
+        status = status.with_bookkeeping(now, recovered=False)
+        shown = plan and (plan.revision, plan.digest) == (revision.number, revision.blob.digest)
+        if plan and shown and component.annotations.get(APPROVE) == str(plan.revision):
+            named = tuple(change.uid for change in plan.objects if change.uid)
+            return status.with_bookkeeping(now, approved_data=named)
+        running = status.stored_revision
+        same = running and running.digest == revision.blob.digest
+        return status if same else status.with_bookkeeping(now, approved_data=())
+
     async def commit_rollback(self, status: Status, revision: Revision, plan: Plan) -> None:
         """Like `commit`, for the status that `history.go_back` has given."""
         await self._writer.add_finalizer()
+        status = status.with_bookkeeping(datetime.now(UTC), approved_data=())
         await self._switch(status, revision, plan, "applying it")
 
     async def _switch(self, status: Status, revision: Revision, plan: Plan, doing: str) -> None:
@@ -174,6 +194,7 @@ class ClusterJournal(Journal):
         else:
             refusal = await self._store.save(self._writer.reference, revision, self.status)
         status = status.with_stored_revision(running._replace(refusal=refusal), now)
+        status = status.with_bookkeeping(now, delete_hooks=revision.content.has_delete_hooks)
         if not old or old.digest != running.digest:
             status = history.inheriting(status, self.inventory)
         if plan.changed:  # the countdown, and with it the pin, begins before the first write
@@ -207,11 +228,17 @@ class ClusterJournal(Journal):
                 running._replace(refusal=refusal), datetime.now(UTC)
             )
 
-    async def close(self) -> None:
-        """Let a Component go whose objects have been dealt with, and its Secrets with it."""
+    async def close(self, *, orphaned: bool) -> None:
+        """Let a Component go whose objects have been dealt with.
+
+        Its Secrets go with it, unless it is `orphaned`: a later one may go on from its history.
+        """
         if self._writer.stored.stored_inventory:  # or after a crash it would be missed
             await self.checkpoint(Inventory())
-        await self._store.sweep(self._writer.entry.key, Status())
+        if orphaned:
+            await self._store.leave_behind(self._writer.entry.key)
+        else:
+            await self._store.sweep(self._writer.entry.key, Status())
         await self._writer.remove_finalizer()
 
     async def conclude(self, result: Result) -> Result:

@@ -40,7 +40,12 @@ async def plan_revision(
     running = status.stored_revision
     retry = bool(running and running.number != revision.number and not revision.rebuilt)
     return planner.plan_apply(
-        manifests, inventory, additional, rebuilt=revision.rebuilt, retry=retry
+        manifests,
+        inventory,
+        additional,
+        rebuilt=revision.rebuilt,
+        retry=retry,
+        recovered=status.bookkeeping.recovered,
     )
 
 

@@ -56,8 +56,12 @@ class Rebuild(NamedTuple):
     same_inputs: bool
 
 
+#: All that is known is what the live objects say.
+FROM_LIVE_OBJECTS = Rebuild(same_revision=False, same_inputs=False)
+
+
 def needed(component: Component, status: Status, inventory: Inventory) -> Rebuild | None:
-    """For a Component with no revision in the store. None if its random values may be new."""
+    """For a Component with no revision in the store. None if it has no objects."""
     running = status.stored_revision
     same_artifact = status.last_applied_digest == status.last_attempted_digest
     if not len(inventory):
@@ -69,7 +73,7 @@ def needed(component: Component, status: Status, inventory: Inventory) -> Rebuil
         # The status does not tell whether a Secret has changed since, or was ever applied.
         upstream = any(is_upstreams(each.digest) for each in inventory)
         return Rebuild(same_revision=True, same_inputs=upstream and not component.spec.secret_names)
-    return Rebuild(same_revision=False, same_inputs=False) if same_artifact else None
+    return FROM_LIVE_OBJECTS
 
 
 async def as_applied(
@@ -82,13 +86,16 @@ async def as_applied(
     """The objects, with the live value wherever a render is random."""
     namespace, clusters = functions.component.target_namespace, functions.clusters
     items = [_item_of(each.body, inventory, namespace) for each in objects]
-    if all(item and _is_original(e.body, item) for e, item in zip(objects, items, strict=True)):
+    known = [
+        (e, item) for e, item in zip(objects, items, strict=True) if item or rebuild.same_revision
+    ]
+    if all(item and _is_original(e.body, item) for e, item in known):
         return tuple(objects)
     await asyncio.sleep(_TICK)
     pairs = _paired(
         objects, items, await render_again(), inventory if rebuild.same_revision else Inventory()
     )
-    target, owner = await clusters.target(), await clusters.owner()
+    target = await clusters.target()
     # If nothing that the render reads can have changed, every difference from the past is chance.
     all_chance = rebuild.same_inputs and not lookups.finds_objects(
         lookups.record(functions, objects)
@@ -101,11 +108,12 @@ async def as_applied(
         item = pair.item
         resource = await target.mapper.find(item.api_version, item.kind)
         live = await target.client.find(resource, item.id.key) if resource else None
-        if not live or owner_label(live) != owner.label:
+        if not live or not owner_label(live):
             return pair.first, item.purged
         stamp = annotations_of(live).get(DIGEST, "")
         # An object that an unfinished rollout has not reached has an older render's values.
-        if stamp != item.digest and not (is_upstreams(stamp) and item.phase != SCHEDULED):
+        reached = stamp == item.digest or (is_upstreams(stamp) and item.phase != SCHEDULED)
+        if rebuild.same_revision and not reached:
             return pair.first, False
         body = await in_thread(_with_live_values, pair, live, all_chance)
         return Rendered(body, pair.first.origin), (body.get("data") or {}) == (

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import msgspec
 
-from holdfast_component_reconciler.api.artifact import Artifact
+from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
 from holdfast_component_reconciler.api.errors import Unfetchable
+from holdfast_component_reconciler.api.history import HistoryEntry
 from holdfast_component_reconciler.api.inputs import Inputs
 from holdfast_component_reconciler.api.inventory import Inventory
 from holdfast_component_reconciler.api.names import REQUESTED_AT
@@ -33,7 +34,7 @@ class Reviser:
     resolver: Resolver
     #: Called with `rendered` or `cached`.
     count: Callable[[str], None]
-    #: Whether to look for a Helm release. `holdfast render` does not, since it may have no cluster.
+    #: Whether to look for a Helm release or an earlier Component's objects. That needs a cluster.
     takes_over: bool = True
     #: Whether to keep deployed random values. That would hide changes in `diff`'s local folder.
     rebuilds: bool = True
@@ -51,6 +52,8 @@ class Reviser:
         stored, ahead = await self.running(component, status), await self._ahead(component, status)
         usable = None
         for each, other in ((ahead, stored), (stored, ahead)):
+            if each and each.content.inputs != wanted and status.bookkeeping.recovered:
+                each = await self._renamed(component, inputs, each, status)
             if not each or each.content.inputs != wanted:
                 continue
             if await self._is_of_these_files(component, inputs, each, status):
@@ -64,6 +67,8 @@ class Reviser:
         needed = (
             rebuild.needed(component, status, inventory) if self.rebuilds and not stored else None
         )
+        if self.rebuilds and status.bookkeeping.recovered:
+            needed = needed or rebuild.FROM_LIVE_OBJECTS
         rebuilding = bool(needed and needed.same_revision)
         next_status = status.changed(revision=number)
         revision = await self.store.proposed(component, number)
@@ -116,11 +121,28 @@ class Reviser:
         # Once a newer revision is on show, only another one can take its place.
         if requested or status.plan or entry.inputs_digest != inputs.references.intent:
             return False
-        if inputs.artifact.same_as(Artifact("", entry.source_digest, entry.source_revision)):
+        restored = status.bookkeeping.recovered and inputs.artifact.digest == entry.source_digest
+        if restored or inputs.artifact.same_as(_artifact_of(entry)):
             return True
         failed = await self.store.load_number(component.key, status, entry.revision)
         origin = failed.content.origin if failed else None
         return bool(origin and await self._has_same_files(component, inputs, origin))
+
+    async def _renamed(
+        self, component: Component, inputs: Inputs, stored: Revision, status: Status
+    ) -> Revision:
+        """The stored objects as those of these inputs, if only the artifact's revision differs.
+
+        A Blueprint that was restored from a backup has its old files, and the generation 1.
+        """
+        if not (entry := status.in_history(stored.number)):
+            return stored
+        then = dataclasses.replace(inputs, resolved=ResolvedArtifact(_artifact_of(entry)))
+        same_files = entry.source_digest == inputs.artifact.digest
+        if not same_files or then.render_digest(component) != stored.content.inputs:
+            return stored
+        content = msgspec.structs.replace(stored.content, inputs=inputs.render_digest(component))
+        return await self.store.propose(component, stored.number, content)
 
     async def _is_of_these_files(
         self, component: Component, inputs: Inputs, stored: Revision, status: Status
@@ -156,6 +178,10 @@ class Reviser:
         functions = TemplateFunctions(component, status, clusters)
         with revision.redactor.masking():
             return await lookups.still_hold(revision.content, functions)
+
+
+def _artifact_of(entry: HistoryEntry) -> Artifact:
+    return Artifact("", entry.source_digest, entry.source_revision)
 
 
 def _is_of(revision: Revision, inputs: Inputs) -> bool:

@@ -40,6 +40,7 @@ def run_templates(
         return paths[int(match[1]) - _FIRST_OUTPUT_LINE]
 
     doing("preparing the templates")
+    runner.templates += templates.values()
     chart, calls = _wrap(templates, len(wanted), folder, values, dialect)
     engine = Engine(runner, dialect, answer, file_of)
     engine.foresee([*calls, *foreseen])

@@ -1,0 +1,199 @@
+"""What one Component needs to know of the others, to adopt, hand over or keep an object."""
+
+import asyncio
+import math
+import posixpath
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+
+import msgspec
+
+from holdfast_common import Key
+from holdfast_common.concurrency import each_of
+from holdfast_common.fresh import FreshRead
+from holdfast_common.kube.cache import Cache
+from holdfast_common.kube.objects import Entry, Json
+from holdfast_component_reconciler.api.artifact import ResolvedArtifact
+from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.inventory import SECRET, Id, Inventory
+from holdfast_component_reconciler.api.names import ROLLBACK_TO
+from holdfast_component_reconciler.api.remotes import HelmSpec, Remote
+from holdfast_component_reconciler.api.spec import Component, SourceReference, read_component
+from holdfast_component_reconciler.apply.order import ACCOUNT
+from holdfast_component_reconciler.apply.surroundings import Receivers
+from holdfast_component_reconciler.controllers.summary import Summary
+from holdfast_component_reconciler.revisions.store import InventoryLost
+from holdfast_component_reconciler.stages.foresight import Foreseen, Foresight
+
+
+def repository_of(source: SourceReference | None) -> Hashable:
+    """Equal for sources that offer the same files. None for a chart, within which nothing moves."""
+    if not isinstance(source, Remote):
+        return source
+    if isinstance(spec := source.spec, HelmSpec):
+        return None
+    url = spec.url.rstrip("/").removesuffix(".git")
+    return url, *(getattr(spec, choice) for choice in spec.CHOICES)
+
+
+class Directory:
+    """Finds cached Components by how they matter to others."""
+
+    def __init__(self, components: Cache[Summary], default_account: str) -> None:
+        def needs(entry: Entry[Summary]) -> Iterator[Id]:
+            namespace, summary = entry.key.namespace, entry.fields
+            if summary.kube_config:
+                yield Id(*SECRET, namespace, summary.kube_config)
+            elif account := summary.account or default_account:
+                yield Id(*ACCOUNT, namespace, account)
+
+        self.components = components
+        self.asking = components.add_index(lambda entry: [True] if entry.fields.wanted else [])
+        self.needing = components.add_index(lambda entry: list(needs(entry)))
+        self.following = components.add_index(lambda entry: [repository_of(entry.fields.source)])
+
+
+class ComponentPeers:
+    """The `Peers` of one Component. It serves one reconcile."""
+
+    def __init__(
+        self,
+        component: Component,
+        directory: Callable[[], Awaitable[Directory]],
+        foresight: Foresight,
+    ) -> None:
+        self._component = component
+        self._directory = directory
+        self._foresight = foresight
+        self._resolver = foresight.reviser.resolver
+        self._receivers = FreshRead(self._find_receivers)
+        self._heirs = FreshRead(self._find_heirs)
+        self._lock = asyncio.Lock()
+        self._found: dict[Key, tuple[Json, Inventory] | None] = {}
+        self._offers: dict[SourceReference, ResolvedArtifact | None] = {}
+
+    async def find(self, key: Key) -> tuple[Json, Inventory] | None:
+        async with self._lock:
+            if key not in self._found:
+                obj, store = (
+                    await self._resolver.read("components", key),
+                    self._foresight.reviser.store,
+                )
+                try:
+                    self._found[key] = (obj, await store.load_inventory(obj)) if obj else None
+                except InventoryLost as error:
+                    raise ComponentError(f"Component {key} may still have it: {error}") from None
+            return self._found[key]
+
+    async def receivers(self) -> Receivers:
+        return await self._receivers.get(-math.inf)
+
+    async def users(self, id_: Id) -> list[Key]:
+        if id_.type not in (SECRET, ACCOUNT):
+            return []
+        return [entry.key for entry in (await self._directory()).needing.find(id_)]
+
+    async def heir(self, id_: Id) -> Key | None:
+        return (await self._heirs.get(-math.inf)).get(id_)
+
+    async def is_dropping(self, key: Key, id_: Id) -> bool:
+        if not (found := await self.find(key)) or not (other := self._as_sibling(found[0])):
+            return False
+        spec = other.spec
+        halted = spec.suspend or spec.digest or spec.revision or ROLLBACK_TO in other.annotations
+        if halted or spec.approval_policy != "Automatic" or not self._has_other_path(spec.path):
+            return False
+        foreseen = await self._foresee(other)
+        return bool(foreseen and id_ not in foreseen.ids)
+
+    async def _find_receivers(self) -> Receivers:
+        asking = (e for e in (await self._directory()).asking.find(True) if not e.terminating)
+        return {uid: entry.key for entry in asking for uid in entry.fields.wanted}
+
+    async def _find_heirs(self) -> dict[Id, Key]:
+        if not (repository := self._repository()):
+            return {}
+        directory, heirs = await self._directory(), dict[Id, Key]()
+        candidates = [
+            entry
+            for entry in directory.following.find(repository)
+            if self._has_other_path(entry.fields.path) and not entry.terminating
+            if self._may_see(entry.key)
+        ]
+        seen = {self._component.key, *(entry.key for entry in candidates)}
+
+        async def look(other: Component) -> None:
+            if not (foreseen := await self._foresee(other)):
+                return
+            if self._has_same_cluster(other):
+                heirs.update(dict.fromkeys(foreseen.ids, other.key))
+            for child in self._children(other, foreseen.children):
+                if child.key not in seen:  # the same commit may add the Component that gets it
+                    seen.add(child.key)
+                    await look(child)
+
+        async def look_if_behind(entry: Entry[Summary]) -> None:
+            source, summary = entry.fields.source, entry.fields
+            offer = self._offers.get(source) if source else None
+            if offer and summary.ready and offer.artifact.same_as(summary.artifact):
+                return  # it has deployed all that it renders from there
+            if (obj := await self._resolver.read("components", entry.key)) and (
+                other := self._as_sibling(obj)
+            ):
+                await look(other)
+
+        if candidates:
+            await self._offer(self._component)
+        await each_of(candidates, look_if_behind)
+        return heirs
+
+    def _children(self, parent: Component, manifests: Sequence[Json]) -> Iterator[Component]:
+        """A child that does not exist yet is rendered with no more rights than its parent has."""
+        for child in filter(None, map(self._as_sibling, manifests)):
+            if not (account := parent.spec.service_account_name) and self._resolver.cross_namespace:
+                yield child
+            elif child.key.namespace == parent.key.namespace:
+                spec = msgspec.structs.replace(child.spec, service_account_name=account)
+                yield replace(child, spec=spec)
+
+    async def _foresee(self, other: Component) -> Foreseen | None:
+        offer = await self._offer(other)
+        return await self._foresight.of(other, offer) if offer else None
+
+    async def _offer(self, other: Component) -> ResolvedArtifact | None:
+        """Sources that differ in their credentials share no poll, so that one's may be older."""
+        async with self._lock:
+            if (source := other.source) not in self._offers:
+                shared = source == self._component.source
+                not_before = -math.inf if shared else asyncio.get_running_loop().time()
+                self._offers[source] = await self._foresight.offer(other, not_before)
+            return self._offers[source]
+
+    def _as_sibling(self, obj: Json) -> Component | None:
+        """The Component, if it follows the same repository."""
+        try:
+            other = read_component(obj)
+            repository = repository_of(other.source)
+        except ComponentError:
+            return None
+        same = repository and repository == self._repository()
+        return other if same and self._may_see(other.key) else None
+
+    def _repository(self) -> Hashable:
+        try:
+            return repository_of(self._component.source)
+        except ComponentError:  # a broken spec must not hold up a deletion
+            return None
+
+    def _may_see(self, key: Key) -> bool:
+        """Or a tenant could hold up another's prune."""
+        return self._resolver.cross_namespace or key.namespace == self._component.key.namespace
+
+    def _has_other_path(self, path: str) -> bool:
+        """Components of one folder are copies of each other, and there may be thousands."""
+        own = self._component.spec.path
+        return posixpath.normpath(f"./{path}") != posixpath.normpath(f"./{own}")
+
+    def _has_same_cluster(self, other: Component) -> bool:
+        own, theirs = self._component.spec.kube_config, other.spec.kube_config
+        return own == theirs and (not own or other.key.namespace == self._component.key.namespace)

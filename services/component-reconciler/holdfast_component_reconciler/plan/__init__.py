@@ -1,0 +1,1 @@
+"""Decisions about objects, as pure functions. Nothing here reads or writes a cluster."""
