@@ -18,6 +18,7 @@ from tests.support.data import (
 )
 from tests.support.deployed import (
     COMPONENT,
+    JOB,
     P,
     chart,
     config_map,
@@ -26,6 +27,7 @@ from tests.support.deployed import (
     job,
     manifest,
 )
+from tests.support.hooks import hook
 from tests.support.waiting import eventually
 from tests.support.workloads import STATEFUL_SET, wait_all_ready
 
@@ -115,9 +117,9 @@ def test_an_approval_deletes_the_data_that_its_plan_names(api, app, start):
 
 def test_a_deletion_leaves_data_for_a_later_component(api, app, start, holdfast):
     service = start()
-    hook = claim("hooked", {"helm.sh/hook": "pre-install"})
+    hooked = claim("hooked", {"helm.sh/hook": "pre-install"})
     plain = manifest(SECRET, "plain", stringData={"user": "admin"})
-    files = chart({"db.yaml": PASSWORD, **files_of(claim(), hook, plain, stateful_set(), A)})
+    files = chart({"db.yaml": PASSWORD, **files_of(claim(), hooked, plain, stateful_set(), A)})
     app.deploy(files=files)
     uids = [bind(api, "hooked"), bind(api), bound_claim(api, "data-db-0")]
     wait_all_ready(app)
@@ -222,15 +224,15 @@ def test_the_setting_names_more_kinds_of_data(api, app, start):
 
 
 def test_neither_a_recreation_nor_a_hooks_cleanup_deletes_data(api, app, start):
-    hook = claim(
+    hooked = claim(
         "hooked", {"helm.sh/hook": "post-install", "helm.sh/hook-delete-policy": "hook-succeeded"}
     )
     start()
-    app.deploy(files=chart(files_of(claim(), hook)), updatePolicy="Recreate")
+    app.deploy(files=chart(files_of(claim(), hooked)), updatePolicy="Recreate")
     uids = [bind(api), bind(api, "hooked")]
     app.wait("Ready", "hooked (it is data)")
     labelled = claim(metadata={"labels": {"new": "label"}})
-    app.update(files=chart(files_of(labelled, hook)))
+    app.update(files=chart(files_of(labelled, hooked)))
     assert api.get(CLAIM, "data")["metadata"]["labels"]["new"] == "label"
     app.publish(
         files=chart(files_of({**claim(), "spec": {**claim()["spec"], "volumeMode": "Block"}}))
@@ -250,6 +252,46 @@ def test_a_rollback_keeps_the_password_of_the_claim_that_it_spares(api, app, sta
     app.wait("Error/RolledBack", "it has a generated value for PersistentVolumeClaim")
     app.update(files={"db.yaml": PASSWORD, **files_of(A, claim())})
     assert password(api) == first
+
+
+def test_a_lookup_finds_the_password_that_a_wrong_chart_took_out_of_its_secret(api, app, start):
+    looked_up = """
+{{- $found := (lookup "v1" "Secret" .Release.Namespace "db").data | default dict }}
+apiVersion: v1
+kind: Secret
+metadata: {name: db}
+data: {KEY: "{{ $found.KEY | default (randAlphaNum 20 | b64enc) }}"}
+"""
+    right, wrong = (chart({"db.yaml": looked_up.replace("KEY", e)}) for e in ("password", "token"))
+    start()
+    app.deploy(files=right)
+    app.wait("Ready")
+    first = api.get(SECRET, "db")["data"]
+    app.update(files=wrong)
+    assert list(api.get(SECRET, "db")["data"]) == ["token"]
+    app.update(files=right)
+    assert api.get(SECRET, "db")["data"] == first
+
+
+@pytest.mark.parametrize("rolled_back", [False, True])
+def test_no_install_hook_runs_on_the_way_back_from_a_wrong_chart(api, app, start, rolled_back):
+    many = [config_map(f"c{number}") for number in range(6)]
+    right = chart(files_of(*many, hook("install", "pre-install")))
+    start()
+    app.deploy(files=right)
+    wait_all_ready(app)
+    api.request("DELETE", api.path(JOB, "install"), {"propagationPolicy": "Background"})
+    app.publish(files=chart(files_of(A)))
+    app.wait("Pending/PruneHeld")
+    if rolled_back:
+        api.annotate(COMPONENT, "app", {"holdfast.dev/confirm-prune": "2"})
+        app.wait("Ready")
+        api.annotate(COMPONENT, "app", {"holdfast.dev/rollback-to": "1"})
+        app.wait("Ready/RolledBack")
+    revision = app.publish(files=right)
+    api.annotate(COMPONENT, "app", {"holdfast.dev/rollback-to": None})
+    app.wait("Ready/Ready", lastAppliedRevision=revision)
+    assert api.names(JOB) == []
 
 
 def test_a_wrong_path_is_held_by_default_but_everyday_work_is_not(api, app, start):

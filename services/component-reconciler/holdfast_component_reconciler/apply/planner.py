@@ -104,9 +104,14 @@ def plan_rollback(
     due, kept = [], []
     for each in manifests:
         item, old = each.item, inventory.get(each.item.id)
+        passing = item.id.type in RUNS or each.options.purge_order is not None
         if not is_past_hook(each) or (old and old.done and old.digest == item.digest == ONCE):
             due.append(each)
         elif old and item.id.type in RUNS:
+            kept.append(item.changed(phase=COMPLETED))
+        elif passing and item.digest == ONCE and not (old and (old.digest or old.retained)):
+            # A later revision has dropped this install hook. Unlisted, it would run again once
+            # the source asks for this content.
             kept.append(item.changed(phase=COMPLETED))
         elif old:
             kept.append(old if old.digest else item.changed(phase=READY, status="Current"))

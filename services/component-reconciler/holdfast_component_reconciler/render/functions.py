@@ -1,6 +1,6 @@
 """The functions by which templates ask about the Component and about clusters."""
 
-from collections.abc import Container
+from collections.abc import Awaitable, Callable, Container
 from typing import Any
 
 import msgspec
@@ -49,6 +49,8 @@ class TemplateFunctions:
         self.asked: list[tuple[Call, object]] = []
         #: Objects that lookups do not find.
         self.hidden: Container[Id] = ()
+        #: Given a live Secret of the target cluster, the values that lookups find beside its own.
+        self.dropped_values: Callable[[Json], Awaitable[Json]] | None = None
         #: Has the values of the Secrets that were looked up.
         self.redactor = Redactor()
         self._discovery: Discovery | None = None
@@ -154,10 +156,18 @@ class TemplateFunctions:
         key = Key(namespace if resource and resource.namespaced else "", name)
         hidden = resource and Id(resource.group, resource.kind, *key) in self.hidden
         if resource and not hidden and (found := await target.client.find(resource, key)):
+            in_target = wanted == 4 and not ("ocal" in function and self.component.spec.kube_config)
+            if resource.group_kind == "Secret" and in_target:
+                found = await self._with_dropped_values(found)
             return self._noted(resource, found)
         if function.startswith("must"):
             raise ComponentError(f"{kind} {Key(namespace, name)} does not exist")
         return {}
+
+    async def _with_dropped_values(self, secret: Json) -> Json:
+        if self.dropped_values and (dropped := await self.dropped_values(secret)):
+            return {**secret, "data": (secret.get("data") or {}) | dropped}
+        return secret
 
     async def _list(
         self, target: Target, resource: Resource, namespace: str, labels: str

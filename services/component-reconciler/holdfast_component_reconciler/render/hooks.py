@@ -73,10 +73,13 @@ def sorted_out(
                 each, {k: v for k, v in annotations_of(each.body).items() if k != _ROLE}
             )
         items = inventory.candidates(each.body, namespace)
-        lasts = f"{OPERATOR}/purge-order" not in annotations_of(each.body)
-        known = any(item.reconcile_policy == "Once" for item in items) or (
-            resuming and lasts and type_of(each.body) not in RUNS
-        )
+        once = [item for item in items if item.reconcile_policy == "Once"]
+        purged = f"{OPERATOR}/purge-order" in annotations_of(each.body)
+        if purged or type_of(each.body) in RUNS:
+            # An item that awaits its prune no longer says that it has run, so it would run again.
+            known = any(item.digest for item in once)
+        else:
+            known = resuming or bool(once)
         if not roles or "now" in roles or ("past" in roles and known):
             now.append(each)
         if "later" in roles:

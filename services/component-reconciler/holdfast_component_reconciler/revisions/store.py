@@ -4,7 +4,7 @@ The status vouches for each by its digest. What does not match that digest count
 """
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TypeVar
 
 import structlog
@@ -172,14 +172,18 @@ class RevisionStore:
 
     async def content_with(self, component: Key, status: Status, id_: Id) -> Content | None:
         """Of the newest stored revision that has the object."""
+        async for content in self.contents(component, status):
+            if any(id_of(e.body, content.namespace) == id_ for e in content.objects):
+                return content
+        return None
+
+    async def contents(self, component: Key, status: Status) -> AsyncIterator[Content]:
+        """Of the running revision, and then of the history from its newest entry on."""
         running = status.stored_revision
         numbers = [*([running.number] if running else []), *(e.revision for e in status.history)]
         for number in dict.fromkeys(numbers):
             if revision := await self.load_number(component, status, number):
-                content = revision.content
-                if any(id_of(e.body, content.namespace) == id_ for e in content.objects):
-                    return content
-        return None
+                yield revision.content
 
     async def _unless_refused(self, use: Callable[[BlobSecrets], Awaitable[T]]) -> T | None:
         """A Component deploys and deletes even where the service may not touch Secrets."""

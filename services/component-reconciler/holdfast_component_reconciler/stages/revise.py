@@ -1,6 +1,7 @@
 """The second stage: from inputs to a revision, which is loaded if possible and else rendered."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -25,6 +26,7 @@ from holdfast_component_reconciler.revisions.store import RevisionStore
 from holdfast_component_reconciler.stages import rebuild
 from holdfast_component_reconciler.stages.content import Making
 from holdfast_component_reconciler.stages.resolve import Resolver
+from holdfast_component_reconciler.stages.survivors import dropped_values
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ class Reviser:
             self.count("cached")
             return dataclasses.replace(revision, rebuilt=rebuilding)
         functions = TemplateFunctions(component, next_status, clusters)
+        functions.dropped_values = functools.partial(dropped_values, self.store, component, status)
         redactor = stored.masking_also(ahead).redactor.extended() if stored else Redactor()
         redactor.secrets |= inputs.references.secrets
         try:

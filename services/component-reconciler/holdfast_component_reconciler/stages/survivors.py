@@ -10,12 +10,13 @@ from holdfast_common import ApiError, Key
 from holdfast_common.concurrency import each_of
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.errors import Forbidden
-from holdfast_common.kube.objects import annotations_of, key_of
+from holdfast_common.kube.objects import Json, annotations_of, key_of
 from holdfast_component_reconciler.api.inventory import (
     CLAIM,
     CRD,
     NAMESPACE,
     READY,
+    SECRET,
     STATEFUL_SET,
     Id,
     Inventory,
@@ -24,11 +25,15 @@ from holdfast_component_reconciler.api.inventory import (
     owner_label,
     type_of,
 )
-from holdfast_component_reconciler.api.names import DIGEST, LEFT_BEHIND
+from holdfast_component_reconciler.api.names import DIGEST, LEFT_BEHIND, OWNER_ID
 from holdfast_component_reconciler.api.revision import Rendered
+from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.apply.holdings import CLAIMS
+from holdfast_component_reconciler.apply.manifests import normalized
 from holdfast_component_reconciler.cluster.targets import Target
 from holdfast_component_reconciler.plan.data import claim_stems, stem_of
+from holdfast_component_reconciler.revisions.store import RevisionStore
 
 
 async def survivors(objects: Iterable[Rendered], namespace: str, target: Target) -> Inventory:
@@ -71,3 +76,26 @@ async def was_installed(
                 if any(stem_of(Id(*CLAIM, *key)) in stems for key in claims):
                     return True
     return False
+
+
+async def dropped_values(
+    store: RevisionStore, component: Component, status: Status, secret: Json
+) -> Json:
+    """The keys that a Component's own live Secret had in stored revisions, and has no longer.
+
+    Wrong values or a wrong chart can take a generated password out of a Secret that stays. The
+    right chart then looks for it there, and would fail or draw one that does not fit its data.
+    """
+    if annotations_of(secret).get(OWNER_ID, "").partition("/")[2] != str(component.key):
+        return {}
+    id_, values = Id(*SECRET, *key_of(secret)), dict[str, str]()
+    async for content in store.contents(component.key, status):
+        generated = content.generated is None or id_.name in content.generated
+        if not generated or content.kube_config != component.spec.kube_config:
+            continue
+        for body in (rendered.body for rendered in content.objects):
+            if id_of(body, content.namespace) == id_:
+                with contextlib.suppress(ValueError):  # then it was never applied
+                    values = (normalized(body, id_.namespace).get("data") or {}) | values
+    present = secret.get("data") or {}
+    return {key: value for key, value in values.items() if value and key not in present}
