@@ -10,6 +10,7 @@ FROM base AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY charts/holdfast/files charts/holdfast/files
+COPY cli cli
 COPY libs libs
 COPY services services
 RUN python -m venv /opt/holdfast \

@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 PYTEST := pytest --numprocesses 3 --dist worksteal
 SUITE := tests/chart tests/docs tests/integration tests/unit
 
-.PHONY: install demo sandbox test test-unit coverage lint format test-packaging test-upgrade test-oldest chaos fuzz bench schema pins clean
+.PHONY: install demo sandbox test test-scale test-unit coverage lint format test-packaging test-upgrade test-oldest chaos fuzz bench schema pins clean
 
 install: $(INSTALLED)
 
@@ -13,7 +13,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Holdfast needs Python 3.11 or newer: set PYTHON=...")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[sandbox,dev]'
-	$(BIN)/python -m compileall -q libs services
+	$(BIN)/python -m compileall -q cli libs services
 	@touch $@
 
 demo: install
@@ -26,6 +26,9 @@ sandbox: install
 test: lint
 	$(BIN)/$(PYTEST) $(SUITE)
 	$(BIN)/pytest tests/chaos
+
+test-scale: install
+	$(BIN)/pytest -m scale tests/integration
 
 # Needs no cluster, no downloaded program and no network.
 test-unit: install

@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
-from holdfast_cli.catalog import SERVICES
 from holdfast_common.config.schema import json_schema
 from holdfast_common.kube.objects import Json
+from holdfast_inspect.services import SERVICES
 
 CHART = Path(__file__).parents[1] / "charts" / "holdfast"
 _KEYS = {
@@ -90,7 +90,7 @@ _SPECIAL: dict[str, Json] = {
 
 
 def _from_default(path: str, value: object) -> Json:
-    if special := [each for end, each in _SPECIAL.items() if path.endswith(end)]:
+    if special := [obj for end, obj in _SPECIAL.items() if path.endswith(end)]:
         return special[0]
     if value and isinstance(value, dict):
         closed = _closed(**{k: _from_default(f"{path}.{k}", each) for k, each in value.items()})

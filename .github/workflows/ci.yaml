@@ -37,6 +37,7 @@ jobs:
       - uses: actions/setup-python@v6
         with: {python-version: "3.11"}
       - run: make test-upgrade
+      - run: make test-scale
       - run: make test-oldest
 
   compose:

@@ -130,7 +130,7 @@ def main():
     parser.add_argument("--output", type=Path, default=Path("dist/bench"), metavar="DIR")
     parser.add_argument("--profile", type=Path, metavar="DIR", help="record services with py-spy")
     options = parser.parse_args()
-    for folder in ("libs", "services"):  # as pip does for all that is not editable
+    for folder in ("cli", "libs", "services"):  # as pip does for all that is not editable
         compileall.compile_dir(folder, quiet=1)
     with ControlPlane() as plane:
         plane.install_crds(crd_manifests())

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 
-from holdfast_cli.catalog import SERVICES
+from holdfast_inspect.services import SERVICES
 from tests.benchmarks.bare import for_each
 from tests.benchmarks.collecting import SOLAR
 from tests.benchmarks.deploying import add_app, objects_of

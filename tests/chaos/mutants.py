@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 from holdfast_common import Key
 from holdfast_common.kube.objects import SECRETS, entry_of
-from holdfast_common.refcount.census import Count
-from holdfast_common.refcount.decision import Verdict
-from holdfast_common.refcount.shared_reads import Answer
+from holdfast_common.protection.decision import Verdict
+from holdfast_common.protection.live_referrers import Count
+from holdfast_common.protection.shared_reads import Answer
 from holdfast_component_reconciler.api.revision import Blob
 from holdfast_component_reconciler.health.kstatus import CURRENT, Health
 from holdfast_component_reconciler.revisions.secrets import _data_of, _stem
 from tests.chaos.patching import answering, around, instead
 from tests.chaos.violations import Breach
 
-_REFCOUNT, _RUNTIME = "holdfast_common.refcount", "holdfast_common.runtime"
+_PROTECTION, _RUNTIME = "holdfast_common.protection", "holdfast_common.runtime"
 _RULES, _RECONCILER = "holdfast_registry_protection.rule_objects", "holdfast_component_reconciler"
 _STALLS = ("stalled watch",)
 
@@ -44,7 +44,7 @@ def _deciding(wrong):
     def decide(original, facts):
         return wrong(facts, right := original(facts)) or right
 
-    return around(f"{_REFCOUNT}.reconciler:decide", decide)
+    return around(f"{_PROTECTION}.reconciler:decide", decide)
 
 
 def _turning(right, wrong):
@@ -86,9 +86,9 @@ async def _number_all_alike(revise, *given):
     return dataclasses.replace(await revise(*given), number=1)
 
 
-def _hold_the_oldest(held_revision, rolling_back):
-    held_revision(rolling_back)
-    return rolling_back.journal.status.history[-1].revision
+def _hold_the_oldest(choose, situation):
+    oldest = situation.held_revision and situation.status.history[-1].revision
+    return choose(dataclasses.replace(situation, held_revision=oldest))
 
 
 async def _crash(*_):
@@ -96,7 +96,7 @@ async def _crash(*_):
 
 
 _NO_LIVE_COUNT = answering(
-    f"{_REFCOUNT}.reconciler:Reconciler._confirm_unused", Answer(Count([]), math.inf)
+    f"{_PROTECTION}.reconciler:Reconciler._confirm_unused", Answer(Count([]), math.inf)
 )
 MUTANTS = {
     "no-live-count": _mutant(
@@ -105,7 +105,7 @@ MUTANTS = {
     "collects-unprotected": _mutant(Breach.NOT_OURS, "solar", _deciding(_collect_unprotected)),
     "strips": _mutant(Breach.STRIPPED, "solar", _turning(Verdict.COLLECT, Verdict.RELEASE)),
     "no-restore": _mutant(
-        Breach.ORPHANED, "solar", answering(f"{_REFCOUNT}.collector:Collector._restore")
+        Breach.ORPHANED, "solar", answering(f"{_PROTECTION}.collector:Collector._restore")
     ),
     "no-guard": _mutant(
         [Breach.FINALIZER_LOST, Breach.FINALIZER_BACK],
@@ -140,21 +140,21 @@ MUTANTS = {
     "owns-all": _mutant(
         Breach.FOREIGN_PRUNED,
         "apps",
-        answering(f"{_RECONCILER}.apply.inspector:Inspector.owns", True),
+        answering(f"{_RECONCILER}.prune.inspector:Inspector.owns", True),
     ),
-    "no-pin": _mutant(Breach.PIN_LEFT, "apps", answering(f"{_RECONCILER}.reporting.lifecycle:pin")),
+    "no-pin": _mutant(Breach.PIN_LEFT, "apps", answering(f"{_RECONCILER}.status.lifecycle:pin")),
     "always-ready": _mutant(
         Breach.FALSE_READY, "apps", answering(f"{_RECONCILER}.health.kstatus:_assess", CURRENT)
     ),
     "short-countdown": _mutant(
         Breach.EARLY_TIMEOUT,
         "apps",
-        around(f"{_RECONCILER}.reporting.lifecycle:deadline", _deadline_in_a_second),
+        around(f"{_RECONCILER}.status.lifecycle:deadline", _deadline_in_a_second),
     ),
     "stale-attempt": _mutant(
         Breach.UNNAMED_APPLIED,
         "apps",
-        around(f"{_RECONCILER}.reporting.lifecycle:attempt", _name_the_first_attempt),
+        around(f"{_RECONCILER}.status.lifecycle:attempt", _name_the_first_attempt),
     ),
     "no-store": _mutant(
         Breach.UNSTORED,
@@ -168,33 +168,35 @@ MUTANTS = {
         answering(f"{_RECONCILER}.revisions.blobs:BlobCache.find"),
     ),
     "no-approval": _mutant(
-        Breach.UNAPPROVED, "shops", answering(f"{_RECONCILER}.pipeline:may_need_approval", False)
+        Breach.UNAPPROVED,
+        "shops",
+        answering(f"{_RECONCILER}.reconcile.steps:may_need_approval", False),
     ),
     "plans-no-deletions": _mutant(
-        Breach.UNAPPROVED, "shops", answering(f"{_RECONCILER}.apply.approval:removals_of", ())
+        Breach.UNAPPROVED, "shops", answering(f"{_RECONCILER}.plan.approval:_rows_of_removals", ())
     ),
     "one-number": _mutant(
         Breach.NUMBER_REUSED,
         "apps",
-        around(f"{_RECONCILER}.stages.revise:Reviser.revise", _number_all_alike),
+        around(f"{_RECONCILER}.revisions.loader:RevisionLoader.revise", _number_all_alike),
     ),
     "always-renders": _mutant(
         Breach.PASSWORD_CHANGED,
         "shops",
-        answering(f"{_RECONCILER}.stages.revise:Reviser.holds", False),
+        answering(f"{_RECONCILER}.revisions.loader:RevisionLoader.holds", False),
     ),
     "no-rejection": _mutant(
         Breach.RETRIED,
         "shops",
-        answering(f"{_RECONCILER}.stages.revise:Reviser.is_rejected", False),
+        answering(f"{_RECONCILER}.revisions.loader:RevisionLoader.is_rejected", False),
     ),
     "holds-another": _mutant(
         Breach.WRONG_ROLLBACK,
         "shops",
-        around(f"{_RECONCILER}.controllers.rollback:RollingBack.held_revision", _hold_the_oldest),
+        around(f"{_RECONCILER}.reconcile.reconcile:choose", _hold_the_oldest),
     ),
     "prune-sees-no-users": _mutant(
-        Breach.PRUNED_IN_USE, "shops", answering(f"{_RECONCILER}.apply.inspector:holders", [])
+        Breach.PRUNED_IN_USE, "shops", answering(f"{_RECONCILER}.prune.inspector:holders", [])
     ),
     "rule-without-live-count": _mutant(
         Breach.COVERED_RELEASED, "rules", _NO_LIVE_COUNT, faults=_STALLS
@@ -215,7 +217,7 @@ MUTANTS = {
     "forgets-bindings": _mutant(
         Breach.BINDING_STUCK,
         "solar",
-        answering(f"{_REFCOUNT}.running:RunningRule._referrers_due", []),
+        answering(f"{_PROTECTION}.running:RunningRule._referrers_due", []),
     ),
     "forgets-blueprints": _mutant(
         Breach.UNSETTLED_BLUEPRINT,
@@ -231,10 +233,10 @@ MUTANTS = {
         answering(f"{_RECONCILER}.health.kstatus:_assess", Health("InProgress", "for ever")),
     ),
     "sees-no-edits": _mutant(
-        Breach.DRIFT, "apps shops", answering(f"{_RECONCILER}.apply.drift:edited_fields", [])
+        Breach.DRIFT, "apps shops", answering(f"{_RECONCILER}.ssa.drift:edited_fields", [])
     ),
     "never-prunes": _mutant(
-        Breach.LEAK, "apps", answering(f"{_RECONCILER}.apply.applier:Applier.delete")
+        Breach.LEAK, "apps", answering(f"{_RECONCILER}.objects.client:ObjectClient.delete")
     ),
     "keeps-old-revisions": _mutant(
         Breach.UNSETTLED_STORE,

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from holdfast_cli.catalog import crd_manifests
-from holdfast_common.refcount.presets import Preset, preset_rules
+from holdfast_common.protection.presets import Preset, preset_rules
 from holdfast_sandbox.errors import SandboxError
 from holdfast_sandbox.workloads import start_workloads
 from tests.support.api import (

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from holdfast_cli.main import main
-from holdfast_component_reconciler.api.settings import Rendering
+from holdfast_component_reconciler.settings import Rendering
 from tests.support.chart import CHART, KEYS, Helm, HelmFailed
 from tools.values_schema import values_schema
 

@@ -13,10 +13,11 @@ from unittest import mock
 import yaml
 
 import holdfast_common
-from holdfast_cli.catalog import SERVICES, chart_files, crd_manifests
+from holdfast_cli.catalog import chart_files, crd_manifests
 from holdfast_cli.main import main as holdfast
 from holdfast_common.kube.metrics import KubeMetrics
 from holdfast_common.runtime.metrics import RuntimeMetrics
+from holdfast_inspect.services import SERVICES
 
 _MEMBERS = {
     "Manager": ("from_file", "on_iteration", "add_webhook", "run", "stop"),

@@ -3,8 +3,9 @@
 import pytest
 import yaml
 
-from holdfast_cli.catalog import SERVICES, crd_manifests
+from holdfast_cli.catalog import crd_manifests
 from holdfast_cli.local import renderer_variables
+from holdfast_inspect.services import SERVICES
 from tests.compatibility.deployed import bind, claim, deployed
 from tests.compatibility.release import HERE
 from tests.fixtures.upgrade import record

@@ -8,8 +8,8 @@ import sysconfig
 import pytest
 import yaml
 
-from holdfast_cli.catalog import RECONCILER, SERVICES
 from holdfast_cli.local import renderer_variables
+from holdfast_inspect.services import RECONCILER, SERVICES
 from holdfast_sandbox.kubelet import NODE as NODE_NAME
 from holdfast_sandbox.programs import cache_folder, find_program
 from holdfast_sandbox.provisioner import STORAGE_CLASS as STORAGE_CLASS_NAME

@@ -35,7 +35,7 @@ def test_the_contents_list_every_page():
 
 def test_the_pages_that_code_and_chart_name_exist():
     files = [ROOT / "docker-compose.yml", ROOT / "Dockerfile", ROOT / "Makefile"]
-    for folder in ("charts", "examples", "libs", "services", "tools", ".github"):
+    for folder in ("charts", "cli", "examples", "libs", "services", "tools", ".github"):
         files += [each for each in (ROOT / folder).rglob("*.*") if each.suffix != ".pyc"]
     texts = (each.read_text(errors="replace") for each in files if each.is_file())
     named = {page for text in texts for page in re.findall(r"\bdocs/[\w/-]+\.md", text)}

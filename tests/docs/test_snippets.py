@@ -6,9 +6,9 @@ import json
 import pytest
 import yaml
 
-from holdfast_cli.catalog import SERVICES
 from holdfast_cli.main import build_parser
 from holdfast_common.config.load import load
+from holdfast_inspect.services import SERVICES
 from tests.support.api import SERVICE_ACCOUNT
 from tests.support.chart import CHART, Helm
 from tests.support.manual import BLOCKS, DOCS, LIBRARY_TUTORIAL, PAGES, PYTHON_PAGES

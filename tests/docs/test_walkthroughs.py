@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from holdfast_cli.catalog import RECONCILER
+from holdfast_inspect.services import RECONCILER
 from holdfast_sandbox import http
 from tests.support.manual import DOCS, PAGES, PYTHON_PAGES, ROOT, Page
 

@@ -9,22 +9,19 @@ from pathlib import Path
 
 from holdfast_common.config.durations import format_duration, parse_duration
 from holdfast_common.field_paths import parse_steps
-from holdfast_component_reconciler.api.errors import ComponentError
-from holdfast_component_reconciler.apply import fields
-from holdfast_component_reconciler.render import (
-    documents,
-    folder_config,
-    globs,
-    helmignore,
-    substitution,
-    values,
-)
-from holdfast_component_reconciler.render.dates import quote_dates
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.render import folder_config
 from holdfast_component_reconciler.render.gotemplate.reading import reads_values
 from holdfast_component_reconciler.render.gotemplate.rewriting import Dialect, rewrite
-from holdfast_component_reconciler.render.quoting import Quoting
+from holdfast_component_reconciler.render.helm import helmignore
+from holdfast_component_reconciler.render.kustomize import globs
+from holdfast_component_reconciler.render.kustomize.dates import quote_dates
+from holdfast_component_reconciler.render.postbuild import substitution
+from holdfast_component_reconciler.render.postbuild.quoting import Quoting
+from holdfast_component_reconciler.render.yaml import documents, values
 from holdfast_component_reconciler.sources import archive, semver
 from holdfast_component_reconciler.sources.helm import catalog
+from holdfast_component_reconciler.ssa import paths
 from tests.support.artifacts import tarball
 
 _NAMES = ["a", "a.yaml", "b/a.yaml", "b/c/.d", "charts/x.tgz", "é [1]"]
@@ -37,7 +34,7 @@ def archives(data):
         (parent / "packed").write_bytes(gzip.compress(_with_checksums(data), 0))
         (parent / "files").mkdir()
         with contextlib.suppress(ComponentError):
-            archive.unpack(parent / "packed", parent / "files", archive.Budget(50, 1 << 16))
+            archive.unpack(parent / "packed", parent / "files", archive.SizeLimit(50, 1 << 16))
         assert sorted(each.name for each in parent.iterdir()) == ["files", "packed"]
         written = list((parent / "files").rglob("*"))
         assert not any(each.is_symlink() for each in written)
@@ -91,10 +88,10 @@ def field_paths(data):
     with contextlib.suppress(ValueError):
         assert isinstance(parse_steps(text, hint="")[0], str)
     try:
-        paths = fields.parse_paths(text)
+        parsed = paths.parse_paths(text)
     except ValueError:
-        paths = []
-    assert fields.with_live_values(body, body, paths[:1]) == body
+        parsed = []
+    assert paths.with_live_values(body, body, parsed[:1]) == body
     with contextlib.suppress(ValueError):
         assert "new" in str(values.with_value(body, text, "new"))
 

@@ -9,15 +9,17 @@ import json
 import random
 
 from holdfast_common import ApiError
+from holdfast_component_reconciler.api.bookkeeping import StoredRevision
 from holdfast_component_reconciler.api.inventory import Inventory
 from holdfast_component_reconciler.api.names import IGNORE_FIELDS, OPERATOR
-from holdfast_component_reconciler.api.quotes import retold
-from holdfast_component_reconciler.api.redaction import HIDDEN, Redactor
-from holdfast_component_reconciler.api.status import StoredRevision
-from holdfast_component_reconciler.apply import brakes, drift, field_sets, refusals, writes
-from holdfast_component_reconciler.apply.decision import applied_body
-from holdfast_component_reconciler.apply.planner import plan_apply, removal_stages
-from holdfast_component_reconciler.revisions.random_values import with_deployed_values
+from holdfast_component_reconciler.objects import writes
+from holdfast_component_reconciler.plan import prune_limits
+from holdfast_component_reconciler.plan.decision import applied_body
+from holdfast_component_reconciler.plan.planner import plan_apply, removal_stages
+from holdfast_component_reconciler.redaction.api_errors import sanitize_api_error
+from holdfast_component_reconciler.redaction.redactor import HIDDEN, Redactor
+from holdfast_component_reconciler.ssa import drift, field_sets, refusals
+from holdfast_component_reconciler.takeover.random_values import with_deployed_values
 from tests.unit.component_reconciler.builders import config_map, deployed, manifests, obj
 
 
@@ -138,7 +140,7 @@ def a_refusal_of_every_item(size):
     values = [each for each, _ in _secrets(size)]
     causes = (f'spec.items[{at}]: Invalid value: "{e}": no' for at, e in enumerate(values))
     error = ApiError(422, f'Widget "a" is invalid: [{", ".join(causes)}]')
-    return lambda: size * (HIDDEN in retold(error, Redactor(values), _widget(values)))
+    return lambda: size * (HIDDEN in sanitize_api_error(error, Redactor(values), _widget(values)))
 
 
 def secrets_in_a_render(size):
@@ -185,7 +187,7 @@ def pruned_namespaces(size):
     )
 
     def work():
-        assert brakes.objects_before(inventory, StoredRevision(1, "digest"), 2) == 6 * size
+        assert prune_limits.objects_before(inventory, StoredRevision(1, "digest"), 2) == 6 * size
         return sum(map(len, removal_stages(inventory, (), deleting=False))) // 2
 
     return work

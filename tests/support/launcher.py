@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from holdfast_cli.catalog import SERVICES
+from holdfast_inspect.services import SERVICES
 from holdfast_sandbox.services import FREE_PORTS, ServiceProcess, installed
 from tests.support.forked import ForkedService
 from tests.support.waiting import eventually

@@ -15,9 +15,9 @@ import pytest
 import pytest_asyncio
 
 from holdfast_component_reconciler.api.artifact import ResolvedArtifact
-from holdfast_component_reconciler.api.errors import ComponentError
-from holdfast_component_reconciler.api.remotes import LocalReference, Remote
-from holdfast_component_reconciler.api.settings import Artifacts, Rendering
+from holdfast_component_reconciler.api.remotes import LocalReference, PolledReference
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.settings import Artifacts, Rendering
 from holdfast_component_reconciler.sources.sources import Sources
 from holdfast_component_reconciler.workers.pool import Workers
 from holdfast_component_reconciler.workers.programs import Programs
@@ -110,7 +110,7 @@ class Puller:
             return self._secrets.get(key.name)
 
         not_before = asyncio.get_running_loop().time() if anew else -math.inf
-        return self.sources.open(Remote.of(spec, "team"), read, not_before)
+        return self.sources.open(PolledReference.of(spec, "team"), read, not_before)
 
     async def resolve(self, spec, *, anew=False):
         return (await self.open(spec, anew=anew).resolve()).artifact

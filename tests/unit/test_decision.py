@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from holdfast_common import Key, Reference
-from holdfast_common.refcount.decision import Facts, Verdict, decide
+from holdfast_common.protection.decision import Facts, Verdict, decide
 
 ALL_FACTS = [
     facts

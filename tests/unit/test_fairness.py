@@ -11,7 +11,7 @@ import structlog
 from prometheus_client import CollectorRegistry
 
 from holdfast_common import Key
-from holdfast_common.kube import turns
+from holdfast_common.kube import stall
 from holdfast_common.kube.errors import NoReply
 from holdfast_common.kube.fair_slots import FairSlots
 from holdfast_common.runtime.controller import Controller
@@ -60,8 +60,8 @@ class Fleet:
         self.most = max(self.most, len(self.running))
         kind = "well" if key in self.mended else key.name[:4]
         try:
-            async with turns.interruptible():
-                with turns.working_locally() if kind == "busy" else contextlib.nullcontext():
+            async with stall.interruptible():
+                with stall.working_locally() if kind == "busy" else contextlib.nullcontext():
                     await asyncio.sleep({"dead": 30, "busy": 30, "slow": 2, "well": 0.1}[kind])
         finally:
             self.running.remove(key)
@@ -85,7 +85,9 @@ async def fleet_of(server_of=lambda _: None):
 async def test_a_worker_keeps_nothing_of_its_earlier_reconciles(kind):
     def alive():
         gc.collect()
-        return sum(type(each) is turns.Turn and each.tenant == kind for each in gc.get_objects())
+        return sum(
+            type(each) is stall.ReconcileSlot and each.tenant == kind for each in gc.get_objects()
+        )
 
     async with fleet_of() as fleet:
         keys = fleet.add(kind, kind, 200)
@@ -98,12 +100,12 @@ async def test_work_after_silence_is_logged_as_its_reconciles_but_is_no_answer_t
     seen = []
 
     async def explain():
-        seen.append((structlog.contextvars.get_contextvars()["key"], turns.current.get()))
+        seen.append((structlog.contextvars.get_contextvars()["key"], stall.current.get()))
 
-    turn = turns.Turn("ours", slow=False, on_stall=lambda: None)
-    turns.current.set(turn)
+    turn = stall.ReconcileSlot("ours", slow=False, on_stall=lambda: None)
+    stall.current.set(turn)
     with structlog.contextvars.bound_contextvars(key="ours/app"):
-        async with turns.after_silence(explain):
+        async with stall.after_silence(explain):
             await asyncio.sleep(5)
     turn.end()
     ((key, holder),) = seen

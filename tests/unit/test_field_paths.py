@@ -4,7 +4,7 @@ import pytest
 
 from holdfast_common import Key, Reference
 from holdfast_common.field_paths import Every, Match, parse_steps
-from holdfast_component_reconciler.apply.fields import parse_paths
+from holdfast_component_reconciler.ssa.paths import parse_paths
 
 
 @pytest.mark.parametrize("lenient", [False, True])

@@ -4,8 +4,8 @@ import pytest
 
 from holdfast_common.kube.discovery import Location, State
 from holdfast_common.kube.objects import Resource
-from holdfast_common.refcount.binding import BoundRule
-from holdfast_common.refcount.presets import preset_rules
+from holdfast_common.protection.binding import BoundRule
+from holdfast_common.protection.presets import preset_rules
 from holdfast_common.runtime.resolver import Resolution
 
 KINDS = {"pods": "Pod", "jobs": "Job", "replicasets": "ReplicaSet"}

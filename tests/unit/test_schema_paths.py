@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from holdfast_common.refcount.paths import FieldPath
-from holdfast_common.refcount.schema_paths import SCALAR, Schema, spelled
+from holdfast_common.references.paths import FieldPath
+from holdfast_common.references.schema_paths import SCALAR, Schema, spelled
 
 TEXT = {"type": "string"}
 

@@ -7,7 +7,7 @@ import random
 import pytest
 
 from holdfast_common.kube.errors import KubeError
-from holdfast_common.refcount.shared_reads import SharedReads
+from holdfast_common.protection.shared_reads import SharedReads
 
 pytestmark = pytest.mark.looptime
 

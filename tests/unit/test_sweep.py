@@ -1,7 +1,7 @@
 """When an object that was found unused is collected. The clock is an argument."""
 
 from holdfast_common import Key
-from holdfast_common.refcount.sweep import Sweep
+from holdfast_common.protection.sweep import Sweep
 from holdfast_component_gc.config import ComponentGCConfiguration
 
 DELAY = ComponentGCConfiguration().sweep_delay

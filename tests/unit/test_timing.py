@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from holdfast_common import Debouncer, Key
 from holdfast_common.kube.rate_limit import RateLimiter
-from holdfast_common.refcount.brakes import Budget, GracePeriod
+from holdfast_common.protection.collection_limits import Budget, GracePeriod
 from holdfast_common.runtime import lease
 
 KEY = Key("ns", "a")

@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from holdfast_common.finalizers import add_finalizer, remove_finalizer
     from holdfast_common.kube.errors import ApiError, Conflict, KubeError, NotFound
     from holdfast_common.kube.objects import Key
-    from holdfast_common.refcount.engine import protect
-    from holdfast_common.refcount.rules import Reference, Referrer, Rule
+    from holdfast_common.protection.engine import protect
+    from holdfast_common.protection.rules import Referrer, Rule
+    from holdfast_common.references.reference import Reference
     from holdfast_common.runtime.iteration import Iteration
     from holdfast_common.runtime.manager import Manager
     from holdfast_common.runtime.results import FatalError, Requeue
@@ -57,22 +58,22 @@ _MODULES = {
     "KubeError": "kube.errors",
     "Manager": "runtime.manager",
     "NotFound": "kube.errors",
-    "Reference": "refcount.rules",
-    "Referrer": "refcount.rules",
+    "Reference": "references.reference",
+    "Referrer": "protection.rules",
     "Requeue": "runtime.results",
-    "Rule": "refcount.rules",
+    "Rule": "protection.rules",
     "Section": "config.fields",
     "Service": "runtime.service",
     "WatchedResource": "config.watched",
     "add_finalizer": "finalizers",
-    "protect": "refcount.engine",
+    "protect": "protection.engine",
     "remove_finalizer": "finalizers",
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """Imports on first use, so that a worker process loads neither aiohttp nor pydantic."""
+        """Import a name on first use, so that a worker process loads no aiohttp or pydantic."""
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
 
-from holdfast_common.kube import turns
+from holdfast_common.kube import stall
 from holdfast_common.runtime.supervision import first_cause
 
 _AT_ONCE = 16
-#: Requests that hang take up the API server's seats too.
+#: The limit for a stalled reconcile. Requests that hang take up the API server's seats too.
 _AT_ONCE_IF_SLOW = 4
 # Few, because each takes turns with the event loop for the interpreter's lock.
 _THREADS = ThreadPoolExecutor(4, "blocking")
@@ -21,13 +21,18 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-async def each_of(items: Sequence[Item], work: Callable[[Item], Awaitable[Result]]) -> list[Result]:
-    """The results in the items' order. The first exception cancels the rest and is raised."""
+async def gather_limited(
+    items: Sequence[Item], work: Callable[[Item], Awaitable[Result]]
+) -> list[Result]:
+    """Run `work` on a few items at a time, and return the results in the items' order.
+
+    The first exception cancels the rest and is raised.
+    """
     if len(items) <= 1:
         return [await work(item) for item in items]
     results: dict[int, Result] = {}
-    waiting, turn = enumerate(items), turns.current.get()
-    at_once = _AT_ONCE_IF_SLOW if turn and turn.slow else _AT_ONCE
+    waiting, slot = enumerate(items), stall.current.get()
+    at_once = _AT_ONCE_IF_SLOW if slot and slot.slow else _AT_ONCE
 
     async def worker() -> None:
         for at, item in waiting:
@@ -44,5 +49,5 @@ async def each_of(items: Sequence[Item], work: Callable[[Item], Awaitable[Result
 
 async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     call = functools.partial(function, *args, **kwargs)
-    with turns.working_locally():
+    with stall.working_locally():
         return await asyncio.get_running_loop().run_in_executor(_THREADS, call)

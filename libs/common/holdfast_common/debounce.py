@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Burst:
-    """Signals that await one answer. It has no clock, so a pure state machine can hold one."""
+    """A run of signals that get one answer. It has no clock, so pure code can hold one."""
 
     first: float
     last: float
 
     @classmethod
     def including(cls, now: float, so_far: "Burst | None") -> "Burst":
-        """The burst after a signal at `now`, which begins one if none is under way."""
+        """Return the burst after a signal at `now`, beginning one if none is under way."""
         return cls(so_far.first if so_far else now, now)
 
     def due(self, quiet: float, limit: float) -> float:
@@ -37,7 +37,7 @@ class Debouncer:
         self._pending.set()
 
     async def wait(self, timeout: float | None = None) -> bool:
-        """Wait for a burst to end. False if none began within `timeout`."""
+        """Wait for a burst to end. Return False if none began within `timeout`."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 await self._pending.wait()

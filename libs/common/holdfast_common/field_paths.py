@@ -32,7 +32,7 @@ Step = str | Every | Match
 
 
 def parse_steps(text: str, *, hint: str, lenient: bool = False) -> tuple[Step, ...]:
-    """The steps of a path, of which the first is always a name. Raises ValueError.
+    """Parse a path into its steps, of which the first is always a name. Raises ValueError.
 
     `hint` ends the message about a mistake, and shows the steps that the caller can follow.
 

@@ -7,7 +7,10 @@ from holdfast_common.kube.objects import Entry, Resource, entry_of
 async def add_finalizer(
     client: Client, resource: Resource, entry: Entry[object], finalizer: str
 ) -> Entry[object]:
-    """Returns the object as it is now. Raises Conflict if it is no longer what `entry` says."""
+    """Add the finalizer, and return the object as it is now.
+
+    Raises Conflict if the object has changed since `entry` was read.
+    """
     if finalizer in entry.finalizers:
         return entry
     return await _write(client, resource, entry, [*entry.finalizers, finalizer])
@@ -16,10 +19,13 @@ async def add_finalizer(
 async def remove_finalizer(
     client: Client, resource: Resource, entry: Entry[object], finalizer: str
 ) -> Entry[object]:
-    """Returns the object as it is now. Raises Conflict if it is no longer what `entry` says."""
+    """Remove the finalizer, and return the object as it is now.
+
+    Raises Conflict if the object has changed since `entry` was read.
+    """
     if finalizer not in entry.finalizers:
         return entry
-    others = [each for each in entry.finalizers if each != finalizer]
+    others = [name for name in entry.finalizers if name != finalizer]
     return await _write(client, resource, entry, others)
 
 

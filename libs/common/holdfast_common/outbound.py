@@ -34,23 +34,26 @@ class CannotConnect(aiohttp.ClientError):
 
 @dataclass(frozen=True)
 class Route:
+    """How to connect: the TLS settings, the proxy, and whether addresses are guarded."""
+
     tls: Tls = Tls()  # noqa: RUF009
     #: The name that the server's certificate must have, if it is not the URL's.
     server_name: str | None = None
-    #: Takes the place of the environment's, for every host.
+    #: If set, it takes the place of the environment's proxy, for every host.
     proxy: Proxy | None = None
     #: Refuse link-local addresses, since a Component chose the URLs and `proxy`.
     guarded: bool = False
 
 
 class Outbound:
-    """Keeps connections open until `aclose`. It reads no .netrc, and keeps no cookies.
+    """An HTTP client for one route, which keeps connections open until `aclose`.
 
-    Its callers limit how many there are. A limit here would let one silent host take them all.
+    It reads no .netrc, and keeps no cookies. Its callers limit the number of connections, since a
+    limit here would let one silent host take them all.
     """
 
     def __init__(self, route: Route, **session_options: Any) -> None:
-        """Raises OSError and ValueError for an unusable certificate or key."""
+        """Set up TLS. Raises OSError and ValueError for an unusable certificate or key."""
         self._route = route
         self._tls = route.tls.context()
         self._session_options = session_options
@@ -63,7 +66,7 @@ class Outbound:
             await self._sessions.popitem()[1].close()
 
     def via(self, url: URL) -> str:
-        """Words for a message about `url` that name its proxy, if it has one."""
+        """Return words for a message about `url` that name its proxy, if it has one."""
         try:
             proxy = self._proxy_for(url)
         except ValueError:
@@ -77,7 +80,10 @@ class Outbound:
     async def request(
         self, method: str, url: URL, headers: Mapping[str, str] | None = None, **options: Any
     ) -> aiohttp.ClientResponse:
-        """Follows no redirect, since each hop has to come through here. See `redirect_of`."""
+        """Send one request.
+
+        It follows no redirect, since each hop has to come through here. See `redirect_of`.
+        """
         proxy, session = await self._session_for(url)
         if proxy and not proxy.is_socks and (proxy.user or proxy.password):
             login = {"Proxy-Authorization": aiohttp.encode_basic_auth(proxy.user, proxy.password)}
@@ -128,7 +134,7 @@ class Outbound:
         return proxy, self._sessions[proxy]
 
     async def _check_behind_proxy(self, host: str) -> None:
-        """Only the proxy sees the address that it dials. Refuse what we can tell is link-local."""
+        """Refuse a host that we can tell is link-local. Only the proxy sees what it dials."""
         refuse_link_local(host)
         if (found := self._looked_up.get(host)) is None:
             found = []
@@ -158,7 +164,8 @@ class Outbound:
                 password=proxy.password or None,
                 rdns=True,
                 limit=0,
-                ssl=self._route.tls.context(self._route.server_name),  # it drops server_hostname
+                # This connector drops `server_hostname`, so the TLS context carries the name.
+                ssl=self._route.tls.context(self._route.server_name),
             )
             options["middlewares"] = [*options.get("middlewares", ()), _name_socks_failure]
         else:
@@ -179,22 +186,25 @@ def redirect_of(response: aiohttp.ClientResponse) -> URL | None:
 
 
 def _guarded_socket(found: aiohttp.AddrInfoType) -> socket.socket:
-    """Checks the very address that is dialled, so that no answer of DNS gets by."""
+    """Make a socket unless the address to dial is link-local, so that no DNS answer gets by."""
     family, kind, protocol, _, address = found
     refuse_link_local(str(address[0]))
     return socket.socket(family, kind, protocol)
 
 
 async def addresses_of(host: str) -> list[str]:
-    """IPv4 first, which is where a tunnel on `localhost` is sure to listen."""
+    """Look up the host's addresses, IPv4 first: a tunnel on `localhost` is sure to be there."""
     found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
-    return [str(each[4][0]) for each in sorted(found, key=lambda each: each[0])]
+    return [str(info[4][0]) for info in sorted(found, key=lambda info: info[0])]
 
 
 async def _name_socks_failure(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """aiohttp would report a refused certificate as it does a connection that was lost later."""
+    """Send the request, and raise CannotConnect if the TLS or SOCKS handshake fails.
+
+    aiohttp would report a refused certificate as it does a connection that was lost later.
+    """
     try:
         return await send(request)
     except ssl.SSLError as error:

@@ -16,7 +16,7 @@ _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 @dataclass(frozen=True)
 class Proxy:
-    """As text, it is its URL without the user and password."""
+    """An HTTP or SOCKS proxy. As text, it is its URL without the user and password."""
 
     scheme: str
     host: str
@@ -26,7 +26,7 @@ class Proxy:
 
     @classmethod
     def parse(cls, text: str, setting: str) -> "Proxy":
-        """Raises ValueError, which names `setting` and never quotes `text`."""
+        """Parse a proxy's URL. Raises ValueError, which names `setting` and never `text`."""
         with contextlib.suppress(ValueError):
             url = URL(text if "://" in text else f"http://{text}")
             if url.scheme in _DEFAULT_PORTS and url.raw_host and ":" not in (url.user or ""):
@@ -44,17 +44,17 @@ class Proxy:
 
 
 class ProxyVariables:
-    """HTTPS_PROXY, HTTP_PROXY and NO_PROXY. Each counts in lower case too, if it is empty."""
+    """HTTPS_PROXY, HTTP_PROXY and NO_PROXY. For an empty one, its lower-case name counts."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         def read(name: str) -> str:
             return (environ.get(name) or environ.get(name.lower(), "")).strip()
 
         self._by_scheme = {"http": read("HTTP_PROXY"), "https": read("HTTPS_PROXY")}
-        self._exempt = [each.strip() for each in read("NO_PROXY").lower().split(",")]
+        self._exempt = [part.strip() for part in read("NO_PROXY").lower().split(",")]
 
     def proxy_for(self, url: URL) -> Proxy | None:
-        """Raises ValueError if the variable that applies holds no proxy's URL."""
+        """Return the URL's proxy, if any. Raises ValueError if its variable is no proxy's URL."""
         text = self._by_scheme.get(url.scheme)
         if not text:
             return None
@@ -68,7 +68,10 @@ class ProxyVariables:
 
 
 def _covers(entry: str, host: _Address | str, port: str) -> bool:
-    """Names are never resolved for this. An entry that makes no sense covers nothing."""
+    """Tell whether an entry of NO_PROXY covers the host.
+
+    Names are never resolved for this. An entry that makes no sense covers nothing.
+    """
     if entry == "*":
         return True
     if "/" in entry:

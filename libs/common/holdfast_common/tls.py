@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, repr=False)
 class Tls:
+    """The authorities that a client trusts, and its own certificate and key."""
+
     #: Empty for the system's authorities, which SSL_CERT_FILE and SSL_CERT_DIR can name.
     authority: bytes = b""
     certificate: bytes = b""
@@ -14,7 +16,10 @@ class Tls:
     verify: bool = True
 
     def context(self, server_name: str | None = None) -> ssl.SSLContext:
-        """`server_name` replaces the name of every peer. Raises OSError and ValueError."""
+        """Build an SSL context. Raises OSError and ValueError.
+
+        `server_name` replaces the name of every peer.
+        """
         context = _Context(ssl.PROTOCOL_TLS_CLIENT)
         context.server_name = server_name
         # Go trusts an intermediate CA without its root. It also accepts older cluster CAs, which

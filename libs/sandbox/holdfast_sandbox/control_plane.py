@@ -27,7 +27,10 @@ _TRIES_FOR_PORTS = 3
 
 
 class ControlPlane:
-    """A context manager. It keeps everything in one temporary folder, which it removes again."""
+    """A local control plane, as a context manager. It lives in one temporary folder.
+
+    The folder is removed on exit.
+    """
 
     folder: Path
     port: int
@@ -91,7 +94,7 @@ class ControlPlane:
 
     def install_crds(self, manifests: str) -> None:
         self.kubectl("apply", "--server-side", "--force-conflicts", "-f", "-", stdin=manifests)
-        names = [each["metadata"]["name"] for each in yaml.safe_load_all(manifests) if each]
+        names = [crd["metadata"]["name"] for crd in yaml.safe_load_all(manifests) if crd]
         for name in names:
             self.processes["kube-apiserver"].wait_for(
                 f"serving {name}", functools.partial(self._established, name)
@@ -188,13 +191,13 @@ class ControlPlane:
 
     def _kill_all(self) -> None:
         # The data is thrown away, so a graceful stop would only cost time.
-        with contextlib.ExitStack() as each:
+        with contextlib.ExitStack() as stack:
             for process in self.processes.values():
-                each.callback(process.kill)
+                stack.callback(process.kill)
 
 
 def clean_environment() -> dict[str, str]:
-    """Ours, without whatever would point a program at another cluster or configuration."""
+    """Return our environment, less what would point a program at another cluster or config."""
     foreign = ("HOLDFAST_", "KUBE", "ETCD_", "HELM_")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
     return {**kept, "ETCD_UNSUPPORTED_ARCH": "arm64"} if platform.machine() == "aarch64" else kept

@@ -2,4 +2,4 @@
 
 
 class SandboxError(Exception):
-    """The message is complete: show it without a traceback."""
+    """A failure of the sandbox. Its message is complete: show it without a traceback."""

@@ -18,6 +18,8 @@ _VARIABLES = {
 
 
 class Repository:
+    """A new git repository in a folder."""
+
     def __init__(self, folder: Path, *init_flags: str) -> None:
         self.folder = folder
         folder.mkdir(parents=True)
@@ -33,7 +35,7 @@ class Repository:
         return done.stdout.strip()
 
     def commit(self, files: Mapping[str, str | bytes], message: str = "A change") -> str:
-        """Adds or replaces these files, and returns the commit's hash."""
+        """Commit these files, added or replaced, and return the commit's hash."""
         for name, content in files.items():
             (path := self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content.encode() if isinstance(content, str) else content)
@@ -44,6 +46,8 @@ class Repository:
 
 
 class GitHandler(BaseHTTPRequestHandler):
+    """Passes each request to `git http-backend`."""
+
     server: "GitServer"
 
     def do_GET(self) -> None:
@@ -76,7 +80,7 @@ class GitHandler(BaseHTTPRequestHandler):
 
 
 class GitServer(ThreadingHTTPServer):
-    """Serves from its creation until `close`."""
+    """An HTTP server for the repositories in a folder. It serves from creation until `close`."""
 
     def __init__(
         self,

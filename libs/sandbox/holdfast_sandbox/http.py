@@ -12,7 +12,7 @@ def get(
     tls: ssl.SSLContext | None = None,
     headers: Mapping[str, str] | None = None,
 ) -> tuple[int, str]:
-    """Status and body; status 0 if there was no answer."""
+    """Send a GET, and return the status and body. The status is 0 if there was no answer."""
     connection = (
         http.client.HTTPSConnection("127.0.0.1", port, timeout=10, context=tls)
         if tls

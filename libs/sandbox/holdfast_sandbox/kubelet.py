@@ -14,7 +14,7 @@ _NODES = Resource("v1", "nodes", "Node", False)
 
 
 async def register_node(client: Client) -> None:
-    """The Node has no address, so the API server dials nothing for logs or exec."""
+    """Create the Node. It has no address, so the API server dials nothing for logs or exec."""
     labels = {
         "kubernetes.io/hostname": NODE,
         "kubernetes.io/os": "linux",

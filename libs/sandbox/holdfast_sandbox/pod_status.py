@@ -10,11 +10,13 @@ NEVER_READY = "never-ready"
 #: A container whose image has this tag exits with status 1 whenever it is started.
 FAILING = "failing"
 
-# Past any usual backoffLimit, so that a Job which restarts its containers fails too.
+# This is past any usual backoffLimit, so that a Job which restarts its containers fails too.
 _RESTARTS = 100
 
 
 class Fate(enum.Enum):
+    """The state that a container is reported in."""
+
     WAITING = enum.auto()
     READY = enum.auto()
     UNREADY = enum.auto()
@@ -28,7 +30,7 @@ def has_ended(pod: Json) -> bool:
 
 
 def status_of(pod: Json, now: str) -> Json:
-    """A merge patch for the status of a Pod that has not ended."""
+    """Return a merge patch for the status of a Pod that has not ended."""
     spec = pod["spec"]
     policy = spec["restartPolicy"]
     inits: list[tuple[Json, Fate]] = []
@@ -39,8 +41,8 @@ def status_of(pod: Json, now: str) -> Json:
         initialized = initialized and fate in (Fate.SUCCEEDED, Fate.READY)
         inits.append((container, fate))
     mains = [
-        (each, _fate(each, policy, ends=policy != "Always") if initialized else Fate.WAITING)
-        for each in spec["containers"]
+        (main, _fate(main, policy, ends=policy != "Always") if initialized else Fate.WAITING)
+        for main in spec["containers"]
     ]
     if "deletionTimestamp" in pod["metadata"]:
         inits, mains = _stopped(inits, Fate.FAILED), _stopped(mains, Fate.FAILED)
@@ -63,8 +65,8 @@ def status_of(pod: Json, now: str) -> Json:
         "hostIPs": [{"ip": "127.0.0.1"}],
         "podIP": address,
         "podIPs": [{"ip": address}],
-        "containerStatuses": [_container(*each, started) for each in mains],
-        "initContainerStatuses": [_container(*each, started) for each in inits] or None,
+        "containerStatuses": [_container(*main, started) for main in mains],
+        "initContainerStatuses": [_container(*init, started) for init in inits] or None,
     }
 
 
@@ -79,18 +81,18 @@ def _fate(container: Json, policy: str, *, ends: bool) -> Fate:
 
 def _stopped(containers: list[tuple[Json, Fate]], how: Fate) -> list[tuple[Json, Fate]]:
     running = Fate.READY, Fate.UNREADY, Fate.CRASHING
-    return [(each, how if fate in running else fate) for each, fate in containers]
+    return [(container, how if fate in running else fate) for container, fate in containers]
 
 
 def _address(uid: str) -> str:
-    """On loopback, so that whatever follows a Pod's address stays on this machine."""
+    """Derive a Pod's address, on loopback so that whatever dials it stays on this machine."""
     a, b, c = hashlib.sha256(uid.encode()).digest()[:3]
     return f"127.{a | 128}.{b}.{c % 254 + 1}"
 
 
 def _conditions(pod: Json, truths: dict[str, bool], now: str) -> list[Json]:
-    """Others' conditions stay, and so does the time of one that does not change."""
-    conditions = {each["type"]: each for each in pod["status"].get("conditions", ())}
+    """Set the Pod's conditions. Others' stay, and so does the time of an unchanged one."""
+    conditions = {condition["type"]: condition for condition in pod["status"].get("conditions", ())}
     for name, truth in truths.items():
         if conditions.get(name, {}).get("status") != str(truth):
             conditions[name] = {"type": name, "status": str(truth), "lastTransitionTime": now}

@@ -1,31 +1,32 @@
 """Child processes that never outlive their parent."""
 
 import contextlib
-import ctypes
 import os
 import random
 import signal
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from holdfast_common.children import die_with_parent
 from holdfast_sandbox.errors import SandboxError
 
 T = TypeVar("T")
 
-_PR_SET_PDEATHSIG = 1
 _POLL = 0.05
-#: Below those that the system hands out, so that no connection takes one before it is bound.
+#: These are below the ports that the system hands out, so no connection takes one first.
 _UNASSIGNED_PORTS = range(11_000, 30_000)
 _SPARE_PORTS = 100
 
 
 class Process:
-    """Start it on the main thread: on Linux it is killed when the thread that started it ends."""
+    """A child process that writes to a log file.
+
+    Start it on the main thread: on Linux it is killed when the thread that started it ends.
+    """
 
     def __init__(
         self, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None
@@ -41,7 +42,7 @@ class Process:
                     stderr=subprocess.STDOUT,
                     env=env,
                     start_new_session=True,  # Ctrl-C reaches only us, and we stop them in order
-                    preexec_fn=_die_with_parent(),
+                    preexec_fn=die_with_parent(),
                 )
         except OSError as error:
             raise SandboxError(f"cannot start {command[0]}: {error.strerror}") from None
@@ -61,7 +62,7 @@ class Process:
         self._popen.send_signal(number)
 
     def stop(self, grace: float = 10.0) -> int:
-        """SIGTERM, and SIGKILL after `grace` seconds. Returns the exit status."""
+        """Send SIGTERM, and SIGKILL after `grace` seconds. Return the exit status."""
         try:
             self._popen.terminate()
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -93,19 +94,6 @@ class Process:
     def _failure(self, what: str) -> SandboxError:
         tail = "\n".join(self.output().splitlines()[-15:])
         return SandboxError(f"{self.name} {what}. Its last output:\n{tail}")
-
-
-def _die_with_parent() -> Callable[[], None] | None:
-    if sys.platform != "linux":
-        return None
-    prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
-
-    def in_child() -> None:
-        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        if os.getppid() != parent:
-            os._exit(1)
-
-    return in_child
 
 
 def free_ports(count: int) -> list[int]:

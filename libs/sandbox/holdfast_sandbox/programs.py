@@ -47,7 +47,7 @@ def cache_folder() -> Path:
 
 
 def find_program(name: str) -> Path:
-    """The program in KUBEBUILDER_ASSETS, else in the cache, where it is installed if need be."""
+    """Find the program in KUBEBUILDER_ASSETS, else in the cache, installing it if need be."""
     assets = os.environ.get("KUBEBUILDER_ASSETS")
     if assets and (given := Path(assets, name)).is_file():
         return given.absolute()
@@ -55,7 +55,7 @@ def find_program(name: str) -> Path:
 
 
 def install_program(name: str, version: str) -> Path:
-    """Returns at once if the cache has it."""
+    """Install the program into the cache unless it is there, and return its path."""
     package = PACKAGES[name][0]
     prefix = cache_folder() / "programs" / f"{package}-{version.removesuffix('.*')}"
     program = prefix / "bin" / name
@@ -93,7 +93,7 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 def _install(name: str, version: str, prefix: Path) -> None:
-    # Built beside its place and then renamed, so that an interrupted install never counts.
+    # Build beside its place and then rename, so that an interrupted install never counts.
     scratch = prefix.parent / ".installing"
     shutil.rmtree(scratch, ignore_errors=True)
     try:
@@ -105,7 +105,7 @@ def _install(name: str, version: str, prefix: Path) -> None:
 
 
 def _run_apart(work: Coroutine[None, None, None]) -> None:
-    """In a thread if this one already runs an event loop, as it does for a preview."""
+    """Run a coroutine, in another thread if this one has an event loop, as in a preview."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -136,8 +136,10 @@ async def _download(name: str, version: str, scratch: Path, prefix: Path) -> Non
                 gateway=rattler.Gateway(cache_dir=cache_folder() / "repodata"),
                 virtual_packages=rattler.VirtualPackage.detect(),
             )
-        records = [each for each in records if each.name.normalized not in _NOT_NEEDED - {package}]
-        megabytes = sum(each.size or 0 for each in records) / 1e6
+        records = [
+            record for record in records if record.name.normalized not in _NOT_NEEDED - {package}
+        ]
+        megabytes = sum(record.size or 0 for record in records) / 1e6
         console.print(f"Installing {package} from conda-forge ({megabytes:.0f} MB, only this once)")
         await rattler.install(
             records,

@@ -14,10 +14,12 @@ from holdfast_sandbox.programs import find_program
 
 
 class Prometheus(Process):
+    """A Prometheus process with the given alert rules."""
+
     def __init__(
         self, folder: Path, jobs: Mapping[str, int], rules: Sequence[Path], interval: str = "5s"
     ) -> None:
-        """`jobs` gives each job's port on loopback."""
+        """Start Prometheus. `jobs` gives each job's port on loopback."""
         (self.port,) = free_ports(1)
         folder.mkdir()
         targets = {
@@ -26,7 +28,7 @@ class Prometheus(Process):
         }
         config = {
             "global": {"scrape_interval": interval, "evaluation_interval": interval},
-            "rule_files": [str(each) for each in rules],
+            "rule_files": [str(path) for path in rules],
             "scrape_configs": [{"job_name": n, "static_configs": t} for n, t in targets.items()],
         }
         (folder / "config.json").write_text(json.dumps(config))

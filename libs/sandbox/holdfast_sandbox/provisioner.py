@@ -24,7 +24,10 @@ async def register_class(client: Client) -> None:
 
 
 async def provision(client: Client, claim: Json) -> None:
-    """The binder asks for a volume with an annotation, once it has found none that fits."""
+    """Create a volume for the claim if the binder has asked for one.
+
+    The binder asks with an annotation, once it has found no volume that fits.
+    """
     spec, uid = claim["spec"], claim["metadata"]["uid"]
     asked = annotations_of(claim).get("volume.kubernetes.io/storage-provisioner") == _PROVISIONER
     if not asked or spec.get("volumeName") or "deletionTimestamp" in claim["metadata"]:

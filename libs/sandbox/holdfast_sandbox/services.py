@@ -20,7 +20,7 @@ FREE_PORTS = ("--metrics-bind-address=127.0.0.1:0", "--health-probe-bind-address
 
 
 def installed(program: str) -> Path:
-    """One of Holdfast's own commands, preferably from this very installation."""
+    """Find one of Holdfast's own commands, preferably from this very installation."""
     found = shutil.which(program, path=sysconfig.get_path("scripts")) or shutil.which(program)
     if not found:
         raise SandboxError(f"{program} is not installed beside this command, nor on the PATH")
@@ -28,6 +28,8 @@ def installed(program: str) -> Path:
 
 
 class ServiceProcess(Process):
+    """A running service, with access to its log, probes and metrics."""
+
     def __init__(
         self, command: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None
     ) -> None:
@@ -35,18 +37,18 @@ class ServiceProcess(Process):
         self._ports: dict[str, int] = {}
 
     def logged(self, message: str = "") -> list[dict[str, Any]]:
-        """The log's entries whose message starts with `message`."""
+        """Return the log's entries whose message starts with `message`."""
         entries = []
         for line in self.output().splitlines():
             with contextlib.suppress(ValueError):
                 entries.append(json.loads(line))
-        return [each for each in entries if each["msg"].startswith(message)]
+        return [entry for entry in entries if entry["msg"].startswith(message)]
 
     def port(self, purpose: str) -> int:
-        """The port of the `metrics`, `probes` or `webhook` listener."""
+        """Return the port of the `metrics`, `probes` or `webhook` listener."""
 
         def look() -> int | None:
-            self._ports = {each["purpose"]: each["port"] for each in self.logged("listening")}
+            self._ports = {entry["purpose"]: entry["port"] for entry in self.logged("listening")}
             return self._ports.get(purpose)
 
         return self._ports.get(purpose) or self.wait_for(f"serving {purpose}", look)
@@ -58,7 +60,7 @@ class ServiceProcess(Process):
         self.wait_for("ready", lambda: self.probe("/readyz")[0] == 200)
 
     def metric(self, name: str, /, **labels: str) -> float:
-        """The sum of the matching samples. Raises KeyError if there is none."""
+        """Return the sum of the matching samples. Raises KeyError if there is none."""
         status, text = http.get(self.port("metrics"), "/metrics")
         values = [
             sample.value

@@ -25,7 +25,10 @@ CONTROLLERS = (
 
 
 def start_workloads(plane: ControlPlane, namespace: str | None = None) -> list[Process]:
-    """Both processes end with the control plane. Pods outside `namespace` stay Pending."""
+    """Start the controllers and the stand-in kubelet, which end with the control plane.
+
+    Pods outside `namespace` stay Pending.
+    """
     # The binder finds a volume that it missed in a race only at its next resync.
     flags = "--kube-api-qps=500", "--kube-api-burst=500", "--pvclaimbinder-sync-period=2s"
     controllers = plane.start_controller_manager(CONTROLLERS, *flags)
@@ -33,7 +36,8 @@ def start_workloads(plane: ControlPlane, namespace: str | None = None) -> list[P
     if namespace:
         command.append(f"--namespace={namespace}")
     log = plane.folder / "kubelet.log"
-    log.unlink(missing_ok=True)  # an earlier run's would say that this one has registered
+    # An earlier run's log would say that this one has registered.
+    log.unlink(missing_ok=True)
     kubelet = Process(command, log, clean_environment())
     kubelet.name = "the stand-in kubelet"
     plane.processes["kubelet"] = kubelet

@@ -19,7 +19,7 @@ __all__ = ["control_plane", "run_manager"]
 
 @pytest.fixture(scope="session")
 def control_plane() -> "Iterator[ControlPlane]":
-    """etcd and kube-apiserver on loopback. Use its `kubeconfig`, `kubectl` and `install_crds`."""
+    """Run etcd and kube-apiserver. Use its `kubeconfig`, `kubectl` and `install_crds`."""
     # Imported here, so that a run of tests that need no cluster does not pay for it.
     from holdfast_sandbox.control_plane import ControlPlane
     from holdfast_sandbox.errors import SandboxError
@@ -34,7 +34,7 @@ def control_plane() -> "Iterator[ControlPlane]":
 
 @pytest.fixture
 def run_manager(control_plane: "ControlPlane") -> "Iterator[Callable[[Manager[Any]], None]]":
-    """Call it with a Manager, which then runs on `control_plane` until the test ends."""
+    """Give a function that runs a Manager on `control_plane` until the test ends."""
     from holdfast_testing.manager_thread import running
 
     with contextlib.ExitStack() as stack:

@@ -22,7 +22,7 @@ PATIENCE = 30.0
 
 @contextlib.contextmanager
 def running(manager: Manager[Any], kubeconfig: Path) -> Iterator[None]:
-    """Enters once the manager is ready. Whatever its `run` raises is raised here."""
+    """Run the manager in a thread, and enter once it is ready. Its errors are raised here."""
     (port,) = free_ports(1)
     manager.config = _for_tests(manager.config, kubeconfig, port)
     loop = asyncio.new_event_loop()
@@ -54,7 +54,7 @@ def running(manager: Manager[Any], kubeconfig: Path) -> Iterator[None]:
 def _for_tests(
     config: ControllerManagerConfiguration, kubeconfig: Path, probe_port: int
 ) -> ControllerManagerConfiguration:
-    """Whatever the file and the environment say, it reaches only the test's cluster."""
+    """Copy the configuration so that it reaches only the test's cluster, whatever it said."""
     probes = {"health_probe_bind_address": f"127.0.0.1:{probe_port}"}
     changes = {
         "kubeconfig": str(kubeconfig),

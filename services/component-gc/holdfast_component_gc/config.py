@@ -1,12 +1,12 @@
 """component-gc's configuration kind."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, ClassVar
 
 from pydantic import Field
 
 from holdfast_common import Duration, WatchedResource
-from holdfast_common.refcount.settings import ProtectionConfiguration
+from holdfast_common.protection.settings import ProtectionConfiguration
 
 SOLAR = "solar.opendefense.cloud/v1alpha1"
 
@@ -16,6 +16,11 @@ class ComponentGCConfiguration(ProtectionConfiguration):
         plural: WatchedResource(resources=plural, api_version=SOLAR)
         for plural in ("components", "componentversions")
     }
+
+    inspected: ClassVar[Sequence[str]] = (
+        *ProtectionConfiguration.inspected,
+        *("gracePeriod", "maxCollectionsPerMinute"),
+    )
 
     grace_period: Duration = 0.0
     """How long a Component must stay without a live version before it is collected."""

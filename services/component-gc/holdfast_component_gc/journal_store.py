@@ -16,7 +16,7 @@ _ENTRY = "collections.v1"
 
 
 class JournalStore:
-    """One binary entry of a ConfigMap. Without the right to that, it warns and stores nothing."""
+    """The journal's entry in a ConfigMap. Without the rights, it warns and stores nothing."""
 
     def __init__(
         self, client: Client, config_map: Key, create: Callable[[], Awaitable[None]]
@@ -42,7 +42,8 @@ class JournalStore:
                 await self._patch(content)
             except (Conflict, NotFound):  # a keep was recorded, or the ConfigMap was deleted
                 await self._patch(content)
-        except (Forbidden, NotFound) as error:  # the latter if its namespace does not exist
+        except (Forbidden, NotFound) as error:
+            # NotFound now means that the ConfigMap's namespace does not exist.
             self._warn(error)
 
     async def _patch(self, content: bytes) -> None:

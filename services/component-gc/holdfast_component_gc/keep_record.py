@@ -18,13 +18,18 @@ _LONGEST_VALUE = 200
 
 
 class Kept(NamedTuple):
+    """What is recorded of a kept Component."""
+
     uid: str
-    #: The annotation's.
+    #: The value of its `keep` annotation.
     value: str
 
 
 class KeepRecord:
-    """A ConfigMap with `<namespace>/<name> <value>` under each UID. If refused, memory alone."""
+    """The kept Components, in a ConfigMap with `<namespace>/<name> <value>` under each UID.
+
+    If the API server refuses that, the record lives in memory alone.
+    """
 
     def __init__(self, client: Client, config_map: Key) -> None:
         self._client = client
@@ -49,7 +54,10 @@ class KeepRecord:
         self._wanted.pop(key, None)
 
     async def load(self) -> None:
-        """Only the leader writes it, so it is read once. Raises KubeError while it is unknown."""
+        """Read the record, once, since only the leader writes it.
+
+        Raises KubeError while its content is unknown.
+        """
         async with self._lock:
             if self._loaded:
                 return

@@ -4,11 +4,13 @@ import enum
 from typing import NamedTuple
 
 from holdfast_common.kube.objects import Entry, Json, annotations_of
-from holdfast_common.refcount.webhook import OVERRIDE_ANNOTATION
+from holdfast_common.protection.webhook import OVERRIDE_ANNOTATION
 from holdfast_component_gc.names import FINALIZER, KEEP_ANNOTATION, KEEP_SEEN
 
 
 class Observed(NamedTuple):
+    """What a Component's `keep` annotations say."""
+
     keep: str | None = None
     keep_seen: bool = False
 
@@ -17,6 +19,8 @@ _USUAL = Observed()
 
 
 class Keep(enum.Enum):
+    """Whether a Component is kept, going by its two annotations."""
+
     #: It is not kept, or a user has ended that.
     OFF = enum.auto()
     #: It is kept, but an erasure could not be told from a removal yet.
@@ -34,7 +38,7 @@ def observe(obj: Json) -> Observed:
 
 
 def successor_of(copy: Json) -> Json | None:
-    """For a terminating Component that has vanished. None if a user has allowed that."""
+    """Return what to re-create a vanished Component from, or None if a user let it go."""
     annotations = annotations_of(copy)
     if annotations.get(OVERRIDE_ANNOTATION) == "true":
         return None
@@ -52,5 +56,5 @@ def keep_of(observed: Observed) -> Keep:
 
 
 def lost_finalizer(old: Entry[object], new: Entry[object]) -> bool:
-    """We strip only what is terminating, so this is another's doing."""
+    """Tell whether another writer took the finalizer. We strip only what is terminating."""
     return FINALIZER in old.finalizers and FINALIZER not in new.finalizers and not new.terminating

@@ -1,19 +1,19 @@
-"""component-gc as one rule on the reference engine."""
+"""component-gc as one rule on the protection engine."""
 
 from holdfast_common import Iteration, Key, Manager, Reference, Referrer, Rule, Service
-from holdfast_common.refcount.engine import Engine
-from holdfast_common.refcount.rules import Collection
+from holdfast_common.protection.engine import Engine
+from holdfast_common.protection.rules import Collection
 from holdfast_component_gc.config import ComponentGCConfiguration
 from holdfast_component_gc.journal_store import JournalStore
 from holdfast_component_gc.keep_record import KeepRecord
-from holdfast_component_gc.memory import Memory
-from holdfast_component_gc.mender import Mender
 from holdfast_component_gc.names import FINALIZER, KEEP_ANNOTATION
+from holdfast_component_gc.overwrite_repair import OverwriteRepairController
+from holdfast_component_gc.repair_state import RepairState
 
 _RULE = "component"
 
 
-def rules(config: ComponentGCConfiguration, memory: Memory | None = None) -> list[Rule]:
+def rules(config: ComponentGCConfiguration, memory: RepairState | None = None) -> list[Rule]:
     return [
         Rule(
             name=_RULE,
@@ -32,7 +32,7 @@ def rules(config: ComponentGCConfiguration, memory: Memory | None = None) -> lis
 
 
 def _install(manager: Manager[ComponentGCConfiguration]) -> None:
-    memory = None if manager.config.read_only else Memory()
+    memory = None if manager.config.read_only else RepairState()
     engine = Engine(manager, rules(manager.config, memory))
 
     def set_up(iteration: Iteration) -> None:
@@ -43,7 +43,7 @@ def _install(manager: Manager[ComponentGCConfiguration]) -> None:
                 memory.record = KeepRecord(iteration.client, beside_lease)
                 memory.journal = JournalStore(iteration.client, beside_lease, memory.record.create)
             if running.view.protected:
-                Mender(iteration, running, memory, memory.record)
+                OverwriteRepairController(iteration, running, memory, memory.record)
 
     manager.on_iteration(set_up, partial=True)
 

@@ -1,7 +1,7 @@
 """component-reconciler's configuration kind."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator, Field
@@ -12,9 +12,11 @@ from holdfast_common.config.fields import (
     PositiveDuration,
     matching,
 )
+from holdfast_common.config.manager import Flag
 from holdfast_common.kube.labels import Selector
 from holdfast_component_reconciler.api.names import API_VERSION, FLUX_PLURALS
-from holdfast_component_reconciler.api.settings import (
+from holdfast_component_reconciler.health.expressions import entries_of, first_fault
+from holdfast_component_reconciler.settings import (
     Artifacts,
     DataKind,
     DefaultHealthCheck,
@@ -22,7 +24,6 @@ from holdfast_component_reconciler.api.settings import (
     Rendering,
     UpstreamLease,
 )
-from holdfast_component_reconciler.health.expressions import entries_of, first_fault
 
 _FLUX_VERSIONS = ["source.toolkit.fluxcd.io/v1", "source.toolkit.fluxcd.io/v1beta2"]
 
@@ -49,6 +50,24 @@ class ComponentReconcilerConfiguration(ControllerManagerConfiguration):
             for plural in FLUX_PLURALS
         },
     }
+
+    flags: ClassVar[Mapping[str, Flag]] = {
+        **ControllerManagerConfiguration.flags,
+        "default-service-account": Flag(
+            "defaultServiceAccount", "the account to act as for a Component that names none"
+        ),
+        "no-cross-namespace-refs": Flag(
+            "noCrossNamespaceRefs", "refuse sources and dependencies in other namespaces"
+        ),
+        "events-address": Flag("eventsAddress", "the URL of Flux's notification receiver"),
+        "watch-label-selector": Flag(
+            "watchLabelSelector", "reconcile only Components with these labels"
+        ),
+    }
+    inspected: ClassVar[Sequence[str]] = (
+        *ControllerManagerConfiguration.inspected,
+        *("upstreamLease", "noCrossNamespaceRefs", "dataKinds"),
+    )
 
     default_service_account: NameOrEmpty = ""
     """The account, in a Component's namespace, to act as if it names none. Empty: our own."""

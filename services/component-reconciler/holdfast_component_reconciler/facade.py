@@ -1,14 +1,13 @@
 """All that the `holdfast` command may use of this service."""
 
-from holdfast_component_reconciler.api.errors import ComponentError, NoCluster, Retriable, some_of
 from holdfast_component_reconciler.api.history import (
     FAILED,
-    HOLD_REFUSED,
     READY,
-    HeldPlan,
     HistoryEntry,
-    hold_refused,
+    PendingPlan,
+    shortened_hold,
 )
+from holdfast_component_reconciler.api.inventory import Id
 from holdfast_component_reconciler.api.names import (
     API_VERSION,
     APPROVE,
@@ -24,34 +23,42 @@ from holdfast_component_reconciler.api.names import (
     STORES,
 )
 from holdfast_component_reconciler.api.status import AWAITING_APPROVAL, ROLLED_BACK, TIMEOUT, Status
-from holdfast_component_reconciler.apply.holdings import CLAIMS
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
 from holdfast_component_reconciler.controllers.summary import Summary, summarize
 from holdfast_component_reconciler.controllers.upstream import held_by
-from holdfast_component_reconciler.plan.consent import consent_to
-from holdfast_component_reconciler.preview.checks import check_component
-from holdfast_component_reconciler.preview.description import describe, store_faults
-from holdfast_component_reconciler.preview.guidance import (
+from holdfast_component_reconciler.describe.description import describe, store_faults
+from holdfast_component_reconciler.describe.guidance import (
     counts_of,
     next_steps,
     planned_changes,
     retained_by,
 )
-from holdfast_component_reconciler.preview.left_behind import LeftBehind, left_behind
-from holdfast_component_reconciler.preview.ownership import Branch, inventory_of, objects_of
+from holdfast_component_reconciler.describe.left_behind import LeftBehind, left_behind
+from holdfast_component_reconciler.describe.removals import Fate, Removals
+from holdfast_component_reconciler.describe.tree import Branch, inventory_of, objects_of
+from holdfast_component_reconciler.errors import (
+    ComponentError,
+    NoCluster,
+    Retriable,
+    join_truncated,
+)
+from holdfast_component_reconciler.plan.consent import consent_to
+from holdfast_component_reconciler.preview.checks import check_component
 from holdfast_component_reconciler.preview.previewer import Previewer
-from holdfast_component_reconciler.preview.removals import Fate, Removals
-from holdfast_component_reconciler.render.documents import as_yaml, read_mapping, text_of
+from holdfast_component_reconciler.prune.holdings import CLAIMS
 from holdfast_component_reconciler.render.files import list_files
 from holdfast_component_reconciler.render.folder_config import CONFIG_FILE
-from holdfast_component_reconciler.render.values import merge as merge_values
+from holdfast_component_reconciler.render.yaml.documents import as_yaml, read_mapping, text_of
+from holdfast_component_reconciler.render.yaml.values import merge as merge_values
 from holdfast_component_reconciler.service import SERVICE
 from holdfast_component_reconciler.sources.git.ignoring import ignores_among as source_ignores
 from holdfast_component_reconciler.sources.input_secrets import (
     delete_input_secrets,
     is_input_secret,
+    list_input_secrets,
     pack_inputs,
 )
+from holdfast_component_reconciler.takeover.released_status import read_status
 
 __all__ = [
     "API_VERSION",
@@ -62,7 +69,6 @@ __all__ = [
     "DELETE_DATA",
     "FAILED",
     "GROUP",
-    "HOLD_REFUSED",
     "INVENTORY_FINALIZER",
     "LEFT_BEHIND",
     "OPERATOR",
@@ -79,10 +85,11 @@ __all__ = [
     "ComponentError",
     "ComponentReconcilerConfiguration",
     "Fate",
-    "HeldPlan",
     "HistoryEntry",
+    "Id",
     "LeftBehind",
     "NoCluster",
+    "PendingPlan",
     "Previewer",
     "Removals",
     "Retriable",
@@ -95,19 +102,21 @@ __all__ = [
     "delete_input_secrets",
     "describe",
     "held_by",
-    "hold_refused",
     "inventory_of",
     "is_input_secret",
+    "join_truncated",
     "left_behind",
     "list_files",
+    "list_input_secrets",
     "merge_values",
     "next_steps",
     "objects_of",
     "pack_inputs",
     "planned_changes",
     "read_mapping",
+    "read_status",
     "retained_by",
-    "some_of",
+    "shortened_hold",
     "source_ignores",
     "store_faults",
     "summarize",

@@ -6,12 +6,10 @@ import functools
 from holdfast_common import Iteration, Manager, Service
 from holdfast_common.kube.objects import longest_terminating
 from holdfast_component_reconciler.api.names import LEFT_BEHIND
-from holdfast_component_reconciler.apply.holdings import CLAIMS
-from holdfast_component_reconciler.apply.watches import Watches
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
 from holdfast_component_reconciler.controllers.blueprints import BlueprintKeeper
-from holdfast_component_reconciler.controllers.census import census_of
 from holdfast_component_reconciler.controllers.component import ComponentController
+from holdfast_component_reconciler.controllers.component_graph import live_graph
 from holdfast_component_reconciler.controllers.connections import Connections, clusters_of
 from holdfast_component_reconciler.controllers.deletion import mark_deletions
 from holdfast_component_reconciler.controllers.inspection import Inspection
@@ -20,16 +18,18 @@ from holdfast_component_reconciler.controllers.polling import poll_sources
 from holdfast_component_reconciler.controllers.reconciler import Reconciler
 from holdfast_component_reconciler.controllers.triggers import Triggers
 from holdfast_component_reconciler.controllers.upstream import Upstream
-from holdfast_component_reconciler.reporting.events import Reporter
-from holdfast_component_reconciler.reporting.metrics import Metrics
-from holdfast_component_reconciler.reporting.notifications import Notifier
+from holdfast_component_reconciler.inputs.resolver import Resolver
+from holdfast_component_reconciler.prune.holdings import CLAIMS
 from holdfast_component_reconciler.revisions.blobs import BlobCache
+from holdfast_component_reconciler.revisions.foresight import Foresight
+from holdfast_component_reconciler.revisions.loader import RevisionLoader
 from holdfast_component_reconciler.revisions.secrets import BlobSecrets
 from holdfast_component_reconciler.revisions.store import RevisionStore, uncached_store
 from holdfast_component_reconciler.sources.sources import Sources, reader
-from holdfast_component_reconciler.stages.foresight import Foresight
-from holdfast_component_reconciler.stages.resolve import Resolver
-from holdfast_component_reconciler.stages.revise import Reviser
+from holdfast_component_reconciler.status.events import Reporter
+from holdfast_component_reconciler.status.metrics import Metrics
+from holdfast_component_reconciler.status.notifications import Notifier
+from holdfast_component_reconciler.watch.dependents import Watches
 from holdfast_component_reconciler.wiring import (
     data_kinds_of,
     new_evaluator,
@@ -65,13 +65,13 @@ def _install(manager: Manager[ComponentReconcilerConfiguration]) -> None:
         )
         # Components beyond our namespace may use our Blueprints, or depend on our Components.
         counted = config.namespace if config.no_cross_namespace_refs else ""
-        census = census_of(
+        graph = live_graph(
             client, triggers.components.resource, counted or None, triggers.summarize
         )
         targets = new_targets(config, workspace, client)
         watches = Watches(
             client,
-            lambda key: controller.check_health(key),
+            lambda key: controller.resync(key),
             timeout=config.client.watch_timeout,
             share=not config.default_service_account,
         )
@@ -86,19 +86,21 @@ def _install(manager: Manager[ComponentReconcilerConfiguration]) -> None:
             return directory
 
         foresight = Foresight(
-            Reviser(renderer, uncached_store(client), resolver, lambda _: None),
+            RevisionLoader(renderer, uncached_store(client), resolver, lambda _: None),
             functools.partial(clusters_of, targets, read),
         )
         inspection = Inspection(client, data_kinds_of(config), store, cached_directory, foresight)
         reconciler = Reconciler(
             client,
             triggers,
-            census,
+            graph,
             Connections(
                 targets, watches, triggers.components.cache, read, reporter, evaluator, inspection
             ),
             resolver,
-            Reviser(renderer, store, resolver, lambda e: metrics.renders.labels(e).inc()),
+            RevisionLoader(
+                renderer, store, resolver, lambda result: metrics.renders.labels(result).inc()
+            ),
             store,
             reporter,
             config.prune_limit,
@@ -107,7 +109,7 @@ def _install(manager: Manager[ComponentReconcilerConfiguration]) -> None:
             iteration, reconciler, upstream, secrets, config.poll_interval
         )
         mark_deletions(iteration, triggers, read, reconciler.writer_of)
-        BlueprintKeeper(iteration, client, triggers, census, upstream)
+        BlueprintKeeper(iteration, client, triggers, graph, upstream)
         poll_sources(iteration, triggers, sources, read, config.artifacts.poll_interval)
         _count_states(metrics, triggers)
         _count_left_behind(metrics, iteration)
@@ -127,15 +129,19 @@ def _install(manager: Manager[ComponentReconcilerConfiguration]) -> None:
 
 def _count_states(metrics: Metrics, triggers: Triggers) -> None:
     index = triggers.components.cache.add_index(
-        lambda e: e.fields.terms if e.fields.in_shard else ()
+        lambda entry: entry.fields.terms if entry.fields.in_shard else ()
     )
     for term, gauge in metrics.gauges.items():
         gauge.set_function(functools.partial(lambda term: len(index.find(term)), term))
     cache = triggers.components.cache
-    retaining = cache.add_index(lambda e: [True] if e.fields.in_shard and e.fields.retained else [])
-    metrics.retained.set_function(lambda: sum(e.fields.retained for e in retaining.find(True)))
+    retaining = cache.add_index(
+        lambda entry: [True] if entry.fields.in_shard and entry.fields.retained else []
+    )
+    metrics.retained.set_function(
+        lambda: sum(entry.fields.retained for entry in retaining.find(True))
+    )
     metrics.longest_deletion.set_function(
-        lambda: longest_terminating(each for each in cache if each.fields.in_shard)
+        lambda: longest_terminating(entry for entry in cache if entry.fields.in_shard)
     )
 
 

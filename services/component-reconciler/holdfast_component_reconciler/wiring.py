@@ -4,9 +4,9 @@ import functools
 
 from holdfast_common.kube.client import Client
 from holdfast_component_reconciler.api.spec import TypePattern
-from holdfast_component_reconciler.apply.health_checks import Evaluator
 from holdfast_component_reconciler.cluster.targets import Targets
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
+from holdfast_component_reconciler.health.evaluator import Evaluator
 from holdfast_component_reconciler.render import job
 from holdfast_component_reconciler.render.renderer import Renderer
 from holdfast_component_reconciler.sources import archive, blueprint_files

@@ -17,7 +17,10 @@ _PREFIX = "holdfast-reconciler-"
 
 
 class Workspace:
-    """Removed at exit. What a killed process left, perhaps with keys, goes at the next start."""
+    """A locked folder for this process's files, which is removed at exit.
+
+    What a killed process left, perhaps with keys, goes at the next start.
+    """
 
     def __init__(self, parent: str = "") -> None:
         self._parent = Path(parent or tempfile.gettempdir())
@@ -28,7 +31,7 @@ class Workspace:
             raise ConfigError(f"workDir: cannot write to {self._parent}: {why}") from None
 
     def new_folder(self) -> Path:
-        """If someone has removed the workspace, it is made anew."""
+        """Make an empty folder. If someone has removed the workspace, that is made anew first."""
         if not self.folder.is_dir():
             self.close()
             self._make()

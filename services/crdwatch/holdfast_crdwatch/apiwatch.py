@@ -19,6 +19,8 @@ class _Spec(Section):
 
 @dataclass(frozen=True)
 class ApiWatch:
+    """An APIWatch's parsed spec, and its status."""
+
     watched: Mapping[str, WatchedResource]
     features: Mapping[str, Feature]
     #: What is wrong with the spec, if anything.
@@ -27,9 +29,11 @@ class ApiWatch:
 
     @property
     def groups(self) -> set[str]:
-        """Those of every candidate, served or not. The core group has no CRDs."""
-        candidates = (version for each in self.watched.values() for version in each.candidates)
-        return {split_api_version(each)[0] for each in candidates} - {""}
+        """The API groups of all candidates, served or not, except core, which has no CRDs."""
+        candidates = (
+            version for watched in self.watched.values() for version in watched.candidates
+        )
+        return {split_api_version(candidate)[0] for candidate in candidates} - {""}
 
 
 def read_api_watch(obj: Json) -> ApiWatch:

@@ -15,13 +15,15 @@ _LONGEST_REQUEST = 10.0
 
 @dataclass
 class Check:
+    """One resolution of an APIWatch, which may still be running."""
+
     #: When its discovery pass began. Checks that shared one stay in step afterwards.
     began: float
     resolution: Resolution | None = None
 
 
 class Checker:
-    """A group that hangs ties up no worker, so it cannot delay APIWatches on other groups."""
+    """Runs checks outside the workers, so that a group that hangs delays no other group."""
 
     def __init__(self, client: Client, sharing_window: float) -> None:
         # No retries: the recheck is the retry, and the error streak counts each failure.
@@ -45,7 +47,7 @@ class Checker:
         return check
 
     def outdate(self) -> None:
-        """Something changed, so later checks must not see the answers that are in hand."""
+        """Make later checks ask discovery anew, since something has changed."""
         self._pass = None
 
     async def run(self) -> None:

@@ -8,6 +8,8 @@ from holdfast_common.kube.metrics import zeroed_counter
 
 
 class Metrics:
+    """The counters and the gauge that crdwatch's two controllers share."""
+
     def __init__(self, registry: CollectorRegistry) -> None:
         counter = functools.partial(zeroed_counter, registry, "holdfast_crdwatch")
 

@@ -37,6 +37,8 @@ class _Tracker:
 
 
 class Resolver:
+    """Checks each APIWatch until its result has settled, and writes its status."""
+
     def __init__(
         self,
         iteration: Iteration,
@@ -67,7 +69,7 @@ class Resolver:
         restarter.on_condition.append(self._controller.enqueue)
 
     def _check_all(self) -> list[Key]:
-        """At the start, and at each resync."""
+        """Make every idle APIWatch due, and return all keys. It runs at start and each resync."""
         now = asyncio.get_running_loop().time()
         for tracker in self._trackers.values():
             if tracker.check is None and tracker.settling.due is None:

@@ -36,6 +36,8 @@ def _api_watch_of(workload: Workload | None) -> list[Key]:
 
 
 class Restarter:
+    """Rolls the workloads that follow an APIWatch, and reports how that went."""
+
     def __init__(
         self,
         iteration: Iteration,
@@ -46,8 +48,10 @@ class Restarter:
     ) -> None:
         self.on_condition: list[Callable[[Key], None]] = []
         self.informers = [
-            iteration.watch(each, workloads.read_subscription, metadata_only=True, best_effort=True)
-            for each in workloads.KINDS
+            iteration.watch(
+                resource, workloads.read_subscription, metadata_only=True, best_effort=True
+            )
+            for resource in workloads.KINDS
             if config.restart_workloads
         ]
         self._iteration = iteration
@@ -59,7 +63,8 @@ class Restarter:
         #: By UID, the last mark that we saw to be current.
         self._followed: dict[str, str] = {}
         self._indexes = {
-            each.resource: each.cache.add_index(_api_watch_of) for each in self.informers
+            informer.resource: informer.cache.add_index(_api_watch_of)
+            for informer in self.informers
         }
         controller = iteration.controller(
             "restart",
@@ -110,7 +115,7 @@ class Restarter:
         self._say(key, self._summary(len(subscribed), failures))
         errors = [error for _, error in failures]
         wait = min(filter(None, waits), default=None)
-        if errors and (wait or all(isinstance(each, Forbidden) for each in errors)):
+        if errors and (wait or all(isinstance(error, Forbidden) for error in errors)):
             raise RetryLater(str(errors[0]), min(wait or _RETRY_FORBIDDEN, _RETRY_FORBIDDEN))
         if errors:
             raise errors[0]
@@ -118,12 +123,12 @@ class Restarter:
 
     def _subscribed(self, key: Key) -> Iterator[tuple[Resource, Workload]]:
         for resource, index in self._indexes.items():
-            yield from ((resource, each) for each in index.find(key) if not each.terminating)
+            yield from ((resource, entry) for entry in index.find(key) if not entry.terminating)
 
     async def _follow(
         self, cached: Entry[ApiWatch], resource: Resource, workload: Workload
     ) -> float:
-        """Returns how long a cooldown still runs, or 0."""
+        """Restart or mark the workload if that is due. Return the cooldown that is left, or 0."""
         subscription, now = workload.fields, datetime.now(UTC)
         if not subscription:
             return 0.0
@@ -165,7 +170,7 @@ class Restarter:
         return 0.0
 
     async def _why_outdated(self, watch: ApiWatch, resource: Resource, key: Key) -> str:
-        """Empty unless one of the workload's Pods began before a resolved CRD existed."""
+        """Name a Pod of the workload that is older than a resolved CRD, or return "" for none."""
         names = (
             f"{watch.watched[name].resources}.{split_api_version(version)[0]}"
             for name, version in watch.status["resolved"].items()
@@ -187,7 +192,9 @@ class Restarter:
             if not (error.transient or isinstance(error, Conflict)):
                 reason = "Forbidden" if isinstance(error, Forbidden) else "RestartFailed"
                 return "False", reason, f"cannot restart {workload}: {error}"
-        if unseen := [each.resource.plural for each in self.informers if not each.synced.is_set()]:
+        if unseen := [
+            informer.resource.plural for informer in self.informers if not informer.synced.is_set()
+        ]:
             message = f"crdwatch may not list {', '.join(unseen)}, so it restarts none"
             return "False", "CannotWatchWorkloads", message
         return (

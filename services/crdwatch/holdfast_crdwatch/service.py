@@ -31,7 +31,7 @@ def _install(manager: Manager[CRDWatchConfiguration]) -> None:
         restarter = Restarter(iteration, watches, triggers, config, metrics)
         Resolver(iteration, watches, triggers, restarter, timing_of(config), metrics)
         metrics.not_ready.set_function(
-            lambda: sum(not is_ready(each.fields.status) for each in watches.cache)
+            lambda: sum(not is_ready(entry.fields.status) for entry in watches.cache)
         )
 
     manager.on_iteration(set_up)

@@ -8,6 +8,8 @@ from holdfast_common.debounce import Burst
 
 @dataclass(frozen=True)
 class Timing:
+    """The settings that say when to check, and when to give up."""
+
     debounce: float
     max_debounce: float
     recheck_interval: float
@@ -16,6 +18,8 @@ class Timing:
 
 
 class Outcome(enum.Enum):
+    """How a check compares with the published status."""
+
     EQUAL = "equal"
     CHANGED = "changed"
     ERROR = "error"
@@ -23,9 +27,11 @@ class Outcome(enum.Enum):
 
 @dataclass(frozen=True)
 class Settling:
+    """One APIWatch's next check, and its streaks of equal results and of errors."""
+
     #: When the next check is due; None while quiet or while a check runs.
     due: float | None = None
-    #: The events that no check has begun after.
+    #: The events that have come since the last check began.
     burst: Burst | None = None
     equal: int = 0
     errors: int = 0
@@ -50,6 +56,6 @@ class Settling:
         return Settling(due, None, equal, self.errors + 1 if failed else 0, lasting)
 
     def exhausted(self, timing: Timing) -> bool:
-        """Whether errors have lasted too long to be a blip."""
+        """Tell whether errors have lasted too long to be a blip."""
         limit = timing.max_error_streak
         return self.errors >= limit or self.errors_despite_events >= 2 * limit

@@ -13,7 +13,7 @@ from holdfast_crdwatch.settling import Outcome
 
 
 def published(resolution: Resolution, before: Json) -> Json:
-    """The resolution's status fields. Where it has no answer, what `before` says stands."""
+    """Return the resolution's status fields. Where it has no answer, that of `before` stands."""
     resolved, unavailable = {}, []
     for name, found in sorted(resolution.locations.items()):
         failed = found.state is State.FAILED
@@ -31,8 +31,9 @@ def published(resolution: Resolution, before: Json) -> Json:
     ]
     fields = {"resolved": resolved, "unavailable": unavailable, "activeFeatures": active}
     if "digest" in before and len(resolved) + len(unavailable) < len(resolution.locations):
-        return {**fields, "digest": before["digest"]}  # edited in an outage: nobody knows yet
-    # Not the names in the spec, whose edit changes nothing for a controller that is running.
+        # The spec was edited during an outage, so the new digest is not known yet.
+        return {**fields, "digest": before["digest"]}
+    # Hash what is served, not the spec's names: renaming changes nothing for a running controller.
     served = {
         f"{version}/{resolution.watched[name].resources}" for name, version in resolved.items()
     }
@@ -50,7 +51,7 @@ def outcome_of(resolution: Resolution, before: Json) -> Outcome:
 def next_status(
     before: Json, generation: int, resolution: Resolution, *, exhausted: bool, now: datetime
 ) -> Json:
-    """`before` itself if nothing is to be written."""
+    """Return the status after a check, or `before` itself if nothing is to be written."""
     observed = before.get("observedGeneration") == generation
     problems = resolution.problems
     if problems and observed and is_ready(before) and not exhausted:
@@ -77,10 +78,10 @@ def invalid_status(before: Json, generation: int, mistake: str, now: datetime) -
 
 
 def with_condition(status: Json, kind: str, new: Json | None) -> Json:
-    conditions = [each for each in status.get("conditions", ()) if each["type"] != kind]
+    conditions = [other for other in status.get("conditions", ()) if other["type"] != kind]
     if new is not None:
         conditions.append({**new, "observedGeneration": status["observedGeneration"]})
-    return {**status, "conditions": sorted(conditions, key=lambda each: each["type"])}
+    return {**status, "conditions": sorted(conditions, key=lambda entry: entry["type"])}
 
 
 def describe(status: Json) -> str:

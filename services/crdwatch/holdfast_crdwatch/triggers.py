@@ -9,7 +9,7 @@ from holdfast_common.kube.objects import API_SERVICES, CRDS, CRDS_PER_PAGE, Entr
 
 
 def _availability(api_service: Json) -> tuple[Json, str | None]:
-    """APIServices have no generation."""
+    """Return the spec and the Available status, since APIServices have no generation."""
     available = find_condition(api_service.get("status") or {}, "Available") or {}
     return api_service.get("spec") or {}, available.get("status")
 
@@ -22,20 +22,23 @@ class _Crd(NamedTuple):
 
 def _read_crd(crd: Json) -> _Crd:
     metadata = crd["metadata"]
-    marks = [metadata.get(e) or None for e in ("labels", "annotations", "ownerReferences")]
+    marks = [metadata.get(name) or None for name in ("labels", "annotations", "ownerReferences")]
     return _Crd(metadata["creationTimestamp"], hash(repr(marks)))
 
 
 def _may_change_discovery(old: Entry[_Crd], new: Entry[_Crd]) -> bool:
-    """The watch shows no status, so a write that shows nothing else stands for one to the status.
+    """Tell whether a change to a CRD may alter what is served.
 
-    That is how a CRD becomes Established, or has its names accepted.
+    The watch shows no status, so a write that shows nothing else stands for one to the status. That
+    is how a CRD becomes Established, or has its names accepted.
     """
     same_metadata = (old.fields, old.finalizers) == (new.fields, new.finalizers)
     return old.generation != new.generation or same_metadata
 
 
 class Triggers:
+    """The watches of CRDs and APIServices."""
+
     def __init__(self, iteration: Iteration) -> None:
         self.crds = iteration.watch(
             CRDS,
@@ -46,7 +49,7 @@ class Triggers:
         self.api_services = iteration.watch(API_SERVICES, _availability)
 
     def subscribe(self, on_event: Callable[[str, str], None]) -> None:
-        """`on_event` gets the changed object's kind and its API group."""
+        """Call `on_event` with the kind and the API group of each relevant change."""
 
         def report(kind: str, changed: Entry[object] | None) -> None:
             if changed:  # the name is plural.group or version.group

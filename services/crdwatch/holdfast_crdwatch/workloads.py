@@ -18,12 +18,16 @@ RESTARTED_AT = "holdfast.dev/restarted-at"
 
 
 class Subscription(NamedTuple):
+    """The APIWatch that a workload follows, and what we last wrote on the workload."""
+
     api_watch: str
     seen: str
     restarted_at: str
 
 
 class Step(enum.Enum):
+    """What to do with a workload that follows an APIWatch."""
+
     NOTHING = enum.auto()
     #: Restart it only if its Pods are older than a CRD.
     FIRST = enum.auto()
@@ -44,7 +48,7 @@ def mark(api_watch: str, digest: str) -> str:
 
 
 def next_step(subscription: Subscription, digest: str, followed: str) -> Step:
-    """`followed` is the last current mark that the workload was seen with."""
+    """Decide what to do. `followed` is the last current mark that the workload was seen with."""
     current = mark(subscription.api_watch, digest)
     if current in (subscription.seen, followed):
         return Step.NOTHING if current == subscription.seen else Step.REMARK
@@ -62,11 +66,13 @@ def cooldown_left(subscription: Subscription, cooldown: float, now: datetime) ->
 
 
 def selector_text(selector: Json) -> str:
-    """A LabelSelector, which the API server has validated, as a query."""
+    """Turn a LabelSelector, which the API server has validated, into a query."""
     forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
     terms = [f"{name}={value}" for name, value in (selector.get("matchLabels") or {}).items()]
-    for each in selector.get("matchExpressions") or ():
+    for expression in selector.get("matchExpressions") or ():
         terms.append(
-            forms[each["operator"]].format(each["key"], ",".join(each.get("values") or ()))
+            forms[expression["operator"]].format(
+                expression["key"], ",".join(expression.get("values") or ())
+            )
         )
     return ",".join(terms)

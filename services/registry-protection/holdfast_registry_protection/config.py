@@ -1,6 +1,6 @@
 """registry-protection's configuration kind."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, ClassVar
 
 from pydantic import Field
@@ -8,8 +8,8 @@ from pydantic import Field
 from holdfast_common import Section, WatchedResource
 from holdfast_common.config.fields import DNS_LABEL, NameOrEmpty, matching
 from holdfast_common.config.manager import FieldPath
-from holdfast_common.refcount.known_uses import CLUSTER_ISSUER_NAMESPACE
-from holdfast_common.refcount.settings import ProtectionConfiguration
+from holdfast_common.protection.settings import ProtectionConfiguration
+from holdfast_common.references.catalog import CLUSTER_ISSUER_NAMESPACE
 from holdfast_registry_protection import registry_rule
 from holdfast_registry_protection.custom_rules import RuleSettings
 
@@ -35,6 +35,11 @@ class RuleObjectSettings(Section):
 class RegistryProtectionConfiguration(ProtectionConfiguration):
     default_resources: ClassVar[Mapping[str, WatchedResource]] = registry_rule.RESOURCES
 
+    inspected: ClassVar[Sequence[str]] = (
+        *ProtectionConfiguration.inspected,
+        *("rules", "registryRule", "protectionRules"),
+    )
+
     registry_rule: RegistryRuleSettings = RegistryRuleSettings()
     rules: Annotated[list[RuleSettings], Field(max_length=100)] = Field([])
     """More kinds to protect."""
@@ -43,8 +48,8 @@ class RegistryProtectionConfiguration(ProtectionConfiguration):
     @property
     def watched(self) -> Mapping[str, WatchedResource]:
         watched = {
-            name: each
-            for name, each in self.watched_resources.items()
+            name: resource
+            for name, resource in self.watched_resources.items()
             if self.registry_rule.enabled or name not in self.default_resources
         }
         for rule in self.rules:
@@ -53,7 +58,9 @@ class RegistryProtectionConfiguration(ProtectionConfiguration):
 
     @property
     def published(self) -> Mapping[str, object]:
-        rules = [each.model_dump(by_alias=True, exclude_defaults=True) for each in self.rules]
+        rules = [
+            settings.model_dump(by_alias=True, exclude_defaults=True) for settings in self.rules
+        ]
         return {"namespace": self.namespace, "rules": rules} if rules else {}
 
     def conflicts(self) -> Iterator[tuple[list[FieldPath], str]]:

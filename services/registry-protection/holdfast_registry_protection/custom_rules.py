@@ -9,8 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from holdfast_common import Reference, Referrer, Rule, Section, WatchedResource
 from holdfast_common.config.fields import DNS_LABEL, DNS_NAME, matching
-from holdfast_common.refcount.paths import FieldPath
-from holdfast_common.refcount.presets import RuleSet
+from holdfast_common.protection.presets import RuleSet
+from holdfast_common.references.paths import FieldPath
 from holdfast_registry_protection import registry_rule
 from holdfast_registry_protection.selector import QUALIFIED_PART, LabelSelector
 
@@ -22,7 +22,7 @@ _TAKEN = {
 
 
 def usable_finalizer(name: str) -> str:
-    """Raises ValueError unless a rule may have this finalizer."""
+    """Return the name, or raise ValueError if no rule may have this finalizer."""
     domain = name.partition("/")[0]
     if len(domain) > 253 or not re.fullmatch(f"{DNS_NAME}/{QUALIFIED_PART}", name):
         raise ValueError(f"{name[:80]!r} is not a finalizer's name such as example.com/in-use")
@@ -97,7 +97,7 @@ class RuleSettings(Section):
     referrers: Annotated[list[ReferrerSettings], Field(min_length=1)]
 
     def resources(self) -> dict[str, WatchedResource]:
-        """The rule's entries for `watchedResources`, the protected one first."""
+        """Return the rule's entries for `watchedResources`, the protected one first."""
         return dict(custom_rule(self.name, self.finalizer, self.protected, self.referrers).watched)
 
     def rule(self) -> Rule:
@@ -109,16 +109,21 @@ def custom_rule(
     name: str, finalizer: str, protected: RuleResource, referrers: Sequence[ReferrerSettings]
 ) -> RuleSet:
     own = f"{name}_{protected.resources}"
-    named = {f"{name}_{each.resources}_{at}": each for at, each in enumerate(referrers)}
+    named = {f"{name}_{settings.resources}_{at}": settings for at, settings in enumerate(referrers)}
     rule = Rule(
         name,
         own,
         finalizer,
         [
-            Referrer(key, [e.reference() for e in each.references], None, each.until_stopped)
-            for key, each in named.items()
+            Referrer(
+                key,
+                [reference.reference() for reference in settings.references],
+                None,
+                settings.until_stopped,
+            )
+            for key, settings in named.items()
         ],
         may_dangle=True,
     )
-    watched = {key: each.watched() for key, each in {own: protected, **named}.items()}
+    watched = {key: resource.watched() for key, resource in {own: protected, **named}.items()}
     return RuleSet([rule], watched)

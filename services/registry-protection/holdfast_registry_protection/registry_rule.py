@@ -1,7 +1,7 @@
 """The built-in rule: SolAr's Registries, kept by RegistryBindings and Targets."""
 
 from holdfast_common import Reference, Referrer, Rule, WatchedResource
-from holdfast_common.refcount.rules import Grants
+from holdfast_common.protection.rules import Grants
 
 GROUP = "solar.opendefense.cloud"
 NAME = "registry"

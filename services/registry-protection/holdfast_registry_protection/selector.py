@@ -36,7 +36,7 @@ class LabelSelector(Section):
     def compiled(self) -> Selector:
         equal = ((key, (value,), True) for key, value in self.match_labels.items())
         others = (
-            (each.key, tuple(each.values), each.operator in ("In", "Exists"))
-            for each in self.match_expressions
+            (requirement.key, tuple(requirement.values), requirement.operator in ("In", "Exists"))
+            for requirement in self.match_expressions
         )
         return Selector((*equal, *others))

@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from holdfast_cli.catalog import SERVICES
 from holdfast_cli.demo import component_gc
 from holdfast_cli.demo.stage import Stage
 from holdfast_cli.errors import CommandError
 from holdfast_cli.local import Cluster
+from holdfast_inspect.services import SERVICES
 from holdfast_sandbox import http
 from holdfast_sandbox.programs import cache_folder
 from holdfast_sandbox.services import installed

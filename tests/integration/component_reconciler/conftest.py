@@ -7,9 +7,9 @@ from holdfast_cli.local import renderer_variables
 from holdfast_component_reconciler.api.spec import read_component
 from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
+from holdfast_component_reconciler.inputs.references import read_references
 from holdfast_component_reconciler.render.functions import TemplateFunctions
-from holdfast_component_reconciler.render.helm import Release
-from holdfast_component_reconciler.stages.references import read_references
+from holdfast_component_reconciler.render.helm.chart import Release
 from holdfast_component_reconciler.wiring import new_renderer, new_workers
 from holdfast_component_reconciler.workers.programs import Programs
 from holdfast_component_reconciler.workspace import Workspace

@@ -39,12 +39,12 @@ def test_exactly_the_stored_revision_is_approved_while_the_running_one_is_kept_u
     app.deploy(files=files("1", config_map("old")), approvalPolicy="Manual", timeout="1ms")
     assert app.wait(AWAITING)["plan"]["create"] == 3 and story(proxy) == []
     app.edit(timeout="1h")
-    app.wait(AWAITING, "holdfast.dev/approve=2")
-    approve(app, 2)
-    assert "plan" not in app.wait("Ready", revision=2)
+    app.wait(AWAITING, "holdfast.dev/approve=1", observedGeneration=2)
+    approve(app, 1)
+    assert "plan" not in app.wait("Ready", revision=1)
     running = app.value("a")
     app.publish(files=files("2", config_map("new")))
-    status = app.wait(AWAITING, f"It removes ConfigMap {api.namespace}/old", revision=3)
+    status = app.wait(AWAITING, f"It removes ConfigMap {api.namespace}/old", revision=2)
     assert planned(status) == [
         *(("Delete", "old"), ("Change", "a"), ("Change", "key"), ("Create", "new"))
     ]
@@ -52,15 +52,15 @@ def test_exactly_the_stored_revision_is_approved_while_the_running_one_is_kept_u
     api.delete(CONFIG_MAP, "a")
     app.wait_value("a", running)
     app.publish(files=files("3"))
-    shown = app.wait(AWAITING, revision=4)["plan"]
-    approve(app, 3)
+    shown = app.wait(AWAITING, revision=3)["plan"]
+    approve(app, 2)
     assert app.pass_once()["plan"] == shown and app.value("a") == running
     service.kill()
     api.set_finalizers(BLUEPRINT, "app", [])
     api.delete(BLUEPRINT, "app")
-    approve(app, 4)
+    approve(app, 3)
     service = start(via=proxy)
-    status = app.wait("Pending/Retrying", "Blueprint", lastReadyRevision=4)
+    status = app.wait("Pending/Retrying", "Blueprint", lastReadyRevision=3)
     assert status["history"][0]["digest"] == shown["digest"] and app.value("a").startswith("3")
     assert service.metric("holdfast_renders_total", result="rendered") == 0
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.api import CONFIG_MAP, CRD, NAMESPACE, SECRET, Api, Kind
+from tests.support.api import CONFIG_MAP, CRD, DEPLOYMENT, NAMESPACE, SECRET, Api, Kind
 from tests.support.crds import install_kind
 from tests.support.data import (
     CLAIM,
@@ -23,6 +23,7 @@ from tests.support.deployed import (
     chart,
     config_map,
     crd_of,
+    deployment,
     files_of,
     job,
     manifest,
@@ -348,3 +349,53 @@ def test_a_filled_placeholder_stays(api, app, start, given, filled_first):
     assert password(api) == "mine"
     app.update(manifest(SECRET, "db", stringData={"password": "theirs"}))
     assert password(api) == "theirs"
+
+
+@pytest.mark.parametrize("deleting", [True, False])
+def test_an_operator_stays_for_the_finalizer_of_its_retained_instance(
+    api, app, start, holdfast, deleting
+):
+    database = Kind(f"{api.namespace}.example.com/v1", "databases", "Database")
+    start()
+    app.deploy(crd_of(database), manifest(database, "main"), deployment("operator"), A)
+    wait_all_ready(app)
+    api.set_finalizers(database, "main", ["example.com/operator"])
+    bound_claim(api, owner=api.get(database, "main"))
+    app.remove() if deleting else app.update(A)
+    assert api.names(DEPLOYMENT) == ["operator"]
+
+    assert holdfast("prune", "app", "--yes", "--timeout=1s")[0] == 1
+    eventually(lambda: api.terminating(database, "main"), "its deletion has begun")
+    assert api.names(DEPLOYMENT) == ["operator"]
+    api.set_finalizers(database, "main", [])
+    if deleting:
+        assert holdfast("prune", "app", "--yes")[0] == 0
+    api.wait_gone(DEPLOYMENT, "operator")
+    api.wait_gone(CRD, database.crd_name)
+
+
+@pytest.mark.parametrize(
+    ("options", "spec", "flags"),
+    [({}, {"dataPolicy": "Delete"}, ()), ({"helm.sh/resource-policy": "keep"}, {}, ("--data",))],
+)
+def test_a_parents_namespace_takes_along_no_claim_that_its_child_keeps(
+    plane, api, app, start, holdfast, options, spec, flags
+):
+    inner = Api(plane, f"{api.namespace}-inner")
+    start(config={"namespace": ""})
+    app.publish(claim("data", options), name="child")
+    nested = child("child", namespace=inner.namespace)
+    app.deploy(manifest(NAMESPACE, inner.namespace), nested, **spec)
+    bind(inner)
+    app.wait("Ready")
+    assert holdfast("delete", "app", "--yes", *flags)[0] == 0
+    assert not api.terminating(NAMESPACE, inner.namespace) and inner.names(CLAIM) == ["data"]
+
+
+def test_a_component_does_not_wait_for_its_own_namespace_to_go(api, app, start):
+    start()
+    app.deploy(manifest(NAMESPACE, api.namespace), A)
+    app.wait("Ready")
+    api.delete(NAMESPACE, api.namespace)
+    app.remove()
+    assert api.names(CONFIG_MAP) == []

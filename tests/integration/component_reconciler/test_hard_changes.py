@@ -242,7 +242,7 @@ def test_an_object_moves_to_a_component_that_asks_for_it_with_its_uid(api, app, 
     app.wait("Ready", revision=2)
     app.remove()
     for name, uid in uids.items():
-        assert len(app.wait("Ready", name=name)["conditions"]) == 2
+        assert len(app.wait("Ready", name=name)["conditions"]) == 3
         assert (api.uid(CONFIG_MAP, name), app.value(name)) == (uid, "2")
         app.remove(name)
     assert api.names(CONFIG_MAP) == []

@@ -117,7 +117,8 @@ def test_a_post_delete_hook_may_use_an_install_hooks_account(api, app, start, wo
     account = manifest(SERVICE_ACCOUNT, "hooks", {"helm.sh/hook": "pre-install"})
     start()
     app.deploy(files=chart_of(account, last, hook("twice", "pre-install,post-install")))
-    app.wait("Ready", "runs only before")
+    app.wait("Ready")
+    assert api.names(JOB) == ["twice", "twice-post"]
     app.remove()
     assert "hooks" not in api.names(SERVICE_ACCOUNT) and app.value("main") is None
 

@@ -14,7 +14,7 @@ from tests.support.waiting import eventually
 CRAMPED = """
 import sys
 from holdfast_component_reconciler import service
-from holdfast_component_reconciler.reporting import writer
+from holdfast_component_reconciler.status import writer
 
 writer._LARGEST_COMPONENT = 3000
 sys.exit(service.main())
@@ -31,6 +31,7 @@ def inventory_secrets(api):
     return api.list(SECRET, "labelSelector=holdfast.dev/stores%3Dinventory")
 
 
+@pytest.mark.scale
 @pytest.mark.timeout(600)
 def test_ten_thousand_objects_deploy_prune_and_delete(api, app, start, web):
     def publish(count):
@@ -71,7 +72,7 @@ def test_the_status_lists_what_is_unready_and_all_again_once_it_fits(
     assert "not ready: Deployment" in holdfast("why", "components.core.cs.sap.com/app")[1]
     assert holdfast("diff", "app")[:2] == (0, "")
     status = app.update(*SOME[:2])
-    assert len(status["inventory"]) == len(status["conditions"]) == 2
+    assert (len(status["inventory"]), len(status["conditions"])) == (2, 3)
     eventually(lambda: not inventory_secrets(api), "its Secrets have gone")
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.api import CONFIG_MAP, SECRET
 from tests.support.data import PASSWORD, back_up, password, restore, wipe
-from tests.support.deployed import COMPONENT, JOB, P, chart, config_map, files_of
+from tests.support.deployed import COMPONENT, JOB, P, chart, config_map, files_of, manifest
 from tests.support.hooks import hook
 from tests.support.workloads import wait_all_ready
 
@@ -142,3 +142,26 @@ def test_a_lost_revision_and_a_new_artifact_keep_the_password(api, app, start):
     start()
     app.wait("Ready", lastAppliedRevision=revision)
     assert password(api) == before
+
+
+def test_a_restored_parent_lets_the_restore_bring_its_held_child(api, app, start):
+    service = start()
+    app.publish(config_map("main", "1"), name="child")
+    app.deploy(manifest(COMPONENT, "child", spec={"sourceRef": {"blueprint": {"name": "child"}}}))
+    app.wait("Ready")
+    app.update(config_map("main", "2"), name="child")
+    api.annotate(COMPONENT, "child", {"holdfast.dev/rollback-to": "1"})
+    app.wait("Ready/RolledBack", name="child")
+    app.pass_once("child")
+    app.wait("Ready")
+    app.pass_once()
+    backup = back_up(api)
+    service.kill()
+    wipe(api)
+    start()
+    late = [(k, obj) for k, obj in backup if (k, obj["metadata"]["name"]) == (COMPONENT, "child")]
+    restore(api, [entry for entry in backup if entry not in late])
+    app.wait("Processing", "a restore may still bring it back")
+    restore(api, late)
+    app.wait("Ready/RolledBack", name="child")
+    assert app.value("main") == "1"

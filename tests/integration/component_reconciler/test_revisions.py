@@ -87,7 +87,7 @@ def test_a_failover_runs_no_helm_writes_nothing_and_repairs_the_same_password(
     leader = start(elect=True, config=config)
     app.deploy(files=random_beside("1"))
     status, first = app.wait("Ready"), password(api)
-    assert [each["type"] for each in status["conditions"]] == ["Ready", "Stored"]
+    assert [each["type"] for each in status["conditions"]] == ["Ready", "Stored", "Bookkeeping"]
     standby = start(elect=True, via=proxy, config=config | {"workDir": str(tmp_path / "empty")})
     leader.kill()
     eventually(lambda: proxy.seen("GET .*/configmaps/out"), "the standby has taken over")
@@ -330,15 +330,18 @@ def test_a_rebuild_hides_no_change_that_was_counted_but_not_applied(api, app, st
     assert api.get(DEPLOYMENT, "web")["spec"]["template"] != template
 
 
-def test_the_store_gives_up_quota_that_the_component_needs(api, app, start, controller_manager):
+def test_a_full_quota_costs_no_history(api, app, start, controller_manager):
     quota = Kind("v1", "resourcequotas", "ResourceQuota")
     controller_manager("resourcequota")
-    api.create(quota, "one", {"hard": {"secrets": "1"}})
-    eventually(lambda: api.get(quota, "one")["status"].get("used"), "the quota counts")
+    api.create(quota, "two", {"hard": {"secrets": "2"}})
+    eventually(lambda: api.get(quota, "two")["status"].get("used"), "the quota counts")
     start()
     app.deploy(files=random_beside("1"))
+    app.wait("Ready")
+    first = app.store()
+    app.publish(files=random_beside("2"))
     app.wait("Ready", "kept in memory only")
-    assert app.pass_once()["state"] == "Ready" and api.names(SECRET) == ["db"]
+    assert app.pass_once()["state"] == "Ready" and app.store() == first
 
 
 def test_admission_that_blocks_the_store_blocks_no_component(api, app, start):

@@ -121,7 +121,7 @@ def test_a_timeout_ends_the_pin_and_frees_a_stateful_set_from_its_stuck_pod(
     app.wait("Error/RolledBack", "failed (timed out: StatefulSet")
     assert api.uid(POD, "db-0") == healthy
     app.publish(config_map("a", "2"), name="user")
-    app.wait("Pending", "is not ready", name="user")
+    app.wait("Pending", "is rolled back", name="user")
     app.update(database("3"))
     app.wait_value("a", "2")
     app.edit(sticky=False)
@@ -155,7 +155,7 @@ def test_a_rollback_that_fails_or_has_lost_its_target_says_so_and_stays(api, app
     app.wait("Ready")
     app.publish(deployment("web", "2"))
     app.time_out(2)
-    app.wait("Processing", "rolling back to revision 1")
+    app.wait("Processing", "its controller has not seen generation 3")
     since = {"status": {"processingSince": "2020-01-01T00:00:00Z"}}
     api.patch(COMPONENT, "app", since, "status")
     api.annotate(COMPONENT, "app", {"holdfast.dev/confirm-prune": "0"})

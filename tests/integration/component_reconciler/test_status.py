@@ -16,12 +16,13 @@ APPROVE, STATUS_WRITE = "holdfast.dev/approve", "PUT .*/components/app/status"
 REQUESTED_AT = "reconcile.fluxcd.io/requestedAt"
 CRASHING = """
 import sys
-from holdfast_component_reconciler import pipeline, service
+from holdfast_component_reconciler import service
+from holdfast_component_reconciler.reconcile.steps import Steps
 
 def plan(*_):
     raise KeyError("a value that may be secret")
 
-pipeline.Pipeline.plan = plan
+Steps.plan = plan
 sys.exit(service.main())
 """
 

@@ -30,7 +30,7 @@ def test_the_timeout_defaults_to_the_requeue_interval(app, start):
 def test_a_hanging_write_does_not_put_off_the_timeout(app, start, proxy):
     proxy.inject("PATCH .*/configmaps/", hang=True)
     start(via=proxy, config={"client": {"requestTimeout": "10m"}})
-    app.deploy(config_map("a"), timeout="1s")
+    app.deploy(config_map("a"), timeout="4s")
     app.wait("Error/Timeout", "ConfigMap")
 
 

@@ -5,9 +5,9 @@ import weakref
 
 from holdfast_common.kube.objects import Key, Resource
 from holdfast_component_reconciler.api.inventory import Id
-from holdfast_component_reconciler.apply.watches import Watches
 from holdfast_component_reconciler.cluster.mapper import RESTMapper
 from holdfast_component_reconciler.cluster.targets import Target
+from holdfast_component_reconciler.watch.dependents import Watches
 from tests.support.waiting import until
 
 
@@ -30,4 +30,4 @@ async def test_only_versions_that_are_served_are_remembered(plane, connect):
     for number in range(5):
         assert await mapper.find(f"typo{number}.example.com/v1", "Thing") is None
     assert await mapper.find("apps/v1", "Thing") is None
-    assert list(mapper._versions) == ["apps/v1"]
+    assert list(mapper._versions._reads) == ["apps/v1"]

@@ -6,10 +6,10 @@ import socket
 import pytest
 
 from holdfast_common import Key, KubeError
-from holdfast_component_reconciler.api.errors import ComponentError
-from holdfast_component_reconciler.api.settings import Artifacts, KubeConfigs
 from holdfast_component_reconciler.api.spec import HttpRepository
 from holdfast_component_reconciler.cluster.targets import Targets
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.settings import Artifacts, KubeConfigs
 from holdfast_component_reconciler.sources.web import Web
 from holdfast_component_reconciler.workspace import Workspace
 from tests.support.artifacts import WebServer

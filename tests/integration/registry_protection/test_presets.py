@@ -7,10 +7,10 @@ import pytest
 
 from holdfast_common.kube.discovery import Discovery
 from holdfast_common.kube.openapi import schema_of
-from holdfast_common.refcount.binding import BoundRule
-from holdfast_common.refcount.path_check import PathFindings, check_paths
-from holdfast_common.refcount.presets import Preset, preset_rules
-from holdfast_common.refcount.schema_paths import Schema, spelled
+from holdfast_common.protection.binding import BoundRule
+from holdfast_common.protection.path_check import PathFindings, check_paths
+from holdfast_common.protection.presets import Preset, preset_rules
+from holdfast_common.references.schema_paths import Schema, spelled
 from holdfast_common.runtime.resolver import resolve
 from tests.support.api import DEPLOYMENT, NAMESPACE, SECRET, SERVICE_ACCOUNT, Kind
 from tests.support.deployed import COMPONENT, POD, Deployer, manifest
@@ -92,7 +92,7 @@ def test_an_immutable_secret_is_replaced_through_the_annotation(api, start, new_
     rule.wait_holding(SECRET, "key")
 
 
-def test_a_component_says_how_to_renew_a_held_secret_and_goes_though_it_deletes_it_first(
+def test_a_component_renews_a_held_secret_and_goes_though_it_deletes_it_first(
     api, launch, start, new_rule
 ):
     launch("component-reconciler")
@@ -105,9 +105,9 @@ def test_a_component_says_how_to_renew_a_held_secret_and_goes_though_it_deletes_
     app.deploy(manifest(SECRET, "a"), puller)
     app.wait("Ready")
     rule.wait_holding(SECRET, "a")
+    held = api.uid(SECRET, "a")
     api.delete(SECRET, "a")
-    app.wait("Processing", "annotate it with holdfast.dev/unprotected=true")
-    api.annotate(SECRET, "a", {"holdfast.dev/unprotected": "true"})
+    eventually(lambda: api.uid(SECRET, "a") not in (None, held), "it is made anew")
     app.wait("Ready")
     rule.wait_holding(SECRET, "a")
     api.delete(COMPONENT, "app")

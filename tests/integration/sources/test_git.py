@@ -10,9 +10,9 @@ import ssl
 import msgspec
 import pytest
 
-from holdfast_component_reconciler.api.errors import ComponentError
-from holdfast_component_reconciler.api.remotes import GitSpec, Remote
-from holdfast_component_reconciler.api.settings import Artifacts, Rendering
+from holdfast_component_reconciler.api.remotes import GitSpec, PolledReference
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.settings import Artifacts, Rendering
 from holdfast_component_reconciler.sources.git import connection
 from holdfast_component_reconciler.sources.git.address import Address
 from holdfast_component_reconciler.sources.sources import Sources
@@ -38,7 +38,7 @@ class Fetcher:
             return {"data": {k: base64.b64encode(v.encode()).decode() for k, v in secret.items()}}
 
         spec |= {"url": url} | ({"secretRef": {"name": "login"}} if secret else {})
-        remote = Remote.of(msgspec.convert(spec, GitSpec), namespace)
+        remote = PolledReference.of(msgspec.convert(spec, GitSpec), namespace)
         return self.sources.open(remote, read, asyncio.get_running_loop().time() if anew else 0)
 
     async def files(self, source, resolved):

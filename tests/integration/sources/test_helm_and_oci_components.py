@@ -20,12 +20,16 @@ def test_a_chart_follows_its_range_and_outlasts_an_outage(app, api, start, closi
     app.create(sourceRef={"helm": source | {"secretRef": {"name": "login"}}})
     start()
     app.wait("Ready", lastAppliedRevision="1.0.0")
+    stale = Page(server.files["index.yaml"])
 
     for version in ("1.1.0", "2.0.0"):
         package(tmp_path, "shop", version)
     write_index(tmp_path)
     server.load(tmp_path)
     app.wait("Ready", lastAppliedRevision="1.1.0")
+
+    server.pages["/charts/index.yaml"] = stale
+    app.wait("Ready", "no longer offers 1.1.0", lastAppliedRevision="1.1.0")
 
     server.pages["/charts/index.yaml"] = Page(status=502)
     app.wait("Error", f"GET {server.repository}/index.yaml answered HTTP 502")

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources import semver
 from tests.support.pulling import run
 

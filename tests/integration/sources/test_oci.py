@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from holdfast_component_reconciler.api.artifact import Artifact
 from holdfast_component_reconciler.api.remotes import HelmSpec, OciSpec, Verification
+from holdfast_component_reconciler.errors import ComponentError
 from tests.support.artifacts import Page, sha256, tarball
 from tests.support.charts import ChartServer, package, private_tls, version_in, write_index
 from tests.support.pulling import Server, basic
@@ -282,7 +283,9 @@ async def test_each_kind_of_key_is_verified_in_both_layouts(registry, puller, ke
             assert "is not signed by any key" in str(await puller.error(distrusted, claimed))
 
 
-async def test_a_chart_is_verified_once_through_the_referrers_api(registry, front, puller, key):
+async def test_a_chart_is_verified_once_a_poll_through_the_referrers_api(
+    registry, front, puller, key
+):
     server = front("anonymous token", referrers=True)
     spec = shop(server, version="1.0.0", verify=trusting(puller, a=key))
     unverified = shop(server, version="1.0.0")
@@ -294,7 +297,7 @@ async def test_a_chart_is_verified_once_through_the_referrers_api(registry, fron
     assert await puller.resolve(spec, anew=True) == artifact
     server.requests.clear()
     assert version_in(await puller.files(spec, anew=True)) == "1.0.0"
-    assert not server.asked("referrers")
+    assert len(server.asked("referrers")) == 1
 
 
 @pytest.mark.parametrize("suffix", ["", ".sig"])
@@ -333,3 +336,13 @@ async def test_malformed_signatures_and_keys_verify_nothing(registry, puller, ke
         (Verification(secret_ref=puller.secret({"cosign": key})), "no key whose name ends in .pub"),
     ):
         assert complaint in str(await puller.error(app(registry, "junk", verify=verify)))
+
+
+async def test_a_signature_that_is_deleted_no_longer_counts(registry, front, puller, key):
+    server, digest = front(), push(registry, "withdrawn")
+    registry.sign("withdrawn", digest, "usual", bundle=False)
+    spec = app(server, "withdrawn", verify=trusting(puller, a=key))
+    assert await puller.files(spec)
+    server.pages[f"/v2/withdrawn/manifests/{digest.replace(':', '-')}.sig"] = Page(status=404)
+    with pytest.raises(ComponentError, match="has no cosign signature"):
+        await puller.resolve(spec, anew=True)

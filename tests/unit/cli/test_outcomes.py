@@ -1,17 +1,21 @@
 """When the subcommands that act take a status for their answer, and what they make of it."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from holdfast_cli.commands.rollback import previous
-from holdfast_cli.outcomes import ERROR_GRACE, ROLLBACK_GRACE, SUCCESS, Goal, is_current, outcome_of
+from holdfast_cli.outcomes import ERROR_GRACE, ROLLBACK_GRACE, SUCCESS, Goal, outcome_of
 from holdfast_component_reconciler.api.history import hold_refused
 from holdfast_component_reconciler.api.names import APPROVE, REQUESTED_AT, ROLLBACK_TO
+from holdfast_inspect.currency import is_current
 from tests.unit.component_reconciler.statuses import entry, having, held, plan, rejected, status
 
 WAITING = status("Pending/AwaitingApproval", plan=plan(2))
 HELD = status("Ready/RolledBack", **held(1))
 REFUSED = status("Error", f"{hold_refused('7')} the history has only 3, 2, 1")
-REFUSED_WHILE_HELD = status("Error", f"rolling back to 1: {REFUSED.ready.message}", **held(1, ""))
+REFUSED = REFUSED.with_bookkeeping(datetime(2030, 1, 1, tzinfo=UTC), refused_hold="7")
+REFUSED_WHILE_HELD = REFUSED.changed(**held(1, ""))
 BAD_SPEC = status("Error", f"entry 0 is bad. It is at 1 as {ROLLBACK_TO} asks", **held(1))
 
 

@@ -5,7 +5,7 @@ from holdfast_component_reconciler.api.inventory import Inventory, Owner
 from holdfast_component_reconciler.api.names import OPERATOR
 from holdfast_component_reconciler.api.revision import Content, Rendered
 from holdfast_component_reconciler.api.spec import read_component
-from holdfast_component_reconciler.apply.manifests import manifests_of
+from holdfast_component_reconciler.plan.manifests import manifests_of
 
 OWNER = Owner.of("cluster", "home/app")
 UPSTREAMS_DIGEST = "0" * 64

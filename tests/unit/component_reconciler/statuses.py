@@ -4,8 +4,9 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from holdfast_component_reconciler.api.history import HeldPlan, HistoryEntry, Rejection, Rollback
-from holdfast_component_reconciler.api.status import Status, StoredRevision
+from holdfast_component_reconciler.api.bookkeeping import StoredRevision
+from holdfast_component_reconciler.api.history import HistoryEntry, PendingPlan, Rejection, Rollback
+from holdfast_component_reconciler.api.status import Status
 
 _NOW = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -29,7 +30,7 @@ def entry(number, result="Ready", content="a"):
 
 
 def plan(number, *objects, change=1):
-    return HeldPlan(number, "b" * 64, 0, change, 0, 0, objects)
+    return PendingPlan(number, "b" * 64, 0, change, 0, 0, objects)
 
 
 def held(number, result="Ready"):

@@ -6,10 +6,10 @@ import dataclasses
 import pytest
 
 from holdfast_common import Key
-from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.inventory import Inventory, Owner
 from holdfast_component_reconciler.api.names import LEFT_BEHIND, OWNER_ID
 from holdfast_component_reconciler.apply.adoption import require_adoptable
+from holdfast_component_reconciler.errors import ComponentError
 from tests.unit.component_reconciler.builders import (
     OWNER,
     component,

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from holdfast_component_reconciler.api.inventory import SCHEDULED, Inventory
 from holdfast_component_reconciler.api.spec import TypePattern
-from holdfast_component_reconciler.apply.planner import plan_apply, plan_repair
+from holdfast_component_reconciler.plan.planner import plan_apply, plan_repair
 from tests.unit.component_reconciler.builders import (
     UPSTREAMS_DIGEST,
     api_service,

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from holdfast_common import addresses
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources import archive, blueprint, blueprint_files
 from tests.support.artifacts import tarball
 
@@ -18,7 +18,7 @@ def link(target, kind=tarfile.SYMTYPE):
 def unpack(packed, parent):
     (parent / "packed").write_bytes(packed)
     (folder := parent / "files").mkdir()
-    archive.unpack(parent / "packed", folder, archive.Budget(200, 1 << 20))
+    archive.unpack(parent / "packed", folder, archive.SizeLimit(200, 1 << 20))
     return {str(e.relative_to(folder)): e.read_text() for e in folder.rglob("*") if e.is_file()}
 
 
@@ -89,4 +89,4 @@ def test_a_blueprints_digest_is_that_of_gos_json():
 @pytest.mark.parametrize("name", ["../a", "/a", "a//b", "./a", "a/", ""])
 def test_a_blueprints_paths_must_be_clean(tmp_path, name):
     with pytest.raises(ComponentError, match="not a clean relative path"):
-        blueprint_files.write_files({name: ""}, tmp_path, archive.Budget(200, 1 << 20))
+        blueprint_files.write_files({name: ""}, tmp_path, archive.SizeLimit(200, 1 << 20))

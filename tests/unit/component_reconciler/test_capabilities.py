@@ -2,7 +2,7 @@
 
 import pytest
 
-from holdfast_component_reconciler.render.capabilities import (
+from holdfast_component_reconciler.render.helm.capabilities import (
     EVERY_API,
     among,
     asked_apis,

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from holdfast_component_reconciler.api.errors import ComponentError
-from holdfast_component_reconciler.render.helmignore import without_ignored
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.render.gotemplate.schemas import self_contained
+from holdfast_component_reconciler.render.helm.helmignore import without_ignored
 from holdfast_component_reconciler.render.notes import Notes
-from holdfast_component_reconciler.render.schemas import self_contained
 
 
 @pytest.mark.parametrize(

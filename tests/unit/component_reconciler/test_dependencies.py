@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from holdfast_component_reconciler.stages import dependencies
+from holdfast_component_reconciler.inputs import dependencies
 
 
 @given(st.dictionaries(st.integers(0, 5), st.sets(st.integers(0, 5))))

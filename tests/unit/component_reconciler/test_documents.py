@@ -5,11 +5,15 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from holdfast_component_reconciler.api.errors import ComponentError
-from holdfast_component_reconciler.render.dates import quote_dates
-from holdfast_component_reconciler.render.documents import as_yaml, read_documents, read_objects
-from holdfast_component_reconciler.render.substitution import expand
-from holdfast_component_reconciler.render.values import merge
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.render.kustomize.dates import quote_dates
+from holdfast_component_reconciler.render.postbuild.substitution import expand
+from holdfast_component_reconciler.render.yaml.documents import (
+    as_yaml,
+    read_documents,
+    read_objects,
+)
+from holdfast_component_reconciler.render.yaml.values import merge
 
 OBJECT = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"
 TEXT = st.text(st.characters(codec="utf-8"), max_size=8) | st.sampled_from(

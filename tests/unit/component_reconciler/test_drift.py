@@ -3,8 +3,8 @@
 import pytest
 
 from holdfast_component_reconciler.api.names import IGNORE_FIELDS, OPERATOR, PAUSED
-from holdfast_component_reconciler.apply import blame, drift, ownership
-from holdfast_component_reconciler.apply.fields import parse_paths
+from holdfast_component_reconciler.ssa import drift, field_managers, field_owners
+from holdfast_component_reconciler.ssa.paths import parse_paths
 
 APP, PORT = 'k:{"name":"app"}', 'k:{"port":80,"protocol":"TCP"}'
 
@@ -163,12 +163,14 @@ FINALIZER = 'metadata finalizers v:"a"'
 )
 def test_fields_are_taken_over_once(theirs, from_kubectl, after):
     bystander, ignored = entry("bystander", "spec z"), parse_paths("spec.ignored")
-    taken = ownership.taken_over(
+    taken = field_managers.taken_over(
         thing({}, ours("spec x"), theirs, bystander), ignored, from_kubectl=from_kubectl
     )
     assert taken == (after and [*after, bystander])
     if taken:
-        assert ownership.taken_over(thing({}, *taken), ignored, from_kubectl=from_kubectl) is None
+        assert (
+            field_managers.taken_over(thing({}, *taken), ignored, from_kubectl=from_kubectl) is None
+        )
 
 
 def test_each_edit_is_blamed_on_the_owner_of_its_field():
@@ -181,7 +183,7 @@ def test_each_edit_is_blamed_on_the_owner_of_its_field():
         entry("updater", f"spec list {APP} image", time="2030-01-01T00:00:00Z"),
         entry("latest", "metadata annotations a", 'spec list k:{"name":"b"}', time="2031"),
     ]
-    assert blame.in_words(drift.edited_fields(thing(wanted), thing(live, *entries))) == (
+    assert field_owners.in_words(drift.edited_fields(thing(wanted), thing(live, *entries))) == (
         "editor changed spec.x, spec.whole.a; someone changed spec.gone; "
         "updater changed spec.list[0].image"
     )
@@ -192,4 +194,4 @@ def test_annotations_that_users_set_for_holdfast_are_no_drift(name):
     theirs = entry("kubectl-annotate", f"metadata annotations holdfast.dev/{name}")
     live = thing({}, ours("spec x"), theirs)
     assert drift.added_by_kubectl(live, []) == []
-    assert ownership.taken_over(live, [], from_kubectl=True) is None
+    assert field_managers.taken_over(live, [], from_kubectl=True) is None

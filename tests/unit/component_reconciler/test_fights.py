@@ -1,8 +1,8 @@
-from holdfast_component_reconciler.apply.fights import Fight
+from holdfast_component_reconciler.watch.drift_backoff import DriftBackoff
 
 
 def test_a_fight_slows_down_and_is_forgotten_after_a_calm():
-    fight, now, waits = Fight(), 1000.0, []
+    fight, now, waits = DriftBackoff(), 1000.0, []
     for _ in range(13):
         waits.append(fight.wait(now))
         now += waits[-1]

@@ -1,8 +1,8 @@
 import pytest
 
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.render.folder_config import IGNORE_FILE, ignored
-from holdfast_component_reconciler.render.globs import matching
+from holdfast_component_reconciler.render.kustomize.globs import matching
 
 NAMES = ["../up/c.txt", ".d.txt", "a.txt", "b.yaml", "x/a.txt", "x/y/[b].txt"]
 

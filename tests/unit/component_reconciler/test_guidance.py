@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from holdfast_component_reconciler.api.history import PlannedChange
 from holdfast_component_reconciler.api.names import APPROVE, ROLLBACK_TO
-from holdfast_component_reconciler.preview.guidance import counts_of, next_steps, planned_changes
+from holdfast_component_reconciler.describe.guidance import counts_of, next_steps, planned_changes
 from tests.unit.component_reconciler.statuses import having, held, plan, rejected, status
 
 WAITING = status("Pending/AwaitingApproval", plan=plan(3))

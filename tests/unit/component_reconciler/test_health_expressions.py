@@ -9,14 +9,14 @@ import psutil
 import pydantic
 import pytest
 
-from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.inventory import Id
 from holdfast_component_reconciler.api.names import HELM_HOOK, OPERATOR
-from holdfast_component_reconciler.api.redaction import Redactor
-from holdfast_component_reconciler.apply.health_checks import HealthChecks
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.health.evaluator import HealthChecks
 from holdfast_component_reconciler.health.expressions import Entries, Entry, evaluate, first_fault
 from holdfast_component_reconciler.health.kstatus import assess
+from holdfast_component_reconciler.redaction.redactor import Redactor
 from holdfast_component_reconciler.wiring import new_evaluator
 from holdfast_component_reconciler.workers.pool import Workers
 from holdfast_component_reconciler.workers.programs import Programs
@@ -228,7 +228,7 @@ async def test_an_expression_is_stopped_once_for_all_its_objects(evaluator, expr
 async def test_a_worker_ends_a_runaway_without_the_service():
     program = f"""
 import asyncio, json, os
-from holdfast_component_reconciler.api.settings import Rendering
+from holdfast_component_reconciler.settings import Rendering
 from holdfast_component_reconciler.health.expressions import Entry, evaluate
 from holdfast_component_reconciler.workers import pool, programs
 

@@ -1,7 +1,7 @@
 """Keeping a Helm release's random values in a takeover."""
 
 from holdfast_component_reconciler.api.revision import Rendered
-from holdfast_component_reconciler.stages.helm_values import as_installed
+from holdfast_component_reconciler.takeover.helm_values import as_installed
 
 
 def gateways(token):

@@ -6,18 +6,19 @@ from hypothesis import strategies as st
 
 from holdfast_common.kube.conditions import timestamp
 from holdfast_component_reconciler.api.artifact import Artifact
+from holdfast_component_reconciler.api.bookkeeping import StoredRevision
 from holdfast_component_reconciler.api.digests import digest_of
 from holdfast_component_reconciler.api.result import NOTHING, Findings, Result, ResultType
 from holdfast_component_reconciler.api.spec import Timing
-from holdfast_component_reconciler.api.status import Status, StoredRevision
-from holdfast_component_reconciler.reporting import history, lifecycle
+from holdfast_component_reconciler.api.status import Status
+from holdfast_component_reconciler.status import history, lifecycle
 from tests.unit.component_reconciler.builders import config_map, deployed
 
 TIMING = Timing(timeout=60)
 SEEN = {
     "Current": NOTHING,
     "InProgress": Findings(waiting=("slow",)),
-    "Failed": Findings(waiting=("broken",), failed=("broken",)),
+    "Failed": Findings(waiting=("broken",), unhealthy=("broken",)),
 }
 
 
@@ -49,7 +50,7 @@ class Model:
             result = Result(kind, "ready", rolled_back=bool(status.rollback))
         stamp = timestamp(written_at or self.now)
         inventory = deployed(config_map("a"), status=health, last_applied_at=stamp)
-        rollout = history.Rollout(inventory, self.rolls_back)
+        rollout = history.RunningRollout(inventory, self.rolls_back)
         self.status = lifecycle.conclude(status, result, TIMING, self.now, rollout=rollout)
 
     def push(self, *, new_content=True):
@@ -138,7 +139,7 @@ def test_a_timeout_that_shows_nothing_wrong_with_the_objects_rejects_nothing(res
     model.run("Current")
     model.push()
     model.run("InProgress")
-    rollout = history.Rollout(deployed(config_map("a"), status=health), rolls_back=True)
+    rollout = history.RunningRollout(deployed(config_map("a"), status=health), rolls_back=True)
     later = model.now + timedelta(hours=1)
     status = lifecycle.conclude(model.status, result, TIMING, later, rollout=rollout)
     assert status.ready.reason == "Timeout" and not status.rejected

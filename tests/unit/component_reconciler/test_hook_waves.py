@@ -6,7 +6,7 @@ import pytest
 
 from holdfast_component_reconciler.api.inventory import Inventory
 from holdfast_component_reconciler.api.names import OPERATOR
-from holdfast_component_reconciler.render import hooks
+from holdfast_component_reconciler.render.helm import hooks
 from tests.unit.component_reconciler.builders import deployed, obj, rendered
 
 
@@ -32,7 +32,7 @@ def sorted_out(*objects, install, inventory=None):
         ("post-upgrade", [], [101], False),
         ("post-install,pre-upgrade", [101], [-101], False),
         ("pre-install, Post-Upgrade", [-101], [101], False),
-        ("pre-install,post-install", [-101], [], False),
+        ("pre-install,post-install", [-101, 101], [], False),
         ("pre-upgrade,pre-rollback", [], [-101], True),
         ("post-delete", [], [], True),
         ("test", [], [], False),

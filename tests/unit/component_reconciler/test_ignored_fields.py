@@ -1,6 +1,6 @@
 import pytest
 
-from holdfast_component_reconciler.apply.fields import parse_paths, with_live_values
+from holdfast_component_reconciler.ssa.paths import parse_paths, with_live_values
 
 
 def test_ignored_fields_take_their_live_values():

@@ -9,7 +9,7 @@ from holdfast_component_reconciler.api.digests import digest_of
 from holdfast_component_reconciler.api.result import Result, ResultType
 from holdfast_component_reconciler.api.spec import read_component, timing_of
 from holdfast_component_reconciler.api.status import Status
-from holdfast_component_reconciler.reporting import lifecycle
+from holdfast_component_reconciler.status import lifecycle
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 ENDINGS = ResultType.READY, ResultType.UNFINISHED, ResultType.RETRIABLE, ResultType.FAILED

@@ -2,10 +2,10 @@
 
 import pytest
 
-from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.names import OWNER_ID
 from holdfast_component_reconciler.api.revision import Content
 from holdfast_component_reconciler.api.status import Status
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.render import lookups
 from holdfast_component_reconciler.render.functions import TemplateFunctions
 from tests.unit.component_reconciler.builders import (

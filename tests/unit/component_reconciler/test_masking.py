@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from holdfast_component_reconciler.api.digests import GO_ESCAPES
-from holdfast_component_reconciler.api.redaction import Redactor
+from holdfast_component_reconciler.redaction.redactor import Redactor
 from tests.support.leaks import VALUES, leaked
 
 

@@ -3,7 +3,7 @@ import itertools
 import pytest
 from prometheus_client import CollectorRegistry
 
-from holdfast_component_reconciler.reporting.metrics import Metrics, terms_of
+from holdfast_component_reconciler.status.metrics import Metrics, terms_of
 from tests.unit.component_reconciler.statuses import held, plan, rejected, status
 
 

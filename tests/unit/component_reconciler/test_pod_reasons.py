@@ -4,12 +4,12 @@ from datetime import UTC, datetime
 
 import pytest
 
-from holdfast_component_reconciler.api.redaction import Redactor
 from holdfast_component_reconciler.api.result import Findings, Result
-from holdfast_component_reconciler.apply.sync import with_health
+from holdfast_component_reconciler.apply.applier import with_health
 from holdfast_component_reconciler.health.kstatus import assess, with_reason
 from holdfast_component_reconciler.health.pods import trouble_in, trouble_of
 from holdfast_component_reconciler.health.workloads import Warned, pod_of, reason_of
+from holdfast_component_reconciler.redaction.redactor import Redactor
 from tests.unit.component_reconciler.builders import config_map, deployed
 
 EARLY, NOW, LATE = (f"2030-01-01T0{hour}:00:00Z" for hour in "123")

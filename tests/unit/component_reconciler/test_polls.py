@@ -9,7 +9,7 @@ from contextvars import ContextVar
 
 import pytest
 
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources.git.client import GitFailed
 from holdfast_component_reconciler.sources.polls import Polls
 

@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.bookkeeping import StoredRevision
 from holdfast_component_reconciler.api.inventory import Inventory
 from holdfast_component_reconciler.api.names import ALLOW_EMPTY, CONFIRM_PRUNE, PRUNE_LIMIT
-from holdfast_component_reconciler.api.status import Status, StoredRevision
-from holdfast_component_reconciler.apply import brakes
-from holdfast_component_reconciler.apply.planner import plan_apply
+from holdfast_component_reconciler.api.status import Status
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.plan import prune_limits
+from holdfast_component_reconciler.plan.planner import plan_apply
 from tests.unit.component_reconciler.builders import (
     component,
     config_map,
@@ -33,7 +34,7 @@ def after(*revisions):
     inventory, status = Inventory(), Status()
     for number, objects in enumerate(revisions, 1):
         for _ in ("the first pass", "a retry"):
-            before = brakes.objects_before(inventory, status.stored_revision, number)
+            before = prune_limits.objects_before(inventory, status.stored_revision, number)
             stored = StoredRevision(number, "f" * 64, before)
             status = status.changed(revision=number).with_stored_revision(stored, NOW)
             inventory = plan_apply(manifests(*objects), inventory, ()).inventory
@@ -43,7 +44,9 @@ def after(*revisions):
 
 def held(limit, *revisions, annotations=None):
     inventory, status = after(*revisions)
-    return brakes.held_prune(component(annotations), inventory, brakes.PruneLimit(limit), status)
+    return prune_limits.unconfirmed_prune(
+        component(annotations), inventory, prune_limits.PruneLimit(limit), status
+    )
 
 
 @pytest.mark.parametrize(
@@ -82,12 +85,12 @@ def test_no_new_objects_dilute_the_limit(dropped, limit, additions):
 def test_a_namespace_that_cannot_be_pruned_does_not_freeze_the_count():
     inside = maps("a", namespace="ns")
     inventory, status = after([obj("Namespace", "ns"), *inside], [*inside, *maps("bcdefghi")])
-    assert brakes.objects_before(inventory, status.stored_revision, 3) == 10
+    assert prune_limits.objects_before(inventory, status.stored_revision, 3) == 10
 
 
 @pytest.mark.parametrize("running", [None, StoredRevision(4)])
 def test_without_a_stored_revision_the_whole_inventory_counts(running):
-    assert brakes.objects_before(deployed(*maps(TEN)), running, 4) == 10
+    assert prune_limits.objects_before(deployed(*maps(TEN)), running, 4) == 10
 
 
 @pytest.mark.parametrize(
@@ -112,15 +115,15 @@ def test_a_confirmation_counts_for_its_own_revision(confirmed, goes):
 
 @pytest.mark.parametrize(("given", "limit"), [(None, 70), ("0%", 0), ("30%", 30), ("100%", 100)])
 def test_the_annotation_wins_over_the_default(given, limit):
-    assert brakes.prune_limit(component(given and {PRUNE_LIMIT: given}), 70) == brakes.PruneLimit(
-        limit
-    )
+    assert prune_limits.prune_limit(
+        component(given and {PRUNE_LIMIT: given}), 70
+    ) == prune_limits.PruneLimit(limit)
 
 
 @pytest.mark.parametrize("given", ["", "30", "101%", "-1%", "0.5%", "30 %"])
 def test_what_is_no_limit(given):
     with pytest.raises(ComponentError, match="not a percentage"):
-        brakes.prune_limit(component({PRUNE_LIMIT: given}), 70)
+        prune_limits.prune_limit(component({PRUNE_LIMIT: given}), 70)
 
 
 @pytest.mark.parametrize(
@@ -137,7 +140,7 @@ def test_what_is_no_limit(given):
 def test_an_empty_render_needs_leave_to_prune(allowed, count, names, refusal):
     why = ""
     try:
-        brakes.refuse_empty(
+        prune_limits.refuse_empty(
             component(allowed and {ALLOW_EMPTY: allowed}), count, deployed(*maps(names))
         )
     except ComponentError as error:
@@ -151,5 +154,5 @@ def test_an_empty_render_needs_leave_to_prune(allowed, count, names, refusal):
 def test_the_default_limit_is_more_than_half_and_more_than_five(before, left, is_held):
     names = [f"c{number}" for number in range(before)]
     inventory, status = after(maps(names), maps(names[:left]))
-    limit = brakes.prune_limit(component(), None)
-    assert bool(brakes.held_prune(component(), inventory, limit, status)) is is_held
+    limit = prune_limits.prune_limit(component(), None)
+    assert bool(prune_limits.unconfirmed_prune(component(), inventory, limit, status)) is is_held

@@ -4,11 +4,11 @@ import pytest
 
 from holdfast_common import ApiError
 from holdfast_component_reconciler.api.names import IGNORE_FIELDS
-from holdfast_component_reconciler.api.quotes import retold
-from holdfast_component_reconciler.api.redaction import Redactor
 from holdfast_component_reconciler.api.revision import Content
-from holdfast_component_reconciler.apply.complaints import complaint
+from holdfast_component_reconciler.apply.errors import describe_refusal
 from holdfast_component_reconciler.health.kstatus import assess
+from holdfast_component_reconciler.redaction.api_errors import sanitize_api_error
+from holdfast_component_reconciler.redaction.redactor import Redactor
 from holdfast_component_reconciler.revisions.retirement import retired
 from tests.unit.component_reconciler.builders import config_map, deployed, manifests, obj, rendered
 
@@ -18,7 +18,7 @@ DENIED = 'admission webhook "check" denied the request'
 
 def told(message, sent=SENT, secrets=("77",)):
     redactor = None if secrets is None else Redactor(secrets)
-    return retold(ApiError(422, message), redactor, sent).removesuffix(" (HTTP 422)")
+    return sanitize_api_error(ApiError(422, message), redactor, sent).removesuffix(" (HTTP 422)")
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_a_live_value_in_a_secrets_place_is_masked_whatever_its_age():
         return obj("Widget", "a", body={"spec": {"password": password, "mode": mode}})
 
     (manifest,), error = manifests(thing("new-9q2z", "quick")), ApiError(400, "old-7f3k, steady")
-    why = complaint(error, manifest, thing("old-7f3k", "steady"), Redactor(["new-9q2z"]))
+    why = describe_refusal(error, manifest, thing("old-7f3k", "steady"), Redactor(["new-9q2z"]))
     assert why == "***, steady (HTTP 400)"
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from holdfast_component_reconciler.revisions.random_values import (
+from holdfast_component_reconciler.takeover.random_values import (
     reconstructed,
     same_but_for_chance,
     with_deployed_values,

@@ -1,4 +1,4 @@
-from holdfast_component_reconciler.api.redaction import Redactor
+from holdfast_component_reconciler.redaction.redactor import Redactor
 
 
 def test_secret_values_are_hidden_in_every_form_that_programs_echo():

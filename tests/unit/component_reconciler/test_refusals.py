@@ -2,7 +2,7 @@
 
 import pytest
 
-from holdfast_component_reconciler.apply import refusals
+from holdfast_component_reconciler.ssa import refusals
 
 ROLLING = {"strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%"}}}
 A, B = {"name": "a", "value": "1"}, {"name": "b", "value": "2"}

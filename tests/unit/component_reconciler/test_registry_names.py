@@ -3,7 +3,7 @@ import json
 import pytest
 from yarl import URL
 
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources.docker_config import login_for
 from holdfast_component_reconciler.sources.oci.reference import Repository, as_tag, split_url
 

@@ -16,7 +16,6 @@ from holdfast_component_reconciler.api.names import (
     PAUSED,
     RESOURCE_POLICY,
 )
-from holdfast_component_reconciler.api.revision import Content
 from holdfast_component_reconciler.api.spec import TypePattern
 from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.plan.consent import confirmed_uids, consent_to
@@ -36,6 +35,7 @@ PRUNE, ROLLBACK, DELETION, RECREATE, HOOK_CLEANUP = Occasion
 DELETE, RETAIN, WAIT, HAND_OVER, ORPHAN = Verdict
 SOME, OTHER = (Id("", "PersistentVolumeClaim", "home", "data"),), Key("home", "other")
 DATA, MINE = {"is_data": True}, frozenset({"uid"})
+OTHERS_DATA = {"takes_along": SOME, "others_data": SOME}
 SAYS_DELETE = {f"{OPERATOR}/delete-policy": "delete"}
 HOOK = {"helm.sh/hook": "pre-install", f"{OPERATOR}/apply-order": "-1"}
 
@@ -53,6 +53,12 @@ def decide(occasion, kind="ConfigMap", name="a", marks=None, policy="Delete", **
     [
         *((occasion, {}, DELETE, Reason.UNWANTED) for occasion in Occasion),
         *((occasion, DATA, RETAIN, Reason.DATA) for occasion in Occasion),
+        (PRUNE, {"holds_marked": SOME, "confirmed": MINE}, RETAIN, Reason.HOLDS_MARKED),
+        (DELETION, {"serves": SOME, "confirmed": MINE}, RETAIN, Reason.SERVES_FINALIZER),
+        (PRUNE, {"unlocks_leaving": SOME, "confirmed": MINE}, RETAIN, Reason.UNLOCKS),
+        (PRUNE, {"unlocks_leaving": SOME, "marks": SAYS_DELETE}, DELETE, Reason.UNWANTED),
+        (PRUNE, OTHERS_DATA | {"deletes_data": True}, RETAIN, Reason.TAKES_ALONG),
+        (PRUNE, OTHERS_DATA | {"confirmed": MINE}, DELETE, Reason.UNWANTED),
         (PRUNE, {"takes_along": SOME}, RETAIN, Reason.TAKES_ALONG),
         (DELETION, {"unlocks": SOME}, RETAIN, Reason.UNLOCKS),
         (PRUNE, {"unseen_data": ("claims",)}, RETAIN, Reason.UNSEEN_DATA),
@@ -120,6 +126,7 @@ FACTS = {
     "uncounted": "a failure",
     **dict.fromkeys(("takes_along", "unlocks", "others_inside"), SOME),
     **dict.fromkeys(("holds_rendered", "holds_orphans", "holds_retained", "holds_kept"), SOME),
+    **dict.fromkeys(("holds_marked", "others_data", "unlocks_leaving", "serves"), SOME),
     **dict.fromkeys(("unseen_data", "retained_users", "users", "unseen_users"), ("some",)),
 }
 MARKS = {
@@ -154,7 +161,11 @@ def test_the_properties_cover_every_fact():
     assert FACTS.keys() == {field.name for field in dataclasses.fields(Facts)}
 
 
-@given(CASES, some_of(FACTS), st.sampled_from(["is_data", "takes_along", "unlocks", "unseen_data"]))
+@given(
+    CASES,
+    some_of(FACTS),
+    st.sampled_from(["is_data", "takes_along", "unlocks", "unseen_data"]),
+)
 def test_data_goes_only_on_someones_word(case, facts, loss):
     removal = decide(**case, **facts | {loss: FACTS[loss]})
     word = case["confirmed"] == MINE or case["deletes_data"] or case["marks"].keys() & SAYS_DELETE
@@ -205,7 +216,7 @@ def test_which_claims_a_revision_uses():
     pod = {"volumes": [{"persistentVolumeClaim": {"claimName": "mounted"}}]}
     spec = {"template": {"spec": pod}, "volumeClaimTemplates": [{"metadata": {"name": "data"}}]}
     objects = obj("StatefulSet", "db", body={"spec": spec}), obj("PersistentVolumeClaim", "own")
-    use = ClaimUse.of(Content("", "home", None, (), (), rendered(objects)), "home")
+    use = ClaimUse.of(rendered(objects), "home", "home")
     names = "mounted", "own", "data-db-12", "data-db-x", "data-db2-0", "other"
     assert [name for name in names if use.has(SOME[0]._replace(name=name))] == list(names[:3])
 

@@ -3,8 +3,8 @@
 import pytest
 
 from holdfast_component_reconciler.api.spec import TypePattern
-from holdfast_component_reconciler.apply import order
-from holdfast_component_reconciler.apply.planner import removal_stages
+from holdfast_component_reconciler.plan import order
+from holdfast_component_reconciler.plan.planner import removal_stages
 from tests.unit.component_reconciler.builders import api_service, config_map, crd, deployed, obj
 
 NS, WEB, WIDGET = obj("Namespace", "ns"), obj("Deployment", "web"), obj("Widget", "w")

@@ -7,7 +7,7 @@ import pytest
 from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
 from holdfast_component_reconciler.api.inputs import Inputs
 from holdfast_component_reconciler.api.names import CONFIRM_PRUNE, PRUNE_LIMIT, REQUESTED_AT
-from holdfast_component_reconciler.stages.references import read_references
+from holdfast_component_reconciler.inputs.references import read_references
 from tests.unit.component_reconciler.builders import (
     component,
 )

@@ -11,8 +11,8 @@ from holdfast_component_reconciler.api.artifact import Artifact
 from holdfast_component_reconciler.api.result import Findings, Result, ResultType
 from holdfast_component_reconciler.api.spec import Timing
 from holdfast_component_reconciler.api.status import SourceStatus, Status
-from holdfast_component_reconciler.controllers.deployment import InputCheck
-from holdfast_component_reconciler.controllers.schedule import Report, Schedule
+from holdfast_component_reconciler.controllers.schedule import Outcome, Schedule
+from holdfast_component_reconciler.reconcile.inputs import CachedInputs
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 TIMING = Timing(requeue=600, retry=100, timeout=60)
@@ -27,12 +27,12 @@ TIMED_OUT = COUNTING.in_state("Error", "Timeout", "", START)
 
 def after(schedule, result, now=0, status=IDLE, *, inputs=None, **more):
     """Without `inputs`, it was a full pass."""
-    report = Report(result, status, TIMING, inputs or InputCheck(deployed=True), **more)
+    report = Outcome(result, status, TIMING, inputs or CachedInputs(deployed=True), **more)
     return schedule.after(report, now, START + timedelta(seconds=now), POLL_INTERVAL)
 
 
 def checked(schedule, result, now, status=IDLE):
-    """After a health check."""
+    """After a resync."""
     assert schedule.valid_inputs(now)
     return after(schedule, result, now, status, inputs=schedule.valid_inputs(now))
 
@@ -69,7 +69,7 @@ def test_failures_back_off_from_five_milliseconds(within, longest):
 
 def test_a_failure_before_the_inputs_were_read_is_a_retry():
     schedule = Schedule(failures=3).after(
-        Report(FAILED, IDLE, TIMING, None), 0, START, POLL_INTERVAL
+        Outcome(FAILED, IDLE, TIMING, None), 0, START, POLL_INTERVAL
     )
     assert schedule.due == pytest.approx(0.04) and schedule.valid_inputs(0) is None
 
@@ -81,7 +81,7 @@ def test_any_other_ending_resets_the_backoff(ending):
 
 
 @given(st.sampled_from([READY, UNFINISHED, FAILED]), st.lists(st.integers(30, 500)))
-def test_health_checks_neither_put_off_the_inputs_nor_count_as_retries(result, times):
+def test_resyncs_neither_put_off_the_inputs_nor_count_as_retries(result, times):
     schedule = first = after(Schedule(failures=20), result)
     for now in sorted(times):
         schedule = checked(schedule, result, now)
@@ -92,7 +92,7 @@ def test_health_checks_neither_put_off_the_inputs_nor_count_as_retries(result, t
     )
 
 
-def test_a_health_check_that_fails_is_followed_by_a_full_pass_at_once():
+def test_a_resync_that_fails_is_followed_by_a_full_pass_at_once():
     schedule = checked(after(Schedule(), READY), FAILED, 50)
     assert schedule.due == schedule.inputs_due == pytest.approx(50.005)
 
@@ -107,7 +107,7 @@ def test_a_health_check_that_fails_is_followed_by_a_full_pass_at_once():
     ],
 )
 def test_the_source_is_asked_as_soon_as_the_pin_ends(pinned, result, status, at_once):
-    schedule = after(Schedule(), UNFINISHED, 0, COUNTING, inputs=InputCheck(True, pinned))
+    schedule = after(Schedule(), UNFINISHED, 0, COUNTING, inputs=CachedInputs(True, pinned))
     schedule = checked(schedule, result, 30, status)
     assert (schedule.due == 30, schedule.valid_inputs(30) is None) == (at_once, at_once)
 
@@ -122,7 +122,7 @@ def test_the_source_is_asked_as_soon_as_the_pin_ends(pinned, result, status, at_
         (Result(ResultType.RETRIABLE, ""), 45, 60),
     ],
 )
-def test_a_health_check_is_due_at_the_deadline(result, now, due):
+def test_a_resync_is_due_at_the_deadline(result, now, due):
     schedule = after(Schedule(failures=20), result, now, COUNTING)
     assert schedule.due == due and schedule.valid_inputs(due)
 

@@ -11,19 +11,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from holdfast_component_reconciler.api.bookkeeping import (
+    Bookkeeping,
+    HelmRelease,
+    RenderedAs,
+    StoredInventory,
+    StoredRevision,
+)
 from holdfast_component_reconciler.api.digests import digest_of
 from holdfast_component_reconciler.api.inventory import Id
 from holdfast_component_reconciler.api.revision import Content, Lookup, Rendered
 from holdfast_component_reconciler.api.spec import KubeConfig, SecretReference
-from holdfast_component_reconciler.api.status import (
-    Bookkeeping,
-    RenderedAs,
-    Status,
-    StoredInventory,
-    StoredRevision,
-)
+from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.revisions.blobs import blob_of, unpack
 from holdfast_component_reconciler.revisions.saved_status import SavedStatus
+from holdfast_component_reconciler.takeover.released_status import read_status
 from tests.unit.component_reconciler.builders import (
     UPSTREAMS_DIGEST,
     config_map,
@@ -52,7 +54,7 @@ def written(status):
 
 
 def reread(status):
-    return Status.of({"status": written(status)})
+    return read_status({"status": written(status)})
 
 
 def condition(kind, state, reason, message):
@@ -88,15 +90,21 @@ def condition(kind, state, reason, message):
 )
 def test_the_stored_condition(stored, state, reason, message):
     literal = {"conditions": [condition("Stored", state, reason, message)]}
-    assert written(Status().with_stored_revision(stored, NOW)) == literal
-    assert Status.of({"status": literal}).stored_revision == stored
+    assert (
+        written(Status().with_stored_revision(stored, NOW))["conditions"][:1]
+        == literal["conditions"]
+    )
+    assert read_status({"status": literal}).stored_revision == stored
 
 
 def test_the_inventory_stored_condition():
     message = f"the list of all 4000 objects has the digest sha256:{SHA}"
     literal = {"conditions": [condition("InventoryStored", "True", "TooLargeForStatus", message)]}
-    assert written(Status().with_stored_inventory(INVENTORY, NOW)) == literal
-    assert Status.of({"status": literal}).stored_inventory == INVENTORY
+    assert (
+        written(Status().with_stored_inventory(INVENTORY, NOW))["conditions"][:1]
+        == literal["conditions"]
+    )
+    assert read_status({"status": literal}).stored_inventory == INVENTORY
 
 
 CONFUSING = st.sampled_from(
@@ -116,8 +124,12 @@ def test_both_conditions_can_be_read_back_whatever_the_refusal(number, size, ref
 
 
 def test_a_long_refusal_is_cut_and_the_digest_stays():
-    status = reread(Status().with_stored_revision(REVISION._replace(refusal="x" * 99_999), NOW))
-    assert status.stored_revision[:3] == REVISION[:3] and len(status.conditions[0].message) <= 32768
+    status = reread(
+        Status().with_stored_revision(msgspec.structs.replace(REVISION, refusal="x" * 99_999), NOW)
+    )
+    assert status.stored_revision.digest == SHA and all(
+        len(c.message) <= 32768 for c in status.conditions
+    )
 
 
 @pytest.mark.parametrize(
@@ -132,7 +144,7 @@ def test_a_long_refusal_is_cut_and_the_digest_stays():
 )
 def test_other_messages_vouch_for_nothing(message):
     conditions = [condition(kind, "True", "", message) for kind in ("Stored", "InventoryStored")]
-    status = Status.of({"status": {"conditions": conditions}})
+    status = read_status({"status": {"conditions": conditions}})
     assert status.stored_revision is status.stored_inventory is None
 
 
@@ -154,11 +166,16 @@ def test_ready_stays_first_and_saying_the_same_changes_nothing(writes):
     status = Status()
     for write in writes:
         status = write(status, NOW)
-    assert [each.type for each in status.conditions] == ["Ready", "Stored", "InventoryStored"]
+    assert [each.type for each in status.conditions] == [
+        "Ready",
+        "Stored",
+        "InventoryStored",
+        "Bookkeeping",
+    ]
     assert all(write(status, NOW + timedelta(hours=1)) == status for write in writes)
-    ready, stored, inventory = status.conditions
-    assert status.without("Stored").conditions == (ready, inventory)
-    assert status.with_stored_inventory(None, NOW).conditions == (ready, stored)
+    ready, stored, inventory, _ = status.conditions
+    assert status.with_stored_revision(None, NOW).conditions[:-1] == (ready, inventory)
+    assert status.with_stored_inventory(None, NOW).conditions[:-1] == (ready, stored)
 
 
 async def read(encoded):
@@ -190,14 +207,32 @@ async def test_content_of_another_format_is_refused():
 
 def test_bookkeeping_is_versioned_json():
     message = (
-        '{"format":"v1","restored":true,"recovered":true,"deleteHooks":true,'
-        '"approvedData":["uid"],"orphaning":true}'
+        '{"format":"v1","running":{"number":7,"digest":"abc","renderedAs":[5,false]},'
+        '"inventory":{"size":4000,"digest":"def"},"helmRelease":{"number":1,"helmRevision":3},'
+        '"wantedUids":["end"],"deleteHooks":true,"approvedData":["uid"],"paused":["Job a/b"],'
+        '"refusedHold":"9","restored":true,"recovered":true,"orphaning":true,"deletionStage":"X"}'
     )
     stored = {"conditions": [condition("Bookkeeping", "True", "Recorded", message)]}
-    assert Status.of({"status": stored}).bookkeeping == Bookkeeping(
-        True, True, True, ("uid",), True
-    )
+    state = read_status({"status": stored}).bookkeeping
+    assert state.running == StoredRevision(7, "abc", rendered_as=RenderedAs(5, False))
+    assert state.encode() == message
     assert Status().with_bookkeeping(NOW, restored=False) == Status()
+
+
+def test_the_sentences_of_an_earlier_release_become_bookkeeping():
+    conditions = [
+        condition("HelmRelease", "True", "", "revision 1 continues revision 3 of the Helm release"),
+        condition("Adopting", "True", "", "waiting for the objects whose UIDs end in: a b"),
+        condition("PruneUnchecked", "True", "", "revision 1 pruned"),
+        condition("DeleteHooks", "True", "PreDeleteDone", ""),
+    ]
+    status = reread(read_status({"status": {"conditions": conditions}}))
+    assert status.bookkeeping == Bookkeeping(
+        helm_release=HelmRelease(1, 3, set_aside=True),
+        wanted_uids=("a", "b"),
+        deletion_stage="PreDeleteDone",
+    )
+    assert "PruneUnchecked" not in {each.type for each in status.conditions}
 
 
 def test_a_saved_status_is_compressed_json():

@@ -2,10 +2,10 @@
 
 import pytest
 
-from holdfast_common.refcount.pod_specs import WORKLOADS
+from holdfast_common.references.pod_specs import WORKLOADS
 from holdfast_component_reconciler.api.inventory import Id, Inventory
 from holdfast_component_reconciler.api.names import PAUSED
-from holdfast_component_reconciler.apply.users import holders, user_of
+from holdfast_component_reconciler.plan.referrers import holders, referrer_of
 from tests.unit.component_reconciler.builders import deployed, obj
 
 POD_SPEC = {"serviceAccountName": "robot", "volumes": [{"configMap": {"name": "old"}}]}
@@ -20,7 +20,7 @@ def user(kind, name, owner=None, status=None, **metadata):
     metadata["ownerReferences"] = (
         [{"apiVersion": "v1", "kind": "Any", "name": owner, "uid": owner}] if owner else []
     )
-    return user_of(workload, body | {"metadata": metadata, "status": status or {"replicas": 1}})
+    return referrer_of(workload, body | {"metadata": metadata, "status": status or {"replicas": 1}})
 
 
 def names(users, inventory=None):

@@ -4,8 +4,8 @@ import base64
 
 import pytest
 
-from holdfast_component_reconciler.api.errors import ComponentError, Retriable
-from holdfast_component_reconciler.stages.references import read_references
+from holdfast_component_reconciler.errors import ComponentError, Retriable
+from holdfast_component_reconciler.inputs.references import read_references
 from tests.unit.component_reconciler.builders import component
 
 OBJECTS = {

@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 from holdfast_common.kube.errors import Forbidden
-from holdfast_component_reconciler.api.errors import ComponentError, OverBudget
-from holdfast_component_reconciler.api.settings import Rendering
-from holdfast_component_reconciler.render.values import Layer, read_layers
+from holdfast_component_reconciler.errors import ComponentError, OverBudget
+from holdfast_component_reconciler.render.yaml.values import Layer, read_layers
+from holdfast_component_reconciler.settings import Rendering
 from holdfast_component_reconciler.workers.pool import Workers
 from holdfast_component_reconciler.workers.process import ask
 from holdfast_component_reconciler.workers.programs import Programs

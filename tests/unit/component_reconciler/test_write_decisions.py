@@ -14,7 +14,7 @@ from holdfast_component_reconciler.api.names import (
     OWNER_ID,
     PAUSED,
 )
-from holdfast_component_reconciler.apply.decision import Action, Decision, decide, reapply_in
+from holdfast_component_reconciler.plan.decision import Action, Decision, decide, reapply_in
 from tests.unit.component_reconciler.builders import (
     OWNER,
     UPSTREAMS_DIGEST,

@@ -20,6 +20,8 @@ _MERGE_TAG = "tag:yaml.org,2002:merge"
 
 @dataclass(frozen=True)
 class Document:
+    """A parsed document, and the line of each value in it."""
+
     value: Any
     lines: dict[FieldPath, int]
 
@@ -58,7 +60,7 @@ def parse_document(text: str, name: str) -> Document:
 
 
 def _refuse_deep_nesting(text: str, name: str) -> None:
-    """Checked on the parser's events, because composing recurses in C."""
+    """Check the depth on the parser's events, because composing the nodes recurses in C."""
     depth = 0
     for event in yaml.parse(text, yaml.CSafeLoader):
         depth += isinstance(event, yaml.CollectionStartEvent)

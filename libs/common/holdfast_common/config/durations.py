@@ -18,7 +18,7 @@ _LONGEST = Decimal(2**63 - 1) * _UNITS["ns"]
 
 
 def parse_duration(text: str) -> float:
-    """Seconds for text such as `1h30m`, `1.5s` or `-300ms`. Raises ValueError."""
+    """Parse text such as `1h30m`, `1.5s` or `-300ms` into seconds. Raises ValueError."""
     rest = text[1:] if text[:1] in ("+", "-") else text
     if rest == "0":
         return 0.0

@@ -15,6 +15,6 @@ def nearest(name: str, candidates: Iterable[str]) -> str | None:
 
 
 def suggestion(name: str, candidates: Iterable[str]) -> str:
-    """The tail of a message about an unknown name."""
+    """Return the tail of a message about an unknown name, which suggests the nearest one."""
     match = nearest(name, candidates)
     return f"; the nearest valid name is {match}" if match else ""

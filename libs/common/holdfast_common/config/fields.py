@@ -73,7 +73,10 @@ def _positive(seconds: float) -> float:
 
 
 def split_address(address: str) -> tuple[str | None, int]:
-    """Host (None for every interface) and port of `:8080`, `127.0.0.1:8080` or `[::1]:8080`."""
+    """Split an address such as `:8080`, `127.0.0.1:8080` or `[::1]:8080` into host and port.
+
+    The host is None for every interface.
+    """
     match = re.fullmatch(r"(?:\[([^\]]+)\]|([^:\s/]*)):([0-9]{1,5})", address)
     if not match or int(match[3]) > 65535:
         raise ValueError(f"{address!r} is not an address; write HOST:PORT, :PORT, or 0 for none")

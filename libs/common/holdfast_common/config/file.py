@@ -45,7 +45,9 @@ class _Reader:
         self._path = path
         self._document = document
         self._file_type = self._declared_type()
-        self._names = {each: each for each in shape.settings(self._file_type)} | SHIPPED_NAMES
+        self._names = {
+            setting: setting for setting in shape.settings(self._file_type)
+        } | SHIPPED_NAMES
 
     def read(self) -> None:
         for name, value in self._document.value.items():
@@ -57,7 +59,8 @@ class _Reader:
     def _declared_type(self) -> ConfigType:
         api_version, kind = (self._document.value.get(name) for name in ("apiVersion", "kind"))
         ours = {
-            each.__name__: each for each in (self._service_type, ControllerManagerConfiguration)
+            config_type.__name__: config_type
+            for config_type in (self._service_type, ControllerManagerConfiguration)
         }
         for name, example in (("apiVersion", API_VERSION), ("kind", self._service_type.__name__)):
             if not isinstance(self._document.value.get(name), str):
@@ -80,7 +83,7 @@ class _Reader:
         return ControllerManagerConfiguration
 
     def _take(self, name: tuple[str, ...], at: tuple[str, ...], value: Any) -> None:
-        """`name` is the setting or section; `at` is its place in the file."""
+        """Read the setting or section `name`, whose place in the file is `at`."""
         if name in self._names:
             self._set(self._names[name], at, value)
         elif not self._children(name):
@@ -105,9 +108,9 @@ class _Reader:
 
     def _children(self, name: tuple[str, ...]) -> set[str]:
         return {
-            each[len(name)]
-            for each in self._names
-            if each[: len(name)] == name and len(each) > len(name)
+            known[len(name)]
+            for known in self._names
+            if known[: len(name)] == name and len(known) > len(name)
         }
 
     def _unknown(self, name: tuple[str, ...]) -> str:
@@ -115,9 +118,9 @@ class _Reader:
             return (
                 f"this field needs apiVersion: {API_VERSION}, kind: {self._service_type.__name__}"
             )
-        for each in self._names:
-            if each[-1] == name[-1]:
-                return f"unknown field here; the nearest valid name is {shape.dotted(each)}"
+        for known in self._names:
+            if known[-1] == name[-1]:
+                return f"unknown field here; the nearest valid name is {shape.dotted(known)}"
         header = {*_HEADER, "spec"} if len(name) == 1 else set()
         return (
             f"unknown field{suggestion(name[-1], (self._children(name[:-1]) | header) - {*name})}"

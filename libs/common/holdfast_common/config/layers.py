@@ -6,6 +6,8 @@ from holdfast_common.config.manager import FieldPath
 
 
 class Origin(NamedTuple):
+    """Where a setting was given."""
+
     #: `file:line`, a variable or a flag.
     place: str
     #: The setting's name as the user spelled it.
@@ -13,6 +15,8 @@ class Origin(NamedTuple):
 
 
 class Layer:
+    """The settings from one source: the flags, the environment or the file."""
+
     def __init__(self) -> None:
         self.values: dict[str, Any] = {}
         self.origins: dict[FieldPath, Origin] = {}

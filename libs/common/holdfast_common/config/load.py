@@ -9,7 +9,6 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
-from pydantic_settings import InitSettingsSource
 
 from holdfast_common.config import shape
 from holdfast_common.config.errors import ConfigError, suggestion
@@ -33,8 +32,10 @@ _EXPECTED = {
 
 @dataclass(frozen=True)
 class Loaded(Generic[Config]):
+    """A checked configuration, and the layers that it was merged from."""
+
     config: Config
-    #: The strongest first.
+    #: The layers, with the strongest first.
     layers: Sequence[Layer]
 
     @property
@@ -42,7 +43,7 @@ class Loaded(Generic[Config]):
         return [notice for layer in self.layers for notice in layer.notices]
 
     def effective(self) -> Iterator[tuple[FieldPath, Any, str]]:
-        """Each setting, its value, and the flag, variable or line that set it."""
+        """Yield each setting, its value, and the flag, variable or line that set it."""
         values = self.config.model_dump(mode="json", by_alias=True, exclude_none=True)
         for path, value in _leaves(values, ()):
             yield path, value, next(self._places(path), "default")
@@ -65,7 +66,7 @@ def load(
         environment_layer(config_type, environ),
         *([file_layer(config_type, Path(file))] if file else []),
     ]
-    # The weakest first, so that a wrong value is refused even where a stronger one hides it.
+    # Check the weakest first, so that a wrong value is refused even if a stronger one hides it.
     for strongest in reversed(range(1, len(layers))):
         _validate(config_type, layers[strongest:])
     config = _validate(config_type, layers)
@@ -77,16 +78,15 @@ def load(
 
 def _validate(config_type: type[Config], layers: Sequence[Layer]) -> Config:
     _refuse_unknown_names(config_type, layers)
-    sources = tuple(InitSettingsSource(config_type, layer.values) for layer in layers)
     try:
-        return config_type(_build_sources=(sources, {}))
+        return config_type.from_layers([layer.values for layer in layers])
     except ValidationError as invalid:
         problems = [_explain(error, layers) for error in invalid.errors()]
         raise ConfigError("\n".join(problems)) from None
 
 
 def _refuse_unknown_names(config_type: type[Config], layers: Sequence[Layer]) -> None:
-    """Not left to the models: for use from Python, they take snake_case too."""
+    """Refuse unknown field names. The models cannot, since they take snake_case from Python."""
     for path, _ in _leaves(layers[0].values, ()):
         for at, name in enumerate(path):
             known = shape.fields_of(shape.type_at(config_type, path[:at]))
@@ -109,13 +109,13 @@ def problem_of(error: ErrorDetails) -> str:
 
 
 def _placed(paths: Sequence[FieldPath], problem: str, layers: Sequence[Layer]) -> str:
-    """The problem, after the place of the first of `paths` that any layer has set."""
+    """Prefix the problem with the place of the first of `paths` that any layer has set."""
     origin = next(filter(None, (_origin(path, layers) for path in paths)), None)
     return ": ".join([*(origin or [shape.dotted(paths[0])]), problem])
 
 
 def _origin(path: FieldPath, layers: Sequence[Layer]) -> Origin | None:
-    """Where `path` was set, or else the nearest setting that contains it."""
+    """Find where `path` was set, or else the nearest setting that contains it."""
     for layer in sorted(layers, key=lambda layer: not _has(layer.values, path)):
         for length in range(len(path), 0, -1):
             if origin := layer.origins.get(path[:length]):

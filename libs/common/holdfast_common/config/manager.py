@@ -1,11 +1,13 @@
 """The default configuration type, which every service's own kind extends."""
 
-from collections.abc import Iterator, Mapping
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator
 from pydantic_settings import (
     BaseSettings,
+    InitSettingsSource,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
 )
@@ -38,6 +40,17 @@ RETRY_JITTER = 1.2
 FieldPath = tuple[str | int, ...]
 EndpointName = Annotated[str, matching(r"/?[\w.-]+(/[\w.-]+)*", "a URL path such as /healthz")]
 Workers = Annotated[int, Field(ge=1, le=1024)]
+
+
+_LAYERS: ContextVar[Sequence[dict[str, Any]]] = ContextVar("layers", default=())
+
+
+class Flag(NamedTuple):
+    """A command-line flag, which also gives a short name for a HOLDFAST_* variable."""
+
+    #: The setting's path in a file, with dots.
+    setting: str
+    help: str
 
 
 class LeaderElection(Section):
@@ -100,6 +113,33 @@ class ControllerManagerConfiguration(BaseSettings, Section):
 
     #: What the service watches unless `watchedResources` says otherwise.
     default_resources: ClassVar[Mapping[str, WatchedResource]] = {}
+    flags: ClassVar[Mapping[str, Flag]] = {
+        "kubeconfig": Flag("kubeconfig", "the kubeconfig file to use"),
+        "context": Flag("context", "the kubeconfig's context to use"),
+        "namespace": Flag("namespace", "work in this namespace only"),
+        "metrics-bind-address": Flag(
+            "metricsBindAddress", "where /metrics listens (:8080; 0 for off)"
+        ),
+        "health-probe-bind-address": Flag(
+            "health.healthProbeBindAddress", "where the probes listen (:8081; 0 for off)"
+        ),
+        "leader-elect": Flag(
+            "leaderElection.leaderElect", "work only while holding the Lease (on)"
+        ),
+        "leader-election-namespace": Flag(
+            "leaderElection.resourceNamespace", "the Lease's namespace"
+        ),
+        "log-level": Flag("logging.level", "debug, info (default), warning or error"),
+        "log-format": Flag("logging.format", "json (default) or text"),
+    }
+    #: The settings that the `holdfast` command takes from an installed service's ConfigMap.
+    #: Anyone may write such a ConfigMap, so none may name a program, file or server.
+    inspected: ClassVar[Sequence[str]] = (
+        "namespace",
+        "watchedResources",
+        "features",
+        "leaderElection",
+    )
 
     kubeconfig: str = ""
     """Empty: $KUBECONFIG, else the Pod's service account, else ~/.kube/config."""
@@ -145,12 +185,22 @@ class ControllerManagerConfiguration(BaseSettings, Section):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        """Built from Python, it reads no variable. `load` brings sources of its own."""
-        return (init_settings,)
+        """Take the arguments and the layers. Only `load` reads flags, variables and files."""
+        layers = (InitSettingsSource(settings_cls, values) for values in _LAYERS.get())
+        return init_settings, *layers
+
+    @classmethod
+    def from_layers(cls, layers: Sequence[dict[str, Any]]) -> Self:
+        """Merge nested settings, of which the first are the strongest."""
+        token = _LAYERS.set(layers)
+        try:
+            return cls()
+        finally:
+            _LAYERS.reset(token)
 
     @property
     def watched(self) -> Mapping[str, WatchedResource]:
-        """All that the service resolves. A kind may derive entries from its other settings."""
+        """The resources that the service resolves. A kind may derive some from its settings."""
         return self.watched_resources
 
     @property
@@ -159,13 +209,16 @@ class ControllerManagerConfiguration(BaseSettings, Section):
         defaults = self.default_resources
         return {
             n
-            for n, each in self.watched.items()
-            if n in defaults and same_resource(each, defaults[n])
+            for n, watched in self.watched.items()
+            if n in defaults and same_resource(watched, defaults[n])
         }
 
     @property
     def awaited(self) -> frozenset[str]:
-        """Required resources without all of which the service idles, and is healthy."""
+        """The required resources to wait for: while none is installed, the service idles.
+
+        It counts as healthy meanwhile.
+        """
         return frozenset()
 
     @property
@@ -180,11 +233,11 @@ class ControllerManagerConfiguration(BaseSettings, Section):
 
     @property
     def read_only(self) -> bool:
-        """True for a dry run, which takes no Lease and may write nothing."""
+        """Whether this is a dry run, which takes no Lease and may write nothing."""
         return False
 
     def conflicts(self) -> Iterator[tuple[list[FieldPath], str]]:
-        """Values that are fine alone but not together. Checked once all sources are merged."""
+        """Yield the values that are fine alone but not together, once all sources are merged."""
         for feature, problem in unknown_requirements(self.features, self.watched):
             yield [("features", feature)], problem
         election = self.leader_election

@@ -17,35 +17,6 @@ from holdfast_common.config.layers import Layer, Origin
 PREFIX = "HOLDFAST_"
 CONFIG_VARIABLE = "HOLDFAST_CONFIG"
 
-#: A type gets those flags whose setting it has.
-_FLAGS: dict[str, tuple[tuple[str, ...], str]] = {
-    "kubeconfig": (("kubeconfig",), "the kubeconfig file to use"),
-    "context": (("context",), "the kubeconfig's context to use"),
-    "namespace": (("namespace",), "work in this namespace only"),
-    "metrics-bind-address": (("metricsBindAddress",), "where /metrics listens (:8080; 0 for off)"),
-    "health-probe-bind-address": (
-        ("health", "healthProbeBindAddress"),
-        "where the probes listen (:8081; 0 for off)",
-    ),
-    "leader-elect": (("leaderElection", "leaderElect"), "work only while holding the Lease (on)"),
-    "leader-election-namespace": (("leaderElection", "resourceNamespace"), "the Lease's namespace"),
-    "log-level": (("logging", "level"), "debug, info (default), warning or error"),
-    "log-format": (("logging", "format"), "json (default) or text"),
-    "dry-run": (("dryRun",), "log and count what would be done, and write nothing"),
-    "default-service-account": (
-        ("defaultServiceAccount",),
-        "the account to act as for a Component that names none",
-    ),
-    "no-cross-namespace-refs": (
-        ("noCrossNamespaceRefs",),
-        "refuse sources and dependencies in other namespaces",
-    ),
-    "events-address": (("eventsAddress",), "the URL of Flux's notification receiver"),
-    "watch-label-selector": (
-        ("watchLabelSelector",),
-        "reconcile only Components with these labels",
-    ),
-}
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 # What the kubelet sets for each Service whose name starts with "holdfast".
 _SERVICE_LINK = re.compile(r"_SERVICE_(HOST|PORT)|_PORT_[0-9]+_(TCP|UDP|SCTP)")
@@ -53,13 +24,13 @@ _NOT_SETTINGS = {CONFIG_VARIABLE, "HOLDFAST_CACHE_DIR"}
 
 
 def _flags(config_type: ConfigType) -> dict[str, tuple[str, ...]]:
-    return {flag: path for flag, (path, _) in _FLAGS.items() if shape.type_at(config_type, path)}
+    return {name: tuple(flag.setting.split(".")) for name, flag in config_type.flags.items()}
 
 
 def add_flags(parser: argparse.ArgumentParser, config_type: ConfigType) -> None:
     parser.add_argument("--config", metavar="FILE", help="the configuration file, YAML or JSON")
     for flag, path in _flags(config_type).items():
-        about = _FLAGS[flag][1]
+        about = config_type.flags[flag].help
         if shape.type_at(config_type, path) is bool:
             parser.add_argument(f"--{flag}", nargs="?", const="true", metavar="BOOL", help=about)
         else:
@@ -88,7 +59,7 @@ def environment_layer(config_type: ConfigType, environ: Mapping[str, str]) -> La
         if _SERVICE_LINK.search(name) or text.startswith(("tcp://", "udp://", "sctp://")):
             continue
         if name not in variables:
-            # No error: one environment may serve several services.
+            # This is not an error, because one environment may serve several services.
             layer.notices.append(f"{name} is not a setting here{suggestion(name, variables)}")
         elif earlier := layer.origins.get(variables[name]):
             raise ConfigError(f"{name}: the same setting as {earlier.place}")

@@ -38,7 +38,7 @@ def _closed(properties: Json) -> Json:
 
 
 def _write_defaults_as_in_files(schema: Any) -> None:
-    """Durations are held as seconds, which no file may use."""
+    """Rewrite default durations in Go's notation. They are held as seconds, unlike in files."""
     if isinstance(schema, dict):
         if "anyOf" in schema and isinstance(schema.get("default"), float):
             schema["default"] = format_duration(schema["default"])

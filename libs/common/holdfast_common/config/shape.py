@@ -11,17 +11,17 @@ from holdfast_common.config.manager import FieldPath
 
 
 def bare(annotation: Any) -> Any:
-    """The type without `Annotated` and `| None`."""
+    """Return the type without `Annotated` and `| None`."""
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is Annotated:
         return bare(arguments[0])
     if origin in (typing.Union, types.UnionType):
-        return bare(next(each for each in arguments if each is not types.NoneType))
+        return bare(next(argument for argument in arguments if argument is not types.NoneType))
     return annotation
 
 
 def fields_of(annotation: Any) -> dict[str, Any] | None:
-    """A section's field types by their names in files; None if it is no section."""
+    """Return a section's field types by their names in files, or None if it is no section."""
     kind = bare(annotation)
     if not (isinstance(kind, type) and issubclass(kind, BaseModel)):
         return None
@@ -29,7 +29,7 @@ def fields_of(annotation: Any) -> dict[str, Any] | None:
 
 
 def type_at(annotation: Any, path: FieldPath) -> Any:
-    """The type that `path` leads to, or None."""
+    """Return the type that `path` leads to, or None."""
     for step in path:
         if (fields := fields_of(annotation)) is not None:
             annotation = fields.get(str(step))
@@ -41,7 +41,7 @@ def type_at(annotation: Any, path: FieldPath) -> Any:
 
 
 def settings(annotation: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
-    """The path of every setting. A list or map counts as one."""
+    """Yield the path of every setting. A list or map counts as one."""
     for name, inner in (fields_of(annotation) or {}).items():
         if fields_of(inner) is None:
             yield *path, name

@@ -80,7 +80,9 @@ class Feature(Section):
 
     @property
     def fields(self) -> list[tuple[str, list[str]]]:
-        return [(name, path) for name, *path in (each.split(".") for each in self.requires_fields)]
+        return [
+            (name, path) for name, *path in (field.split(".") for field in self.requires_fields)
+        ]
 
     @property
     def resources(self) -> list[str]:
@@ -90,7 +92,7 @@ class Feature(Section):
 def unknown_requirements(
     features: Mapping[str, Feature], watched: Mapping[str, WatchedResource]
 ) -> Iterator[tuple[str, str]]:
-    """Each feature that names something outside `watched`, with the complaint."""
+    """Yield each feature that names something outside `watched`, with the complaint."""
     for feature_name, feature in features.items():
         for name in feature.resources:
             if name not in watched:

@@ -18,14 +18,19 @@ from holdfast_common.tls import Tls
 
 @dataclass(frozen=True)
 class Access:
+    """The server's URL, and the headers and route with which to reach it."""
+
     server: str
     headers: dict[str, str] = field(repr=False)
-    #: When it changes, connections have to be made anew.
+    #: When the route changes, connections have to be made anew.
     route: Route
 
 
 def read_access(context: Context, *, guarded: bool = False) -> Access:
-    """For a service account, and for a Component's kubeconfig. Raises OSError and ValueError."""
+    """Read the credentials of a service account, or of a Component's kubeconfig.
+
+    Raises OSError and ValueError.
+    """
     user = with_one_token(context.user)
     token = Path(user["tokenFile"]).read_text() if "tokenFile" in user else user.get("token")
     authorization = None
@@ -39,7 +44,10 @@ def read_access(context: Context, *, guarded: bool = False) -> Access:
 
 
 def with_one_token(user: Json) -> Json:
-    """As in client-go, `tokenFile` wins, and `token` serves while that file is missing or empty."""
+    """Return the user with only one of `tokenFile` and `token`.
+
+    As in client-go, `tokenFile` wins, and `token` serves while that file is missing or empty.
+    """
     if "tokenFile" not in user:
         return user
     with contextlib.suppress(*([OSError] if "token" in user else [])):
@@ -58,7 +66,8 @@ def new_access(context: Context, authorization: str | None, *, guarded: bool) ->
         server = str(url.with_user(None))
         if url.user and not authorization:
             authorization = aiohttp.encode_basic_auth(url.user, url.password or "")
-    server = re.split("[?#]", server)[0].rstrip("/")  # no request has this part, so no message may
+    # No request carries the query or the fragment, so no message may show them.
+    server = re.split("[?#]", server)[0].rstrip("/")
     if authorization:
         scheme, _, secret = authorization.partition(" ")
         headers["Authorization"] = f"{scheme} {secret.strip()}"
@@ -78,13 +87,14 @@ def new_access(context: Context, authorization: str | None, *, guarded: bool) ->
 
 
 def material(section: Json, name: str) -> bytes:
-    """A certificate or key, from the field `<name>-data` or else the file that `name` names."""
+    """Read a certificate or key from the field `<name>-data`, or else from the file in `name`."""
     if data := section.get(f"{name}-data"):
         found = base64.b64decode(data)
     elif file := section.get(name):
         found = Path(file).read_bytes()
     else:
         return b""
-    if not found.strip():  # taken for unset, an empty CA would mean the system's
+    # If an empty CA counted as unset, the system's authorities would be trusted.
+    if not found.strip():
         raise ValueError(f"{name} is empty")
     return found

@@ -20,7 +20,7 @@ class Index(Generic[Term, Fields]):
         return list(self.scan(term))
 
     def scan(self, term: Term) -> Collection[Entry[Fields]]:
-        """Like `find`, but not a copy: it is good only until the next `await`."""
+        """Return the term's entries without a copy. They are good only until the next `await`."""
         if (found := self._entries.get(term)) is None:
             return ()
         return found.values() if isinstance(found, dict) else (found,)
@@ -44,6 +44,8 @@ class Index(Generic[Term, Fields]):
 
 
 class Cache(Generic[Fields]):
+    """Entries by key, with indexes that are kept up to date."""
+
     def __init__(self) -> None:
         self._entries: dict[Key, Entry[Fields]] = {}
         self._indexes: list[Index[Any, Fields]] = []

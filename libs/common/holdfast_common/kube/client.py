@@ -43,6 +43,8 @@ EVERYTHING = Selection()
 
 @dataclass(frozen=True)
 class Client:
+    """A client of one API server. It is immutable, and its variants share the transport."""
+
     transport: Transport
     timeout: float = 30.0
     attempts: int = 4
@@ -52,11 +54,11 @@ class Client:
     watch_pool: Pool = Pool.WATCHES
     #: The user as whom every request is made; empty for our own.
     impersonated: str = ""
-    #: In bytes, for a server that a user has chosen.
+    #: The most bytes to read of an answer. It is set for a server that a user has chosen.
     largest_answer: float = math.inf
 
     def guarded(self, check: Callable[[], None]) -> "Client":
-        """A client that also runs `check` before each attempt of a write."""
+        """Return a client that also runs `check` before each attempt of a write."""
 
         def both() -> None:
             self.write_guard()
@@ -74,7 +76,7 @@ class Client:
         return await self.send(Request("GET", path, shape=shape))
 
     async def get(self, resource: Resource, key: Key, *, metadata_only: bool = False) -> Json:
-        # References are user input. One that no object can answer to never becomes a URL.
+        # References are user input, so a name that no object can have must never become a URL.
         if not is_path_segment(key.name) or (
             resource.namespaced and not is_path_segment(key.namespace)
         ):
@@ -94,13 +96,14 @@ class Client:
     async def pages(
         self, resource: Resource, selection: Selection = EVERYTHING
     ) -> AsyncIterator[Json]:
-        """One consistent snapshot, straight from storage, a page at a time."""
+        """Yield one consistent snapshot, straight from storage, a page at a time."""
         path = resource.collection_path(selection.namespace)
         headers = _accept(selection.metadata_only, "List")
         query = {**selection.query(), "limit": str(selection.page_size or PAGE_SIZE)}
         while True:
             page = await self.send(Request("GET", path, query, headers), lossy=True)
-            if "items" not in page:  # read as empty, it would say "no referrers"
+            # Taken for an empty list, such an answer would mean that there are no referrers.
+            if "items" not in page:
                 raise KubeError(f"GET {path}: the answer is not a list")
             page["items"] = page["items"] or []
             yield page
@@ -118,7 +121,7 @@ class Client:
     async def watch(
         self, resource: Resource, selection: Selection, resource_version: str, seconds: int
     ) -> AsyncGenerator[tuple[str, Json], None]:
-        """Yield OPENED, then events and bookmarks. Outliving `seconds` is a stall: NoReply."""
+        """Yield OPENED, then events and bookmarks. Raises NoReply if it outlives `seconds`."""
         query = {
             **selection.query(),
             "watch": "true",
@@ -189,7 +192,7 @@ class Client:
     async def apply(
         self, resource: Resource, obj: Json, *, field_manager: str, dry_run: bool = False
     ) -> Json:
-        """Server-side apply, taking over conflicting fields."""
+        """Apply the object server-side, taking over conflicting fields."""
         query = {**_write_options(field_manager, dry_run), "force": "true"}
         headers = {"Content-Type": "application/apply-patch+yaml"}
         path = resource.object_path(key_of(obj))
@@ -225,24 +228,12 @@ class Client:
                 and not (error.maybe_applied and request.method == "POST")
             )
 
-        try:  # tenacity costs a tenth of a request, so it is set up only after a failure
-            return await attempt()
-        except KubeError as error:
-            if not worth_retrying(error):
-                raise
-            failures = [error]
-
-        async def failure_then_attempts() -> Json:
-            if failures:
-                raise failures.pop()
-            return await attempt()
-
         return await tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception(worth_retrying),
             stop=tenacity.stop_after_attempt(self.attempts),
             wait=_wait,
             reraise=True,
-        )(failure_then_attempts)
+        )(attempt)
 
     def _as_user(self, request: Request) -> Request:
         if not self.impersonated:

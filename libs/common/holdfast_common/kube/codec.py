@@ -13,12 +13,15 @@ from holdfast_common.kube.objects import Json
 MAX_DEPTH = 200
 _NOT_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _DECODER = msgspec.json.Decoder(dict)
-#: A string need not end, or each quote in one that does not would start another search.
+#: The closing quote is optional, or each quote in an unclosed string would start a new search.
 _STRING_OR_BRACKET = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*+"?|[\[\]{}]')
 
 
 def encode(value: object) -> bytes:
-    """JSON that Go also reads as YAML: that takes no surrogate escapes, nor all raw characters."""
+    """Encode JSON that Go can also read as YAML.
+
+    YAML takes no surrogate escapes, and some characters only if they are escaped.
+    """
     encoded = msgspec.json.encode(value)
     if encoded.isascii() and b"\x7f" not in encoded:
         return encoded

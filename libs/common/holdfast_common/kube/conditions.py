@@ -15,14 +15,14 @@ def find_condition(status: Json, kind: str) -> Json | None:
     conditions = status.get("conditions")
     listed = conditions if isinstance(conditions, list) else ()
     return next(
-        (each for each in listed if isinstance(each, dict) and each.get("type") == kind), None
+        (item for item in listed if isinstance(item, dict) and item.get("type") == kind), None
     )
 
 
 def condition(
     before: Json, kind: str, state: str, reason: str, message: str, now: datetime
 ) -> Json:
-    """A condition whose lastTransitionTime moves only if its state differs from `before`'s."""
+    """Build a condition whose lastTransitionTime moves only if its state is not `before`'s."""
     old = find_condition(before, kind) or {}
     since = old.get("lastTransitionTime") if old.get("status") == state else None
     return {

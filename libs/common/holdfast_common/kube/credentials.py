@@ -26,7 +26,7 @@ _LOAD_ERRORS = (OSError, ValueError, TypeError, KeyError, AttributeError)
 
 
 class Credentials:
-    """Rereads its source once a minute, when a login expires, and when refused."""
+    """A source of credentials, reread once a minute, when a login expires, and when refused."""
 
     #: The Pod's namespace, else the context's, else `default`.
     namespace: str
@@ -73,13 +73,15 @@ class Credentials:
 
 
 class InClusterCredentials(Credentials):
+    """The credentials of the Pod's service account."""
+
     def __init__(self, folder: Path = SERVICE_ACCOUNT) -> None:
         super().__init__()
         self._folder = folder
         self.namespace = _pod_namespace(folder) or "default"
 
     async def _load(self, *, refused: bool) -> Access:
-        host, port = (os.environ.get(f"KUBERNETES_SERVICE_{each}") for each in ("HOST", "PORT"))
+        host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}") for part in ("HOST", "PORT"))
         if not host or not port:
             raise CredentialsError("KUBERNETES_SERVICE_HOST or KUBERNETES_SERVICE_PORT is not set")
         cluster = {
@@ -90,7 +92,10 @@ class InClusterCredentials(Credentials):
 
 
 class KubeconfigCredentials(Credentials):
-    """Imports kubernetes_asyncio only for `gcp`, so that a Component cannot make a Pod grow."""
+    """The credentials of one context in a kubeconfig.
+
+    kubernetes_asyncio is imported only for `gcp`, so that a Component cannot make a Pod grow.
+    """
 
     def __init__(
         self,
@@ -100,7 +105,10 @@ class KubeconfigCredentials(Credentials):
         attended: bool = False,
         guarded: bool = False,
     ) -> None:
-        """`attended` lets a plugin use the terminal. `guarded` refuses link-local addresses."""
+        """Read the context from the kubeconfig files.
+
+        `attended` lets a plugin use the terminal. `guarded` refuses link-local addresses.
+        """
         super().__init__()
         self._paths = paths
         self._attended = attended
@@ -130,7 +138,7 @@ class KubeconfigCredentials(Credentials):
         return await load_access(context, guarded=self._guarded)
 
     async def _logged_in(self, context: Context, *, refused: bool) -> Json:
-        """The user, with what its plugin or OIDC provider has issued in their place."""
+        """Return the user entry, with its plugin or OIDC provider replaced by what that issued."""
         user, token = dict(context.user), None
         section = user.get("auth-provider")
         provider = section.get("name") if isinstance(section, dict) else None
@@ -153,7 +161,9 @@ class KubeconfigCredentials(Credentials):
                 user["client-certificate-data"] = base64.b64encode(issued.certificate.encode())
                 user["client-key-data"] = base64.b64encode(issued.private_key.encode())
         if token:
-            user = {n: each for n, each in user.items() if n not in ("auth-provider", "tokenFile")}
+            user = {
+                n: value for n, value in user.items() if n not in ("auth-provider", "tokenFile")
+            }
             user["token"] = token
         return user
 
@@ -175,7 +185,10 @@ def _pod_namespace(folder: Path) -> str | None:
 def find_credentials(
     kubeconfig: str | None = None, context: str | None = None, *, attended: bool = False
 ) -> Credentials:
-    """The given file, else $KUBECONFIG, else the Pod's service account, else ~/.kube/config."""
+    """Find the credentials of this process.
+
+    The given file, else $KUBECONFIG, else the Pod's service account, else ~/.kube/config.
+    """
     if kubeconfig:
         paths = [Path(kubeconfig).expanduser()]
     elif listed := os.environ.get("KUBECONFIG"):

@@ -20,6 +20,8 @@ from holdfast_common.kube.objects import (
 
 
 class State(enum.Enum):
+    """What discovery says about a resource."""
+
     SERVED = "served"
     #: No version of the group serves it and it has no CRD, so no object of it exists.
     ABSENT = "absent"
@@ -31,6 +33,8 @@ class State(enum.Enum):
 
 @dataclass(frozen=True)
 class Location:
+    """Where a resource is served, or why it is not."""
+
     state: State
     resource: Resource | None = None
     explanation: str = field(default="", compare=False)
@@ -40,20 +44,20 @@ class Discovery:
     """One pass over discovery. It asks for each path once, so make a new one to look again."""
 
     def __init__(self, client: Client, *, prove_absence: bool = True) -> None:
-        """Without `prove_absence`, what is served only elsewhere is reported as ABSENT."""
+        """Begin a pass. Without `prove_absence`, what is served only elsewhere is ABSENT."""
         self._client = client
         self._prove_absence = prove_absence
         self._answers: dict[str, Json | KubeError | None] = {}
         self._locks: dict[str, asyncio.Lock] = {}
 
     async def locate(self, plural: str, api_versions: Sequence[str]) -> Location:
-        """Where `plural` is served, taking the first of `api_versions` that has it."""
+        """Find where `plural` is served, taking the first of `api_versions` that has it."""
         wanted = f"{plural} ({' or '.join(api_versions)})"
         try:
             for api_version in api_versions:
                 if resource := (await self.resources(api_version)).get(plural):
                     return Location(State.SERVED, resource)
-            for group in dict.fromkeys(split_api_version(each)[0] for each in api_versions):
+            for group in dict.fromkeys(split_api_version(version)[0] for version in api_versions):
                 if trace := await self._trace_of(plural, group):
                     return Location(State.ELSEWHERE, None, f"{wanted} is not served, but {trace}")
         except KubeError as error:
@@ -65,7 +69,7 @@ class Discovery:
         )
 
     async def resources(self, api_version: str) -> dict[str, Resource]:
-        """The resources of one group version by plural; empty if it is not served."""
+        """Return the resources of one group version by plural, or none if it is not served."""
         listing = await self.document(api_path(api_version)) or {}
         return {
             item["name"]: Resource(
@@ -82,11 +86,11 @@ class Discovery:
         }
 
     async def everything(self) -> tuple[list[Resource], list[str]]:
-        """Every served resource, preferred versions first; and the versions that failed."""
+        """List every served resource, preferred versions first, and the versions that failed."""
         versions = ["v1"]
         for group in (await self.document("/apis") or {}).get("groups") or ():
             offered = [group["preferredVersion"], *group["versions"]]
-            versions += dict.fromkeys(each["groupVersion"] for each in offered)
+            versions += dict.fromkeys(offer["groupVersion"] for offer in offered)
         answers = await asyncio.gather(*map(self.resources, versions), return_exceptions=True)
         found: list[Resource] = []
         failures = []
@@ -100,7 +104,7 @@ class Discovery:
         return found, failures
 
     async def document(self, path: str, shape: object = None) -> Json | None:
-        """The JSON at `path`, or None after a clean 404."""
+        """Return the JSON at `path`, or None after a clean 404."""
         async with self._locks.setdefault(path, asyncio.Lock()):
             if path not in self._answers:
                 try:
@@ -117,7 +121,7 @@ class Discovery:
     async def _trace_of(self, plural: str, group: str) -> str | None:
         if not group or not self._prove_absence:
             return None
-        # Never `/apis`: it briefly omits groups while the API server restarts.
+        # Do not ask `/apis`, because it briefly omits groups while the API server restarts.
         for version in (await self.document(f"/apis/{quote(group)}") or {}).get("versions") or ():
             if plural in await self.resources(version["groupVersion"]):
                 return f"{version['groupVersion']} serves it"

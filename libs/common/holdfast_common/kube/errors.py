@@ -57,11 +57,13 @@ class ApiError(KubeError):
 
 
 class Unauthorized(ApiError):
+    """The API server did not accept the credentials (HTTP 401)."""
+
     transient = True  # the next attempt has reread its credentials
 
 
 class Forbidden(ApiError):
-    pass
+    """The user may not make this request (HTTP 403)."""
 
 
 class NotFound(ApiError):
@@ -77,7 +79,7 @@ class Conflict(ApiError):
 
 
 class AlreadyExists(ApiError):
-    pass
+    """An object of that name exists already."""
 
 
 class Expired(ApiError):
@@ -85,14 +87,18 @@ class Expired(ApiError):
 
 
 class Invalid(ApiError):
-    pass
+    """The object did not pass validation (HTTP 422)."""
 
 
 class TooManyRequests(ApiError):
+    """The API server asks the client to slow down (HTTP 429)."""
+
     transient = True
 
 
 class ServerError(ApiError):
+    """The API server itself has failed (HTTP 5xx)."""
+
     transient = True
     maybe_applied = True
 

@@ -60,7 +60,7 @@ class EventRecorder:
         self._written: LRUCache[tuple[str, str], tuple[Key, int]] = LRUCache(_MOST_REMEMBERED)
         self._work = asyncio.Event()
         self._flushing = False
-        #: A warning or a flush is waiting.
+        #: Set while a warning or a flush is waiting.
         self._urgent = asyncio.Event()
         self._idle = asyncio.Event()
         self._idle.set()
@@ -74,7 +74,7 @@ class EventRecorder:
         self._record("Warning", _Waiting(subject, reason, message, 1))
 
     def minor(self, subject: ObjectReference, reason: str, message: str) -> None:
-        """A normal Event of which there may be floods. It waits behind all others."""
+        """Record a normal Event of which there may be floods. It waits behind all others."""
         self._record("Minor", _Waiting(subject, reason, message, 1))
 
     async def flush(self, timeout: float) -> None:
@@ -88,7 +88,7 @@ class EventRecorder:
     async def run(self) -> None:
         while True:
             await self._work.wait()
-            severity = next((each for each, waiting in self._waiting.items() if waiting), None)
+            severity = next((level for level, waiting in self._waiting.items() if waiting), None)
             if severity is None:
                 self._work.clear()
                 self._idle.set()

@@ -18,6 +18,8 @@ _RENEW_EARLY = timedelta(seconds=10)
 
 @dataclass(frozen=True)
 class ExecCredential:
+    """The token or client certificate that a plugin has issued."""
+
     token: str | None = field(repr=False)
     certificate: str | None = field(repr=False)
     private_key: str | None = field(repr=False)

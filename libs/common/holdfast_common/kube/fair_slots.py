@@ -6,10 +6,13 @@ from collections.abc import Hashable
 
 
 class FairSlots:
-    """A free slot goes to whoever holds the fewest. A holder's own requests are served in order."""
+    """A semaphore that gives a free slot to whoever holds the fewest.
+
+    A holder's own requests are served in order.
+    """
 
     def __init__(self, size: int, *, reserve: float = 0) -> None:
-        """Beyond `size`, there are `reserve` more slots for those who hold none."""
+        """Make `size` slots, and `reserve` more for those who hold none."""
         self._size = size
         self._reserve = reserve
         self._taken = 0
@@ -53,5 +56,6 @@ class FairSlots:
                 line[0].set_result(None)
             line.popleft()
             del self._waiting[neediest]
-            if line:  # at the end, so that equals take turns
+            # Move the holder to the end, so that equals take turns.
+            if line:
                 self._waiting[neediest] = line

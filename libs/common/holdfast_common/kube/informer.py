@@ -50,7 +50,10 @@ class Informer(Generic[Fields]):
         best_effort: bool = False,
         monitored: bool = True,
     ) -> None:
-        """One of many watches of the same resource is not `monitored`: they would share a gauge."""
+        """Prepare to watch `resource`.
+
+        One of many watches of the same resource is not `monitored`: they would share a gauge.
+        """
         self.resource = resource
         #: The service works without it, so being forbidden or not served is no alarm.
         self.best_effort = best_effort
@@ -79,7 +82,8 @@ class Informer(Generic[Fields]):
 
     async def run(self) -> None:
         self._note_contact()
-        for reason in ("expired", "stalled", "error"):  # so that `rate` sees the first of each
+        # Create each series now, so that `rate` sees its first increase.
+        for reason in ("expired", "stalled", "error"):
             self._metrics.watch_failures.labels(self.resource.qualified_name, reason)
         try:
             while True:
@@ -97,7 +101,7 @@ class Informer(Generic[Fields]):
             self._forget_contact()  # a watch that was stopped on purpose must not look stalled
 
     def list_again(self) -> None:
-        """For a listener to failures: the next try begins with a list."""
+        """Make the next try begin with a list. This is meant for listeners to failures."""
         self._cursor = None
 
     async def _list(self) -> str:
@@ -109,7 +113,8 @@ class Informer(Generic[Fields]):
                 entry = self._entry(obj)
                 known = self.cache.get(entry.key)
                 if known == entry:
-                    entry = known  # or a relist would hold every object twice
+                    # Reuse the cached entry, or a relist would hold every object twice.
+                    entry = known
                 listed[entry.key] = entry
         gone = self.cache.keys() - listed.keys()
         changes = [(self.cache.put(key, None), None) for key in gone] + [
@@ -161,7 +166,8 @@ class Informer(Generic[Fields]):
     def _entry(self, obj: Json) -> Entry[Fields]:
         metadata = obj["metadata"]
         metadata.pop("managedFields", None)
-        # It repeats the whole object, even a Secret's values in a metadata-only answer.
+        # This annotation repeats the whole object, even a Secret's values in a metadata-only
+        # answer.
         annotations_of(obj).pop(LAST_APPLIED, None)
         return entry_of(obj, self._fields_of(obj))
 

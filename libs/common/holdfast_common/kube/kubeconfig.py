@@ -15,6 +15,8 @@ _DEEPEST = 64
 
 @dataclass(frozen=True)
 class Context:
+    """One context of a kubeconfig, with its cluster and user entries."""
+
     name: str
     cluster: Json
     user: Json = field(repr=False)
@@ -25,7 +27,7 @@ class Context:
 
     def impersonation_headers(self) -> dict[str, str]:
         groups = self.user.get("as-groups") or []
-        # A request holds each header once. Acting as someone else than asked is no option.
+        # A request holds each header once, and dropping a value would act as someone else.
         if len(groups) > 1 or self.user.get("as-user-extra"):
             raise CredentialsError(
                 f"context {self.name}: as-user-extra and several as-groups are not supported"
@@ -85,7 +87,10 @@ def _read(path: Path, most_values: float) -> Json:
 
 
 def _refuse_excess(raw: bytes, path: Path, most_values: float) -> None:
-    """Counts on the parser's events, with each alias as all that it stands for."""
+    """Refuse a file that is too deep or has too many values.
+
+    It counts on the parser's events, and an alias counts as all that it stands for.
+    """
     values = 0.0
     sizes: dict[str | None, float] = {}
     opened: list[tuple[str | None, float]] = []
@@ -98,7 +103,7 @@ def _refuse_excess(raw: bytes, path: Path, most_values: float) -> None:
             values += sizes[event.anchor]
         elif isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, values))
-            sizes[event.anchor] = math.inf  # for an alias inside its own anchor
+            sizes[event.anchor] = math.inf  # an alias inside its own anchor never ends
             values += 1
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, before = opened.pop()

@@ -16,18 +16,20 @@ _REQUIREMENT = re.compile(
 
 @dataclass(frozen=True)
 class Selector:
+    """A parsed label selector."""
+
     #: Each is a key, the values that count (none for any), and whether they must be there.
     requirements: tuple[tuple[str, tuple[str, ...], bool], ...]
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Raises ValueError."""
+        """Parse a selector's text form. Raises ValueError."""
         found, at = set(), 0
         while text[at:].strip():
             if not (match := _REQUIREMENT.match(text, at)):
                 raise ValueError(f"{text!r} is not a label selector such as shard=a or !shard")
             listed = match["value"] if match["sign"] else match["values"]
-            values = () if listed is None else sorted(each.strip() for each in listed.split(","))
+            values = () if listed is None else sorted(part.strip() for part in listed.split(","))
             wanted = not (match["absent"] or match["sign"] == "!=" or match["word"] == "notin")
             found.add((match["absent"] or match["key"], tuple(values), wanted))
             at = match.end()

@@ -14,7 +14,10 @@ from holdfast_common.kube.objects import Json
 
 
 async def load_access(context: Context, *, guarded: bool) -> Access:
-    """Each call rereads the token's file, and renews a `gcp` token that is about to expire."""
+    """Load the context's credentials.
+
+    Each call rereads the token's file, and renews a `gcp` token that is about to expire.
+    """
     user = {"password": "", **with_one_token(context.user)}  # client-go needs no password
     document = {
         "current-context": "only",
@@ -37,14 +40,15 @@ async def load_access(context: Context, *, guarded: bool) -> Access:
     files = {"client-certificate": loaded.cert_file, "client-key": loaded.key_file}
     result = dataclasses.replace(
         context,
-        cluster={name: each for name, each in cluster.items() if each} | _split(context.cluster)[1],
+        cluster={name: value for name, value in cluster.items() if value}
+        | _split(context.cluster)[1],
         user=user | files,
     )
     return new_access(result, loaded.api_key.get("BearerToken"), guarded=guarded)
 
 
 def _split(section: Json) -> tuple[Json, Json]:
-    """The fields for the library, and those that it must not see.
+    """Split an entry into the fields for the library and those that it must not see.
 
     It would leave inline keys in temporary files until the process ends, which a read-only root
     does not allow either. It also takes the text "false" as a reason to skip verification.
@@ -55,4 +59,4 @@ def _split(section: Json) -> tuple[Json, Json]:
         if str(name).endswith("-data") or name == "insecure-skip-tls-verify"
     }
     replaced = {name.removesuffix("-data") for name in held}
-    return {n: each for n, each in section.items() if n not in held and n not in replaced}, held
+    return {n: value for n, value in section.items() if n not in held and n not in replaced}, held

@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 def zeroed_counter(
     registry: CollectorRegistry, prefix: str, name: str, about: str, label: str, *values: str
 ) -> Counter:
-    """A counter whose series exist from the start, so that `rate` sees their first increase."""
+    """Make a counter whose series exist from the start, so `rate` sees their first increase."""
     made = Counter(f"{prefix}_{name}_total", about, [label], registry=registry)
     for value in values:
         made.labels(value)
@@ -14,6 +14,8 @@ def zeroed_counter(
 
 
 class KubeMetrics:
+    """The metrics of a process's traffic with the API server."""
+
     def __init__(self, registry: CollectorRegistry | None = None) -> None:
         self.requests = Counter(
             "rest_client_requests_total",

@@ -39,13 +39,13 @@ def annotations_of(obj: Json) -> Json:
 
 
 def managed_metadata(obj: Json) -> Json:
-    """The metadata that field managers own, and an `Entry` does not keep."""
+    """Return the metadata that field managers own, and an `Entry` does not keep."""
     names = "labels", "annotations", "ownerReferences", "generateName"
     return {name: obj["metadata"][name] for name in names if name in obj["metadata"]}
 
 
 def is_path_segment(text: str) -> bool:
-    """Whether any object could have this name: the API server's own, loosest rule."""
+    """Tell whether any object could have this name, by the API server's loosest rule."""
     return text not in ("", ".", "..") and "/" not in text and "%" not in text
 
 
@@ -77,7 +77,7 @@ class Resource:
 
     @property
     def qualified_name(self) -> str:
-        """`plural.group`, which is also the name of the kind's CRD."""
+        """The name `plural.group`, which is also the name of the kind's CRD."""
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
     @property
@@ -135,8 +135,8 @@ class Entry(msgspec.Struct, Generic[Fields_co], frozen=True, gc=False):
 
 
 def longest_terminating(entries: Iterable[Entry[object]]) -> float:
-    """Seconds since the oldest of their deletions; 0 if there is none."""
-    oldest = min(filter(None, (each.deleted_at for each in entries)), default=None)
+    """Return the seconds since the oldest of the entries was deleted, or 0 if none was."""
+    oldest = min(filter(None, (entry.deleted_at for entry in entries)), default=None)
     age = datetime.now(UTC) - datetime.fromisoformat(oldest) if oldest else None
     return max(age.total_seconds(), 0.0) if age else 0.0
 
@@ -145,7 +145,8 @@ def entry_of(obj: Json, fields: Fields) -> Entry[Fields]:
     metadata = obj["metadata"]
     return Entry(
         key_of(obj),
-        metadata.get("uid", ""),  # kinds that are computed, not stored, have neither
+        # Kinds that are computed, not stored, have neither a UID nor a resourceVersion.
+        metadata.get("uid", ""),
         metadata.get("resourceVersion", ""),
         metadata.get("generation", 0),
         metadata.get("deletionTimestamp"),

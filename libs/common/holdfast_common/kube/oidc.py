@@ -29,6 +29,8 @@ _LARGEST_ANSWER = 1 << 20
 
 
 class OidcLogin:
+    """One user's OIDC login, which renews its ID token and saves it in the kubeconfig."""
+
     def __init__(self, *, guarded: bool) -> None:
         #: When the last token that was handed out is due, in seconds since the epoch.
         self.renew_at = math.inf
@@ -91,7 +93,7 @@ def _renew_at(settings: Json) -> float:
 
 
 async def _refresh(settings: Json, *, guarded: bool) -> dict[str, str]:
-    """The fields of `settings` that change."""
+    """Redeem the refresh token, and return the fields of `settings` that change."""
     for name in ("refresh-token", "idp-issuer-url", "client-id"):
         if not settings.get(name):
             raise CredentialsError(f"oidc: there is no valid id-token, and no {name} to renew it")
@@ -111,7 +113,7 @@ async def _refresh(settings: Json, *, guarded: bool) -> dict[str, str]:
             named = {"client_id": client} | ({"client_secret": secret} if secret else {})
             status, answer = await _ask(outbound, endpoint, grant | named)
     if status != 200:
-        # Only the code, since the provider's own words may quote the token.
+        # Show only the code, since the provider's own words may quote the token.
         code = answer.get("error")
         why = f", {code}" if code in ("invalid_grant", "invalid_client") else ""
         raise CredentialsError(f"oidc: the provider refused the refresh-token (HTTP {status}{why})")
@@ -125,7 +127,10 @@ async def _ask(
     form: dict[str, str] | None = None,
     headers: dict[str, str] | None = None,
 ) -> tuple[int, Json]:
-    """The status, and the answer if it is a JSON object. A form goes to no other origin."""
+    """Send a request, and return the status and the answer if that is a JSON object.
+
+    Redirects are followed, but a form goes to no other origin.
+    """
     method = "POST" if form else "GET"
     for _ in range(_MOST_REDIRECTS + 1):
         where = f"{url.origin()}{outbound.via(url)}"

@@ -7,7 +7,7 @@ from holdfast_common.kube.discovery import Discovery
 from holdfast_common.kube.errors import KubeError
 from holdfast_common.kube.objects import Json, Resource, api_path, split_api_version
 
-# Only what says which fields exist. Descriptions make up most of a document's many megabytes.
+# Decode only what says which fields exist. Descriptions make up most of a document's megabytes.
 _Schema = TypedDict(
     "_Schema",
     {
@@ -35,13 +35,13 @@ class _Document(TypedDict, total=False):
 
 
 async def has_field(discovery: Discovery, resource: Resource, path: Sequence[str]) -> bool:
-    """Raises KubeError if there is no schema to ask."""
+    """Tell whether the kind's schema declares the field. Raises KubeError if there is none."""
     schema, schemas = await schema_of(discovery, resource)
     return declares(schema, path, schemas)
 
 
 async def schema_of(discovery: Discovery, resource: Resource) -> tuple[Json, Json]:
-    """The kind's schema, and those that it may refer to by name.
+    """Fetch the kind's schema, and those that it may refer to by name.
 
     Raises KubeError if there is none: it is published later than the resource.
     """
@@ -58,20 +58,23 @@ async def schema_of(discovery: Discovery, resource: Resource) -> tuple[Json, Jso
 
 
 def declares(schema: Json, path: Sequence[str], schemas: Json) -> bool:
-    """Whether the path is spelled out. A field that is merely not pruned does not count."""
+    """Tell whether the schema spells the path out. A field that is only not pruned is not."""
     level = [schema]
     for name in path:
         level = [
             inner
-            for each in alternatives(level, schemas)
-            for inner in (each.get("properties", {}).get(name), each.get("additionalProperties"))
+            for alternative in alternatives(level, schemas)
+            for inner in (
+                alternative.get("properties", {}).get(name),
+                alternative.get("additionalProperties"),
+            )
             if isinstance(inner, dict)
         ]
     return bool(level)
 
 
 def alternatives(level: Sequence[Json], schemas: Json, *, items: bool = True) -> Iterator[Json]:
-    """The schemas, and all that they stand for through references, lists and combinations."""
+    """Yield the schemas, and all that they stand for by references, lists and combinations."""
     waiting, seen = list(level), set()
     while waiting:
         schema = waiting.pop()
@@ -80,6 +83,6 @@ def alternatives(level: Sequence[Json], schemas: Json, *, items: bool = True) ->
         seen.add(id(schema))
         yield schema
         referred = schemas.get(schema.get("$ref", "").rpartition("/")[2])
-        combined = (each for word in ("allOf", "anyOf", "oneOf") for each in schema.get(word, ()))
+        combined = (part for word in ("allOf", "anyOf", "oneOf") for part in schema.get(word, ()))
         item = schema.get("items") if items else None
-        waiting += (each for each in (referred, item, *combined) if isinstance(each, dict))
+        waiting += (inner for inner in (referred, item, *combined) if isinstance(inner, dict))

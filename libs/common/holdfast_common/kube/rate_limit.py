@@ -15,7 +15,8 @@ class RateLimiter:
 
     async def wait(self) -> None:
         loop = asyncio.get_running_loop()
-        async with self._turn:  # so that a caller who is cancelled has spent nothing
+        # Callers wait under the lock, so that one who is cancelled has spent nothing.
+        async with self._turn:
             self._next = max(self._next, loop.time() - self._credit)
             await asyncio.sleep(self._next - loop.time())
             self._next += self._interval

@@ -11,6 +11,8 @@ from holdfast_common.kube.transport import Request
 
 
 class Right(NamedTuple):
+    """The permission to use one verb on one resource."""
+
     verb: str
     resource: Resource
     #: Empty for the whole cluster.
@@ -24,7 +26,7 @@ async def own_user(client: Client) -> str:
 
 
 async def lacking(client: Client, rights: Sequence[Right]) -> list[Right]:
-    """Raises KubeError."""
+    """Return those of the rights that the client does not have. Raises KubeError."""
 
     async def allowed(right: Right) -> bool:
         asked = {
@@ -42,7 +44,7 @@ async def lacking(client: Client, rights: Sequence[Right]) -> list[Right]:
 
 
 def in_words(rights: Iterable[Right]) -> str:
-    """Such as `patch on secrets; list, watch on pods, jobs.batch`."""
+    """Describe rights, as in `patch on secrets; list, watch on pods, jobs.batch`."""
     verbs: dict[str, list[str]] = {}
     for right in rights:
         where = f" in namespace {right.namespace}" if right.namespace else ""
@@ -54,7 +56,7 @@ def in_words(rights: Iterable[Right]) -> str:
 
 
 async def _review(client: Client, path: str, body: Json) -> Json:
-    # A POST that stores nothing, so standbys and dry runs may send it too.
+    # This POST stores nothing, so standbys and dry runs may send it too.
     reader = dataclasses.replace(client, write_guard=lambda: None)
     status: Json = (await reader.send(Request("POST", path, body=body)))["status"]
     return status

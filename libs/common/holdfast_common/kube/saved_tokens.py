@@ -17,7 +17,7 @@ _WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 @contextlib.asynccontextmanager
 async def locked(path: Path) -> AsyncIterator[None]:
-    """Makes processes that share the file take turns, where it can be written and locked."""
+    """Lock the file against other processes, provided that it can be written and locked."""
     with contextlib.ExitStack() as held:
         with contextlib.suppress(OSError):
             file = held.enter_context(path.open("r+b"))
@@ -35,7 +35,10 @@ def _try_lock(descriptor: int) -> bool:
 
 
 def save_tokens(path: Path, user: str, tokens: Mapping[str, str]) -> None:
-    """In place, so that links, owner and mode stay. Raises OSError and ValueError."""
+    """Write the user's tokens into the kubeconfig. Raises OSError and ValueError.
+
+    The file is changed in place, so that its links, owner and mode stay.
+    """
     with path.open("r+b") as file:
         old = file.read()
         encoding = _WIDE.get(old[:2], "utf-8")
@@ -56,7 +59,7 @@ def save_tokens(path: Path, user: str, tokens: Mapping[str, str]) -> None:
 
 
 def _with_token(text: str, user: str, name: str, token: str) -> str:
-    quoted = json.dumps(token)  # which is YAML too
+    quoted = json.dumps(token)  # a JSON string is valid YAML too
     settings = _settings_node(text, user)
     fields = _fields(settings)
     if name not in fields:
@@ -69,9 +72,9 @@ def _with_token(text: str, user: str, name: str, token: str) -> str:
         end = fields[name][1].end_mark.index
         # A node's own start would include its anchor. An empty value has no token.
         starts = {
-            each.end_mark.index: each.start_mark.index
-            for each in yaml.scan(_parsable(text), yaml.SafeLoader)
-            if isinstance(each, yaml.ScalarToken)
+            scalar.end_mark.index: scalar.start_mark.index
+            for scalar in yaml.scan(_parsable(text), yaml.SafeLoader)
+            if isinstance(scalar, yaml.ScalarToken)
         }
         start = starts.get(end, end)
         end = start + len(text[start:end].rstrip())  # a block scalar includes its last line break
@@ -93,7 +96,7 @@ def _settings_node(text: str, user: str) -> yaml.MappingNode:
 
 
 def _fields(node: yaml.Node | None) -> dict[str, tuple[yaml.Node, yaml.Node]]:
-    """The nodes of each key and its value, merged ones included."""
+    """Return the nodes of each key and its value, merged ones included."""
     if not isinstance(node, yaml.MappingNode):
         return {}
     yaml.constructor.SafeConstructor().flatten_mapping(node)
@@ -101,5 +104,5 @@ def _fields(node: yaml.Node | None) -> dict[str, tuple[yaml.Node, yaml.Node]]:
 
 
 def _parsable(text: str) -> str:
-    """JSON may be indented with tabs, which this parser refuses. No position changes."""
+    """Replace the tabs in JSON, which this parser refuses, without moving any position."""
     return text.replace("\t", " ") if text.lstrip().startswith("{") else text

@@ -14,7 +14,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from holdfast_common.kube import codec, turns
+from holdfast_common.kube import codec, stall
 from holdfast_common.kube.access import Access
 from holdfast_common.kube.credentials import Credentials
 from holdfast_common.kube.errors import (
@@ -34,7 +34,7 @@ _last_check = ContextVar[Callable[[], None]]("last_check")
 
 
 class Pool(enum.IntEnum):
-    """The value is the number of connections. Watches must never starve the Lease."""
+    """A connection pool, whose value is its size. They keep watches from starving the Lease."""
 
     REQUESTS = 64
     WATCHES = 1024
@@ -43,8 +43,10 @@ class Pool(enum.IntEnum):
 
 @dataclass(slots=True)
 class Request:
+    """One HTTP request to the API server."""
+
     method: str
-    #: Already quoted.
+    #: The path, already quoted.
     path: str
     query: Mapping[str, str] = field(default_factory=dict)
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -57,6 +59,8 @@ class Request:
 
 
 class Transport:
+    """The connections to one API server. It sends each request once, with fresh credentials."""
+
     def __init__(
         self,
         credentials: Credentials,
@@ -87,9 +91,9 @@ class Transport:
         `last_check` runs once nothing is left to wait for, and may raise to stop the request.
         """
         # Each reconcile gets one connection even if requests that hang have taken all the others.
-        holder = turns.current.get() if pool is Pool.REQUESTS else None
+        holder = stall.current.get() if pool is Pool.REQUESTS else None
         if self._rate_limiter and pool is Pool.REQUESTS:
-            with turns.working_locally():
+            with stall.working_locally():
                 await self._rate_limiter.wait()
         access = await self._credentials.current()
         left = await self._take_slot(pool, holder, request, timeout)
@@ -120,7 +124,7 @@ class Transport:
     async def _take_slot(
         self, pool: Pool, holder: object, request: Request, timeout: float
     ) -> float:
-        """Returns what is left of the timeout."""
+        """Wait for a free connection in the pool, and return what is left of the timeout."""
         slots = self._slots[pool]
         if slots.try_acquire(holder):  # the usual case needs no timer
             return timeout
@@ -142,7 +146,9 @@ class Transport:
     ) -> aiohttp.ClientResponse:
         own = access.headers
         if "Impersonate-User" in request.headers:  # it must not inherit a kubeconfig's groups
-            own = {name: each for name, each in own.items() if not name.startswith("Impersonate-")}
+            own = {
+                name: value for name, value in own.items() if not name.startswith("Impersonate-")
+            }
         usual = {"Accept": _JSON, "Content-Type": _JSON, "User-Agent": self._user_agent}
         if client.via(url):  # a proxy takes lookups, which aiohttp's timeout would not cover
             timeout = await _prepare(client, url, timeout)
@@ -184,7 +190,7 @@ class Transport:
         self._counter(code, request.method, host).inc()
 
     def _borrow(self, pool: Pool, access: Access) -> Outbound:
-        """The pool's client for this route, which counts as in use from now on."""
+        """Return the pool's client for this route, which counts as in use from now on."""
         if (client := self._clients.get((pool, access.route))) is None:
             client = self._clients[pool, access.route] = self._connect(access)
         self._routes[pool] = access.route
@@ -192,7 +198,7 @@ class Transport:
         return client
 
     async def _close_outdated(self) -> None:
-        """Those of an earlier route, once they are idle."""
+        """Close the clients of earlier routes, once they are idle."""
         for (pool, route), client in list(self._clients.items()):
             idle = route != self._routes[pool] and not self._in_use[client]
             if idle and self._clients.get((pool, route)) is client:
@@ -203,7 +209,8 @@ class Transport:
         try:
             return Outbound(
                 access.route,
-                headers={"Accept-Encoding": "identity"},  # the API server's CPU is the scarcer
+                # Ask for no compression, since the API server's CPU is scarcer than bandwidth.
+                headers={"Accept-Encoding": "identity"},
                 middlewares=[_send_once],
                 request_class=_CheckedRequest,
             )
@@ -219,9 +226,9 @@ class _ReplyLost(aiohttp.ClientError):
 async def _send_once(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """aiohttp silently repeats a DELETE or PUT whose reply was lost.
+    """Send the request, and keep aiohttp from repeating a DELETE or PUT whose reply was lost.
 
-    That would pass by `last_check`, and make our own write look like someone else's conflict.
+    A repeat would skip `last_check`, and make our own write look like someone else's conflict.
     """
     try:
         return await send(request)
@@ -232,7 +239,7 @@ async def _send_once(
 
 
 class _CheckedRequest(aiohttp.ClientRequest):
-    """Runs `last_check` once it has a connection, since a lookup or a handshake may take long."""
+    """A request that runs `last_check` once it is connected, since connecting may take long."""
 
     async def send(self, conn: aiohttp.connector.Connection) -> aiohttp.ClientResponse:
         try:
@@ -244,7 +251,7 @@ class _CheckedRequest(aiohttp.ClientRequest):
 
 
 async def _prepare(client: Outbound, url: URL, timeout: float) -> float:
-    """Returns what is left of the timeout."""
+    """Do the lookups for the URL's proxy, and return what is left of the timeout."""
     async with asyncio.timeout(timeout) as waiting:
         await client.prepare(url)
     return _left_of(waiting)

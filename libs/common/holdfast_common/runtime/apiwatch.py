@@ -14,7 +14,7 @@ from holdfast_common.kube.errors import KubeError
 from holdfast_common.kube.informer import Informer
 from holdfast_common.kube.objects import API_WATCHES, LEASES, Entry, Json, Key, annotations_of
 from holdfast_common.runtime.election import Elector
-from holdfast_common.runtime.iteration import Surroundings
+from holdfast_common.runtime.iteration import ManagerContext
 from holdfast_common.runtime.supervision import supervised
 
 log = structlog.get_logger()
@@ -42,28 +42,33 @@ def _fields(obj: Json) -> _Fields:
 
 
 class ApiWatchLink:
-    """Best effort: without the CRD or the rights, the service falls back on its own polling."""
+    """Registers the service's APIWatch, and has discovery rechecked when its status changes.
+
+    This is best effort: without the CRD or the rights, the service falls back on its own polling.
+    """
 
     def __init__(
         self,
-        surroundings: Surroundings,
+        manager_context: ManagerContext,
         key: Key,
         recheck: Callable[[], None],
         elector: Elector | None,
     ) -> None:
-        config = surroundings.config
-        self._surroundings = surroundings
+        config = manager_context.config
+        self._manager_context = manager_context
         self._key = key
         self._recheck = recheck
         self._elector = elector
         self._changed = asyncio.Event()
         self._spec = {
             "watchedResources": {
-                name: each.model_dump(by_alias=True, exclude_none=True)
+                name: watched.model_dump(by_alias=True, exclude_none=True)
                 | ({"optional": True} if name in config.awaited else {})
-                for name, each in config.watched.items()
+                for name, watched in config.watched.items()
             },
-            "features": {n: each.model_dump(by_alias=True) for n, each in config.features.items()},
+            "features": {
+                n: feature.model_dump(by_alias=True) for n, feature in config.features.items()
+            },
         }
         settings = json.dumps({"kind": type(config).__name__, **config.published})
         self._digest = hashlib.sha256(json.dumps([self._spec, settings]).encode()).hexdigest()[:16]
@@ -71,7 +76,7 @@ class ApiWatchLink:
         if config.published and len(settings) <= _LONGEST_SETTINGS:
             self._annotations[SETTINGS] = settings
         self._informer = Informer(
-            surroundings.client,
+            manager_context.client,
             API_WATCHES,
             _fields,
             Selection(key.namespace, fields=f"metadata.name={key.name}"),
@@ -88,8 +93,8 @@ class ApiWatchLink:
                 log.info("no APIWatch; polling discovery instead", why=str(self._informer.failure))
                 await self._informer.synced.wait()
                 self._recheck()
-            if not self._surroundings.config.read_only:
-                await self._surroundings.elected.wait()
+            if not self._manager_context.config.read_only:
+                await self._manager_context.elected.wait()
                 await self._keep_registered()
 
     def _on_change(self, old: Entry[_Fields] | None, new: Entry[_Fields] | None) -> None:
@@ -120,7 +125,7 @@ class ApiWatchLink:
                     "",
                 )
                 had_its_turn = True
-                wait = self._surroundings.config.client.discovery_period
+                wait = self._manager_context.config.client.discovery_period
             except KubeError as error:
                 if complaint != (complaint := str(error)):
                     log.warning("cannot register the APIWatch", error=complaint)
@@ -130,12 +135,16 @@ class ApiWatchLink:
                     await self._changed.wait()
 
     def _gives_way_to(self, found: Entry[_Fields]) -> bool:
-        """Instances without a Lease may share the name, and would overwrite each other for ever."""
+        """Tell whether to leave the APIWatch to another instance that has registered it.
+
+        Instances without a Lease may share the name, and would overwrite each other for ever.
+        """
         return self._elector is None and found.fields.registered not in (None, self._digest)
 
     async def _apply(self) -> Json:
         metadata: Json = {**self._key._asdict(), "annotations": self._annotations}
-        if self._elector:  # so that removing the Lease, as an uninstall does, leaves nothing
+        # The Lease owns it, so that removing the Lease, as an uninstall does, leaves nothing.
+        if self._elector:
             lease = {"apiVersion": LEASES.api_version, "kind": LEASES.kind, "name": self._key.name}
             metadata["ownerReferences"] = [{**lease, "uid": self._elector.uid}]
         obj = {
@@ -144,4 +153,6 @@ class ApiWatchLink:
             "metadata": metadata,
             "spec": self._spec,
         }
-        return await self._surroundings.client.apply(API_WATCHES, obj, field_manager=_FIELD_MANAGER)
+        return await self._manager_context.client.apply(
+            API_WATCHES, obj, field_manager=_FIELD_MANAGER
+        )

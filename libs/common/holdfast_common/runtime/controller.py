@@ -8,7 +8,7 @@ from typing import Generic
 import structlog
 
 from holdfast_common.kube.errors import Conflict, KubeError
-from holdfast_common.kube.turns import GaveWay
+from holdfast_common.kube.stall import Preempted
 from holdfast_common.runtime.metrics import ControllerMetrics
 from holdfast_common.runtime.queue import K, WorkQueue
 from holdfast_common.runtime.results import (
@@ -27,7 +27,7 @@ _LONGEST_TURN = 0.005
 
 
 class Controller(Generic[K]):
-    """Made by `Iteration.controller`."""
+    """A queue of keys, and the workers that reconcile them. Made by `Iteration.controller`."""
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class Controller(Generic[K]):
             self._queue.add(key, backlog=backlog)
 
     def start_afresh(self, key: K) -> None:
-        """Like `enqueue`, for a key whose inputs have changed. It no longer counts as stalling."""
+        """Enqueue a key whose inputs have changed. It no longer counts as a slow key."""
         if self._running:
             self._queue.start_afresh(key)
 
@@ -157,7 +157,7 @@ class Controller(Generic[K]):
         return "requeue_after"
 
     def _schedule_retry(self, key: K, error: Exception) -> str:
-        if isinstance(error, GaveWay):
+        if isinstance(error, Preempted):
             self._queue.add(key)
             return "requeue"
         if isinstance(error, Conflict):  # a guard did its job

@@ -31,7 +31,7 @@ class Elector:
         self.key = key
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self.elected = asyncio.Event()
-        #: Of the Lease as we last held it.
+        #: The UID of the Lease as we last held it.
         self.uid = ""
         self._failure: KubeError | None = None
         self._timing = timing
@@ -45,7 +45,7 @@ class Elector:
         self._seen = lease.Sightings()
         self._held: Json | None = None
         self._deadline = -math.inf
-        #: For making it again: without them, Helm would refuse a Lease that it had installed.
+        #: The Lease's labels and annotations. Helm would refuse one re-created without them.
         self._marks: Json = {}
         self._ever_claimed = False
         self._retry_after = 0.0
@@ -56,7 +56,7 @@ class Elector:
         return time.monotonic() < self._deadline
 
     def problems(self) -> list[str]:
-        """Why this candidate can never win, such as missing rights or a missing namespace."""
+        """Say why this candidate can never win, such as missing rights or a missing namespace."""
         if self._failure is None or self._failure.transient:
             return []
         return [f"cannot use the Lease {self.key}: {self._failure}"]
@@ -143,7 +143,7 @@ class Elector:
 
     async def _attempt(self) -> bool:
         """Take or renew the Lease if the rules allow it."""
-        # Counted from before the request: no standby can have seen this renewal any earlier.
+        # Count from before the request, since no standby can see this renewal any earlier.
         started = time.monotonic()
         held, self._held = self._held, None
         self._retry_after = 0.0
@@ -171,7 +171,7 @@ class Elector:
         if current is not None:
             self._seen.see(current.get("spec") or {}, time.monotonic())
             self._marks = {k: current["metadata"].get(k) for k in ("labels", "annotations")}
-        # Also for a deleted Lease: its holder does not know yet.
+        # Wait even if the Lease was deleted, since its holder does not know that yet.
         if time.monotonic() < self._seen.free_at(self.identity):
             return None
         if self.elected.is_set() and self._seen.holder not in ("", self.identity):

@@ -1,8 +1,8 @@
 """A queue whose workers no namespace and no slow server can keep from the others.
 
 Keys take turns by namespace, and within it by the server that they depend on. A reconcile that
-stalls moves to a second set of workers, or else gives way. If it fails, or gives way twice in a
-row, it is retried only there.
+stalls moves to a second worker pool, or else is preempted. If it fails, or is preempted twice in a
+row, it is retried only in that pool.
 """
 
 import asyncio
@@ -11,14 +11,14 @@ from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple, TypeVar
 
-from holdfast_common.kube import turns
+from holdfast_common.kube import stall
 from holdfast_common.kube.objects import Key
 from holdfast_common.runtime.metrics import QueueMetrics
 from holdfast_common.runtime.queue import WorkQueue
 
 T = TypeVar("T", bound=Hashable)
 
-#: In each set, one for a server that has no reconcile running, and one for such a namespace.
+#: Each pool has a spare for a server with no reconcile running, and one for such a namespace.
 _SPARE_WORKERS = 2
 
 
@@ -27,7 +27,7 @@ class _Lane(NamedTuple):
     server: Hashable
 
 
-class _Crew:
+class _WorkerPool:
     """A set of workers, and the keys that wait for one of them."""
 
     def __init__(self, size: int) -> None:
@@ -85,71 +85,76 @@ class _Crew:
         return lane
 
     def _least_served(self, candidates: Iterable[T]) -> T:
-        """Only as many as there are workers can have one, so the search is short."""
+        """Pick the candidate with the fewest running reconciles.
+
+        No more candidates can be busy than there are workers, so the search is short.
+        """
         busy = []
-        for each in candidates:
-            if each not in self._load:
-                return each
-            busy.append(each)
+        for candidate in candidates:
+            if candidate not in self._load:
+                return candidate
+            busy.append(candidate)
         return min(busy, key=self._load.__getitem__)
 
 
 class FairQueue(WorkQueue[Key]):
+    """A work queue in which namespaces and servers take turns, with a pool for slow keys."""
+
     def __init__(
         self, metrics: QueueMetrics, workers: int, server_of: Callable[[Key], Hashable]
     ) -> None:
         super().__init__(metrics, workers)
         self.most_active = 2 * (workers + _SPARE_WORKERS)
         self._server_of = server_of
-        self._regular = _Crew(workers)
-        self._slow = _Crew(workers)
+        self._regular = _WorkerPool(workers)
+        self._slow = _WorkerPool(workers)
         #: Keys whose last reconcile stalled and then failed.
-        self._suspects: set[Key] = set()
-        #: Keys that gave way once, which a single late answer can cause.
+        self._slow_keys: set[Key] = set()
+        #: Keys that were preempted once, which a single late answer can cause.
         self._on_probation: set[Key] = set()
         #: Running keys for which a stall will not count.
-        self._pardoned: set[Key] = set()
-        self._turns: dict[Key, turns.Turn] = {}
+        self._stall_excused: set[Key] = set()
+        self._slots: dict[Key, stall.ReconcileSlot] = {}
         self._changed = asyncio.Event()
         self._first_in_line = asyncio.Lock()
 
     def start_afresh(self, key: Key) -> None:
-        self._suspects.discard(key)
-        if key in self._turns:
-            self._pardoned.add(key)
+        self._slow_keys.discard(key)
+        if key in self._slots:
+            self._stall_excused.add(key)
         self.add(key)
 
     def reset_backoff(self, key: Key) -> None:
         super().reset_backoff(key)
-        self._pardoned.add(key)  # it may have been slow, but it got its answers
+        self._stall_excused.add(key)  # it may have been slow, but it got its answers
 
     async def get(self) -> Key:
         key = await super().get()
         on_stall = functools.partial(self._move_aside, key)
-        turn = turns.Turn(key.namespace, slow=key in self._slow.running, on_stall=on_stall)
-        turns.current.set(self._turns.setdefault(key, turn))
+        slot = stall.ReconcileSlot(key.namespace, slow=key in self._slow.running, on_stall=on_stall)
+        stall.current.set(self._slots.setdefault(key, slot))
         return key
 
     def done(self, key: Key) -> None:
-        turn = self._turns.pop(key)
-        turn.end()
-        (self._slow if turn.slow else self._regular).finish(key)
-        suspect = turn.stalled and key not in self._pardoned
-        if suspect and turn.gave_way and key in self._again and key not in self._on_probation:
+        slot = self._slots.pop(key)
+        slot.end()
+        (self._slow if slot.slow else self._regular).finish(key)
+        slow = slot.stalled and key not in self._stall_excused
+        if slow and slot.preempted and key in self._again and key not in self._on_probation:
             self._on_probation.add(key)
-            suspect, self._again[key] = False, True  # as backlog, behind all that are fresh
+            slow, self._again[key] = False, True  # as backlog, behind all that are fresh
         else:
             self._on_probation.discard(key)
-        (self._suspects.add if suspect else self._suspects.discard)(key)
-        self._pardoned.discard(key)
+        (self._slow_keys.add if slow else self._slow_keys.discard)(key)
+        self._stall_excused.discard(key)
         self._changed.set()
         super().done(key)
 
     def _line_up(self, key: Key, *, is_new: bool) -> None:
-        crews = self._regular, self._slow
-        suspect, lane = key in self._suspects, _Lane(key.namespace, self._server_of(key))
-        crews[not suspect].leave_line(key)
-        crews[suspect].line_up(key, lane, backlog=key in self._backlog)
+        pools = self._regular, self._slow
+        slow, lane = key in self._slow_keys, _Lane(key.namespace, self._server_of(key))
+        pools[not slow].leave_line(key)
+        pools[slow].line_up(key, lane, backlog=key in self._backlog)
         self._changed.set()
 
     async def _next(self) -> Key:
@@ -160,12 +165,12 @@ class FairQueue(WorkQueue[Key]):
             return key
 
     def _move_aside(self, key: Key) -> None:
-        turn = self._turns[key]
-        if turn.slow:
+        slot = self._slots[key]
+        if slot.slow:
             return
         if self._slow.has_room_for(self._regular.running[key]):
             self._slow.start(key, self._regular.finish(key))
-            turn.slow = True
+            slot.slow = True
             self._changed.set()
         elif len(self._regular.running) >= self._regular.size:
-            turn.interrupt()
+            slot.interrupt()

@@ -27,8 +27,8 @@ _TOLERATED_FAILURE = 5.0
 
 
 @dataclass(frozen=True)
-class Surroundings:
-    """What outlives iterations."""
+class ManagerContext:
+    """The parts of a manager that outlive its iterations."""
 
     config: ControllerManagerConfiguration
     client: Client
@@ -38,16 +38,16 @@ class Surroundings:
 
 
 class Iteration:
-    """Handed to a service's setup function, which declares its watches and controllers on it."""
+    """One run of a service, on which its setup function declares watches and controllers."""
 
     def __init__(
         self,
-        surroundings: Surroundings,
+        manager_context: ManagerContext,
         resolution: Resolution,
         recheck: Callable[[], None],
     ) -> None:
-        self.client = surroundings.client
-        self.events = surroundings.events
+        self.client = manager_context.client
+        self.events = manager_context.events
         self.resolution = resolution
         #: The served resources, by their names in `watchedResources`.
         self.resources = resolution.resources
@@ -55,8 +55,8 @@ class Iteration:
         self.features = frozenset(resolution.active_features)
         #: Asks for a new look at discovery, and a reload if the result differs.
         self.recheck = recheck
-        self._config = surroundings.config
-        self.surroundings = surroundings
+        self._config = manager_context.config
+        self.manager_context = manager_context
         self._informers: list[Informer[Any]] = []
         self._controllers: list[Controller[Key]] = []
         self._tasks: list[Callable[[], Awaitable[None]]] = []
@@ -118,7 +118,7 @@ class Iteration:
         """
         config, kind = self._config, primary.resource.group_kind
         self._kinds.add(kind)
-        metrics = self.surroundings.metrics.for_controller(name)
+        metrics = self.manager_context.metrics.for_controller(name)
         workers = config.controller.group_kind_concurrency.get(kind, config.concurrency)
         controller = Controller(
             name,
@@ -135,7 +135,9 @@ class Iteration:
         if follow_primary:
             primary.on_key.append(controller.enqueue)
         self._controllers.append(controller)
-        needed = [each.synced for each in (primary, *after)] + [each.tried for each in after_trying]
+        needed = [informer.synced for informer in (primary, *after)] + [
+            informer.tried for informer in after_trying
+        ]
         self._tasks.append(functools.partial(self._lead, controller, needed))
         return controller
 
@@ -150,7 +152,9 @@ class Iteration:
     @property
     def unsynced(self) -> list[str]:
         return [
-            each.resource.qualified_name for each in self._informers if not each.synced.is_set()
+            informer.resource.qualified_name
+            for informer in self._informers
+            if not informer.synced.is_set()
         ]
 
     def problems(self) -> Iterator[str]:
@@ -166,7 +170,7 @@ class Iteration:
             yield from check()
 
     async def run(self) -> None:
-        """Runs until cancelled, or until one of its tasks raises."""
+        """Run until cancelled, or until one of the tasks raises."""
         unused = self._config.controller.group_kind_concurrency.keys() - self._kinds
         if unused and self._kinds:
             log.warning(
@@ -180,10 +184,12 @@ class Iteration:
             await asyncio.Future()
 
     async def drain(self, *, for_good: bool) -> None:
-        await asyncio.gather(*(each.drain(for_good=for_good) for each in self._controllers))
+        await asyncio.gather(
+            *(controller.drain(for_good=for_good) for controller in self._controllers)
+        )
 
     async def _lead(self, controller: Controller[Key], needed: Sequence[asyncio.Event]) -> None:
-        for event in (*needed, self.surroundings.elected):
+        for event in (*needed, self.manager_context.elected):
             await event.wait()
         log.info("starting workers", controller=controller.name)
         await controller.run()

@@ -26,14 +26,14 @@ class Sightings:
         return (self.spec or {}).get("holderIdentity") or ""
 
     def free_at(self, identity: str) -> float:
-        """When `identity` may take the Lease, going by the duration that its holder recorded."""
+        """Return when `identity` may take the Lease, by the duration that its holder recorded."""
         if self.spec is None or self.holder in ("", identity):
             return -math.inf
         return self.changed_at + float(self.spec.get("leaseDurationSeconds") or 0)
 
 
 def claimed(spec: Json | None, identity: str, duration: float, now: datetime) -> Json:
-    """The spec with which `identity` takes or renews the Lease."""
+    """Return the spec with which `identity` takes or renews the Lease."""
     stamp = _micro_time(now)
     mine = {
         **(spec or {"leaseTransitions": 0}),
@@ -57,6 +57,9 @@ def _micro_time(now: datetime) -> str:
 
 
 def overdue(spec: Json, now: datetime) -> float:
-    """Seconds since it ran out, by the holder's clock. For reports: an election trusts no clock."""
+    """Return the seconds since the Lease ran out, by the holder's clock.
+
+    This is for reports only, since an election trusts no clock.
+    """
     renewed = datetime.fromisoformat(spec.get("renewTime") or "1970-01-01T00:00:00Z")
     return float((now - renewed).total_seconds() - spec.get("leaseDurationSeconds", 0))

@@ -71,7 +71,8 @@ class RotatingCertificate:
                 self._stamp = stamp
                 self._latest = self._load()
                 log.info("loaded a new webhook certificate")
-        except OSError as error:  # such as one file written and the other not yet
+        except OSError as error:
+            # One file may have been written, and the other not yet.
             log.warning("keeping the previous webhook certificate", error=str(error))
         connection.context = self._latest
 

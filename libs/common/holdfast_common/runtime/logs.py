@@ -43,7 +43,10 @@ def configure_logging(settings: Logging) -> None:
 
 
 def _traceback(exc_info: structlog.typing.ExcInfo) -> str:
-    """The types and places of an exception and its causes. Their texts may quote any secret."""
+    """Format the types and places of an exception and its causes.
+
+    Their texts are left out, because they may quote any secret.
+    """
     lines, pending, seen = list[str](), [exc_info[1]], set[int]()
     while pending:
         if id(error := pending.pop()) in seen:
@@ -63,7 +66,7 @@ def _traceback(exc_info: structlog.typing.ExcInfo) -> str:
 def _without_reprs(
     _: object, __: str, entry: structlog.typing.EventDict
 ) -> structlog.typing.EventDict:
-    """asyncio describes a task or callback with its arguments, its result or its exception."""
+    """Cut asyncio's messages short, since they quote a task's arguments, result or exception."""
     if entry["_record"].name == "asyncio":
         entry["event"] = re.split(r"[\n(<]", entry["event"], maxsplit=1)[0].strip()
     return entry

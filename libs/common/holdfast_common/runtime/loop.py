@@ -12,7 +12,7 @@ from holdfast_common.config.errors import ConfigError
 from holdfast_common.debounce import Debouncer
 from holdfast_common.kube.discovery import Discovery
 from holdfast_common.kube.errors import KubeError
-from holdfast_common.runtime.iteration import Iteration, Surroundings
+from holdfast_common.runtime.iteration import Iteration, ManagerContext
 from holdfast_common.runtime.resolver import Resolution, resolve
 from holdfast_common.runtime.results import FatalError
 from holdfast_common.runtime.supervision import first_cause
@@ -27,21 +27,25 @@ _LONGEST_RELOAD_DRAIN = 5.0
 
 @dataclass(frozen=True)
 class Setup:
+    """A service's setup function, and when to call it."""
+
     declare: Callable[[Iteration], None]
     #: Also call it while required resources are missing.
     partial: bool
 
 
 class IterationLoop:
-    def __init__(self, surroundings: Surroundings, setups: Sequence[Setup]) -> None:
-        self._surroundings = surroundings
+    """Runs an iteration, and starts another when it fails or the served APIs change."""
+
+    def __init__(self, manager_context: ManagerContext, setups: Sequence[Setup]) -> None:
+        self._manager_context = manager_context
         self._setups = setups
         self._current: Iteration | None = None
         self._latest: Resolution | None = None
         self._crash: str | None = None
         self._prompted = Debouncer(quiet=0.05, limit=0.5)
         self._stopping = False
-        surroundings.metrics.iteration_failing.set_function(lambda: any(self.problems()))
+        manager_context.metrics.iteration_failing.set_function(lambda: any(self.problems()))
 
     def problems(self) -> Iterator[str]:
         if self._crash:
@@ -93,17 +97,19 @@ class IterationLoop:
 
     async def _iterate(self, resolution: Resolution) -> Resolution:
         """Run until the resolution changes, and return the new one."""
-        self._surroundings.metrics.iterations.inc()
+        self._manager_context.metrics.iterations.inc()
         log.info(
             "starting iteration",
-            resolved={name: each.api_version for name, each in resolution.resources.items()},
+            resolved={
+                name: resource.api_version for name, resource in resolution.resources.items()
+            },
             features=resolution.active_features,
         )
         if resolution.idle:
             log.info("idle until an API is installed", awaited=sorted(resolution.awaited))
         for name, active in resolution.features.items():
-            self._surroundings.metrics.feature.labels(name).set(bool(active))
-        iteration = Iteration(self._surroundings, resolution, self.recheck)
+            self._manager_context.metrics.feature.labels(name).set(bool(active))
+        iteration = Iteration(self._manager_context, resolution, self.recheck)
         for setup in self._setups:
             if setup.partial or not resolution.missing:
                 setup.declare(iteration)
@@ -127,7 +133,7 @@ class IterationLoop:
     async def _next_change(self, running: Resolution) -> Resolution:
         rechecks: list[float] = []
         while True:
-            pause = self._surroundings.config.client.discovery_period
+            pause = self._manager_context.config.client.discovery_period
             if running.idle or any(self.problems()):
                 pause = min(pause, RETRY_PERIOD)
             if await self._prompted.wait(rechecks.pop(0) if rechecks else pause):
@@ -139,9 +145,9 @@ class IterationLoop:
                 return latest.filled_from(running)
 
     async def _resolve(self) -> Resolution:
-        config = self._surroundings.config
+        config = self._manager_context.config
         latest = await resolve(
-            Discovery(self._surroundings.client), config.watched, config.features, config.awaited
+            Discovery(self._manager_context.client), config.watched, config.features, config.awaited
         )
         known = self._latest.problems if self._latest else []
         for problem in latest.problems:

@@ -26,7 +26,7 @@ from holdfast_common.kube.objects import Key
 from holdfast_common.kube.transport import Transport
 from holdfast_common.runtime.apiwatch import ApiWatchLink
 from holdfast_common.runtime.election import Elector
-from holdfast_common.runtime.iteration import Iteration, Surroundings
+from holdfast_common.runtime.iteration import Iteration, ManagerContext
 from holdfast_common.runtime.listeners import RotatingCertificate, listening, metrics_routes
 from holdfast_common.runtime.logs import configure_logging
 from holdfast_common.runtime.loop import IterationLoop, Setup
@@ -47,6 +47,8 @@ def lease_name(service: str, config: ControllerManagerConfiguration) -> str:
 
 
 class Manager(Generic[Config]):
+    """Runs a service's controllers, with their client, Lease, probes and metrics."""
+
     def __init__(self, name: str, config: Config) -> None:
         if not structlog.is_configured():
             configure_logging(config.logging)
@@ -54,7 +56,7 @@ class Manager(Generic[Config]):
         self.config = config
         #: Metrics registered here appear on /metrics.
         self.registry = CollectorRegistry()
-        #: Known once it runs, whether or not it elects a leader.
+        #: The Lease's key. It is known once the manager runs, whether or not it elects a leader.
         self.lease = Key("", "")
         self._setups: list[Setup] = []
         self._webhooks: list[web.RouteDef] = []
@@ -98,7 +100,10 @@ class Manager(Generic[Config]):
         self._stop.set()
 
     async def run(self) -> None:
-        """Raises ConfigError if it cannot start, and FatalError if it cannot go on."""
+        """Run until `stop` is called.
+
+        Raises ConfigError if it cannot start, and FatalError if it cannot go on.
+        """
         config = self.config
         try:
             credentials = find_credentials(config.kubeconfig, config.context)
@@ -136,10 +141,14 @@ class Manager(Generic[Config]):
         if elector is None:
             elected.set()
         events = EventRecorder(client, f"holdfast-{self.name}", enabled=not self.config.read_only)
-        surroundings = Surroundings(self.config, client, events, metrics, elected)
-        loop = IterationLoop(surroundings, self._setups)
+        manager_context = ManagerContext(self.config, client, events, metrics, elected)
+        loop = IterationLoop(manager_context, self._setups)
 
-        jobs = [loop.run, events.run, ApiWatchLink(surroundings, lease, loop.recheck, elector).run]
+        jobs = [
+            loop.run,
+            events.run,
+            ApiWatchLink(manager_context, lease, loop.recheck, elector).run,
+        ]
         if elector:
             jobs.append(elector.run)
 
@@ -161,7 +170,7 @@ class Manager(Generic[Config]):
         loop: IterationLoop,
         events: EventRecorder,
     ) -> None:
-        """Any job that ends takes the others, and the process, with it."""
+        """Run the jobs until the shutdown. Any job that ends takes the process with it."""
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(supervised(job, FatalError)) for job in jobs]
             await self._stop.wait()

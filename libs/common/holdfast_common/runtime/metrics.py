@@ -18,6 +18,8 @@ _RECONCILE_BUCKETS = [
 
 @dataclass(frozen=True)
 class QueueMetrics:
+    """The metrics of one work queue."""
+
     fresh_depth: Gauge
     backlog_depth: Gauge
     adds: Counter
@@ -30,6 +32,8 @@ class QueueMetrics:
 
 @dataclass(frozen=True)
 class ControllerMetrics:
+    """The metrics of one controller."""
+
     results: dict[str, Counter]
     errors: Counter
     terminal_errors: Counter
@@ -42,6 +46,8 @@ class ControllerMetrics:
 
 
 class RuntimeMetrics:
+    """The metrics of a manager and of all its controllers."""
+
     def __init__(self, registry: CollectorRegistry) -> None:
         def counter(name: str, about: str, *labels: str) -> Counter:
             return Counter(name, about, labels, registry=registry)

@@ -33,7 +33,7 @@ class WorkQueue(Generic[K]):
         #: Active keys that were added again, and whether only as backlog.
         self._again: dict[K, bool] = {}
         self._timers: dict[K, asyncio.TimerHandle] = {}
-        #: For the timers, each of which would otherwise keep its reconcile's context alive.
+        #: The timers run in this context, or each would keep its reconcile's context alive.
         self._context = contextvars.Context()
         self._failures: dict[K, int] = {}
         self._available = asyncio.Semaphore(0)
@@ -89,7 +89,7 @@ class WorkQueue(Generic[K]):
         self._failures.pop(key, None)
 
     async def get(self) -> K:
-        """The next key. Call `done` with it afterwards."""
+        """Wait for the next key. Call `done` with it afterwards."""
         key = await self._next()
         since = (self._fresh if key in self._fresh else self._backlog).pop(key)
         if timer := self._timers.pop(key, None):

@@ -15,6 +15,8 @@ from holdfast_common.kube.openapi import has_field
 
 @dataclass(frozen=True)
 class Resolution:
+    """Where each watched resource is served, and which features are active."""
+
     watched: Mapping[str, WatchedResource]
     locations: Mapping[str, Location]
     #: Whether each is active; None where that could not be told.
@@ -31,7 +33,7 @@ class Resolution:
 
     @functools.cached_property
     def resources(self) -> dict[str, Resource]:
-        """The served ones, by their names in `watchedResources`."""
+        """The served resources, by their names in `watchedResources`."""
         return {name: found.resource for name, found in self.locations.items() if found.resource}
 
     @property
@@ -51,8 +53,10 @@ class Resolution:
     @property
     def failures(self) -> list[str]:
         """The questions that got no clear answer."""
-        failed = (each for each in self.locations.values() if each.state is State.FAILED)
-        return [*(each.explanation for each in failed), *self.schema_failures]
+        failed = (
+            location for location in self.locations.values() if location.state is State.FAILED
+        )
+        return [*(location.explanation for location in failed), *self.schema_failures]
 
     @property
     def problems(self) -> list[str]:
@@ -63,11 +67,11 @@ class Resolution:
         ] + self.failures
 
     def differs_from(self, running: "Resolution") -> bool:
-        """Whether this later result calls for a reload. A failed look changes nothing."""
+        """Tell whether this later result calls for a reload. A failed look changes nothing."""
         return self.filled_from(running) != running
 
     def filled_from(self, earlier: "Resolution") -> "Resolution":
-        """This result, with the earlier answer wherever this one has none."""
+        """Return this result, with the earlier answer wherever this one has none."""
         return dataclasses.replace(
             self,
             locations={
@@ -87,9 +91,12 @@ async def resolve(
     features: Mapping[str, Feature] | None = None,
     awaited: frozenset[str] = frozenset(),
 ) -> Resolution:
-    """Each resource on its own, so that one broken group says nothing about the others."""
+    """Locate the watched resources, and work out which features are active.
+
+    Each resource is looked up on its own, so that one broken group says nothing about the others.
+    """
     found = await asyncio.gather(
-        *(discovery.locate(each.resources or "", each.candidates) for each in watched.values())
+        *(discovery.locate(entry.resources or "", entry.candidates) for entry in watched.values())
     )
     locations = dict(zip(watched, found, strict=True))
     active: dict[str, bool | None] = {}

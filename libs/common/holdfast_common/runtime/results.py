@@ -5,14 +5,17 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Requeue:
-    """Done for now; reconcile again after this many seconds at the latest."""
+    """The result of a reconcile that is to run again after this many seconds at the latest."""
 
     after: float
 
 
 @dataclass(frozen=True)
 class Parked:
-    """Not done: something else will enqueue the key. Its backoff stays as it is."""
+    """The result of an unfinished reconcile: something else will enqueue the key.
+
+    Its backoff stays as it is.
+    """
 
 
 Result = Requeue | Parked | None

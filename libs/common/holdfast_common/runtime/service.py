@@ -82,7 +82,7 @@ class Service(Generic[Config]):
             loop.add_signal_handler(number, on_first_signal)
         log.info("starting", service=self.name, version=version("holdfast"))
         self.install(manager)
-        # Or the collector would keep walking the modules, and objects that are about to go anyway.
+        # Keep the garbage collector from walking the modules, and objects that are about to go.
         gc.freeze()
         gc.set_threshold(10_000)
         await manager.run()

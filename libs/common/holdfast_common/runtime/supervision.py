@@ -18,7 +18,7 @@ async def supervised(job: Callable[[], Awaitable[None]], failure: type[Exception
 
 
 def first_cause(error: BaseException) -> BaseException:
-    """The exception inside nested task groups' wrappers; a fatal one if there is any."""
+    """Unwrap the exception inside nested task groups, preferring a fatal one."""
     if isinstance(error, BaseExceptionGroup):
         return first_cause((error.subgroup(FatalError) or error).exceptions[0])
     return error

@@ -1,1 +1,1 @@
-"""The Component's spec, status and inventory as types, and the errors that all stages share."""
+"""The Component's spec, status and inventory, and a reconcile's inputs and result, as types."""

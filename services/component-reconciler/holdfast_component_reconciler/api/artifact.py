@@ -6,13 +6,18 @@ from holdfast_component_reconciler.api.digests import digest_of
 
 
 class Artifact(msgspec.Struct, frozen=True, gc=False):
+    """One version of a source's files: where it is, its digest and its revision."""
+
     url: str = ""
     digest: str = ""
     revision: str = ""
 
     @property
     def identity(self) -> str:
-        """Leaves out the URL, which may be signed anew for each request or move with its server."""
+        """A hash of the digest and revision.
+
+        It leaves out the URL, which may be signed anew for each request or move with its server.
+        """
         return digest_of([self.digest, self.revision])
 
     def same_as(self, other: "Artifact | None") -> bool:
@@ -20,6 +25,8 @@ class Artifact(msgspec.Struct, frozen=True, gc=False):
 
 
 class ResolvedArtifact(msgspec.Struct, frozen=True):
+    """A source's answer: its artifact and, for a Blueprint, the files."""
+
     artifact: Artifact
     #: A Blueprint's files, which come with the source's answer.
     files: dict[str, str] | None = None

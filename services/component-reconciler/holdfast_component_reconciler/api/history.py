@@ -7,24 +7,29 @@ import msgspec
 
 from holdfast_component_reconciler.api.names import ROLLBACK_TO
 
-#: How every message begins that refuses the annotation. The `holdfast` command looks for it.
-HOLD_REFUSED = f"{ROLLBACK_TO} is "
 #: How a revision or a rollback has gone. Neither has a result while it is under way.
 READY, FAILED, SUPERSEDED = "Ready", "Failed", "Superseded"
 
 
+def shortened_hold(value: str) -> str:
+    """Cut a value of `rollback-to` to the length that a status repeats."""
+    return value[:40]
+
+
 def hold_refused(value: str) -> str:
-    """The first words of the refusal of this value. An annotation has no generation to go by."""
-    return f"{HOLD_REFUSED}{value[:40]!r}, but"
+    """Return the first words of the message that refuses this value of `rollback-to`."""
+    return f"{ROLLBACK_TO} is {shortened_hold(value)!r}, but"
 
 
 class StatusPart(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
-    pass
+    """The base of the structs that make up a status."""
 
 
 class HistoryEntry(StatusPart, frozen=True):
+    """One revision that has been applied, and how it went."""
+
     revision: int
-    #: Of the stored content.
+    # The digest of the stored content.
     digest: str
     source_revision: str = ""
     source_digest: str = ""
@@ -43,6 +48,8 @@ class HistoryEntry(StatusPart, frozen=True):
 
 
 class PlannedChange(StatusPart, frozen=True):
+    """What a plan that waits for approval would do to one object."""
+
     #: Delete, Recreate, Retain, Change, Create, or Run for a hook's Job or Pod.
     action: str
     kind: str
@@ -55,7 +62,7 @@ class PlannedChange(StatusPart, frozen=True):
     note: str = ""
 
 
-class HeldPlan(StatusPart, frozen=True):
+class PendingPlan(StatusPart, frozen=True):
     """A stored revision that waits for approval."""
 
     revision: int
@@ -64,7 +71,7 @@ class HeldPlan(StatusPart, frozen=True):
     change: int
     recreate: int
     delete: int
-    #: What destroys something comes first, since a long list is cut.
+    # The changes. Those that destroy something come first, since a long list is cut.
     objects: tuple[PlannedChange, ...] = ()
 
 

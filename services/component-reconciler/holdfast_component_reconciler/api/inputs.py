@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
 from holdfast_component_reconciler.api.digests import digest_of
-from holdfast_component_reconciler.api.remotes import GitSpec, Remote
+from holdfast_component_reconciler.api.remotes import GitSpec, PolledReference
 from holdfast_component_reconciler.api.result import Result
 from holdfast_component_reconciler.api.spec import Component
 
@@ -19,24 +19,28 @@ class References:
     decryption_keys: dict[str, bytes] | None
     #: The values and variables that came from Secrets, for masking.
     secrets: frozenset[str]
-    #: Of the Component and the parts of Secrets and ConfigMaps that it uses.
+    # The digest of the Component and of the parts of Secrets and ConfigMaps that it uses.
     digest: str
     #: The same, but equal again once the Component has been suspended and resumed.
     intent: str
 
     def digest_with(self, artifact: Artifact) -> str:
-        """`status.processingDigest`. Each change to it counts a revision."""
+        """Compute `status.processingDigest`. Each change to it counts a revision."""
         return digest_of([self.digest, artifact.identity])
 
 
 @dataclass(frozen=True)
 class Inputs:
+    """A Component's references and its source's artifact, as one reconcile has read them."""
+
     references: References
     resolved: ResolvedArtifact = field(repr=False)
     #: The artifact is the sticky pin, so the source was not asked.
     pinned: bool = False
     #: The source failed like this, so the artifact is that of the running or held revision.
     outage: Result | None = None
+    #: Why the artifact is not the one that the source offers, although nothing is wrong.
+    note: str = ""
 
     @property
     def artifact(self) -> Artifact:
@@ -47,12 +51,12 @@ class Inputs:
         return self.references.digest_with(self.artifact)
 
     def render_digest(self, component: Component) -> str:
-        """Of only what a render reads. While it stays the same, the stored objects are used."""
+        """Hash only what a render reads. While this stays the same, the stored objects are used."""
         spec, references = component.spec, self.references
-        # Left out by default, so that revisions stored before the field existed still match.
+        # Stored revisions have this digest. Another would render each anew, with new passwords.
         switches: Json = {"templating": False} if spec.templating == "Disabled" else {}
         source, artifact = component.source, self.artifact.identity
-        if isinstance(source, Remote):
+        if isinstance(source, PolledReference):
             switches = {"templating": spec.runs_templates}
             if isinstance(source.spec, GitSpec) and source.spec.submodules:
                 switches["submodules"] = True  # the same commit then has other files
@@ -60,8 +64,8 @@ class Inputs:
             {
                 **switches,
                 # For these sources, `Content.origin` tells whether the files are the same.
-                "source": source.spec.FIELD if isinstance(source, Remote) else source,
-                "artifact": "" if isinstance(source, Remote) else artifact,
+                "source": source.spec.FIELD if isinstance(source, PolledReference) else source,
+                "artifact": "" if isinstance(source, PolledReference) else artifact,
                 "path": spec.path,
                 "release": [component.target_namespace, component.release_name],
                 "cluster": spec.kube_config,

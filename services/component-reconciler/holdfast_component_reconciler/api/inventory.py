@@ -12,8 +12,8 @@ import msgspec
 from holdfast_common import Key
 from holdfast_common.kube.objects import Json, annotations_of, split_api_version
 from holdfast_component_reconciler.api.digests import is_upstreams
-from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.names import GROUP, LEFT_BEHIND, OWNER_ID, RESOURCE_POLICY
+from holdfast_component_reconciler.errors import ComponentError
 
 SCHEDULED = "ScheduledForApplication"
 #: The phases of an object that is deleted once it has done its work.
@@ -23,7 +23,7 @@ READY = "Ready"
 SCHEDULED_FOR_DELETION = "ScheduledForDeletion"
 DELETING = "Deleting"
 LEAVING = (SCHEDULED_FOR_DELETION, DELETING)
-#: The status of an obsolete object that has passed every brake, and waits only for its users.
+# The status of an obsolete object that has passed the prune limits, and waits only for its users.
 IN_USE = "InUse"
 #: The status of an object that would have been deleted, but is kept since it is data.
 RETAINED = "Retained"
@@ -85,7 +85,7 @@ class Owner(NamedTuple):
 
     @classmethod
     def named_by(cls, live: Json) -> "Owner | None":
-        """The owner of a live object. None unless its annotation and its label agree."""
+        """Return the owner of a live object, or None unless its annotation and label agree."""
         cluster, _, key = str(annotations_of(live).get(OWNER_ID, "")).partition("/")
         namespace, _, name = key.partition("/")
         owner = cls.of(cluster, Key(namespace, name))
@@ -107,14 +107,14 @@ def type_of(obj: Json) -> tuple[str, str]:
 
 
 def id_of(manifest: Json, default_namespace: str = "") -> Id:
-    """As the manifest is written: only the cluster knows whether its kind has a namespace."""
+    """Return a manifest's identity as written; only the cluster knows if its kind is namespaced."""
     metadata = manifest["metadata"]
     namespace = metadata.get("namespace") or default_namespace
     return Id(*type_of(manifest), str(namespace), str(metadata.get("name")))
 
 
 def has_keep_policy(obj: Json) -> bool:
-    """Whether it has Helm's annotation that it must not be deleted."""
+    """Tell whether the object has Helm's annotation that it must not be deleted."""
     return str(annotations_of(obj).get(RESOURCE_POLICY)).strip().lower() == "keep"
 
 
@@ -123,17 +123,21 @@ def owner_label(obj: Json) -> str:
 
 
 def is_left_behind(obj: Json) -> bool:
-    """Whether a Component that was deleted has labelled it as retained."""
+    """Tell whether a Component that was deleted has labelled the object as retained."""
     return (obj["metadata"].get("labels") or {}).get(LEFT_BEHIND) == "true"
 
 
 class ManagedType(msgspec.Struct, frozen=True):
+    """A type that a CRD or APIService adds to the cluster."""
+
     group: str
     version: str
     kind: str
 
 
 class Item(msgspec.Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):
+    """One object in the inventory, with its policies and its progress."""
+
     group: str
     version: str
     kind: str
@@ -154,7 +158,7 @@ class Item(msgspec.Struct, frozen=True, gc=False, rename="camel", omit_defaults=
 
     @property
     def id(self) -> Id:
-        """Ids are remembered for long, so they share their texts with each other and the caches."""
+        """The object's identity. Its texts are interned, since ids are remembered for long."""
         return Id(intern(self.group), intern(self.kind), intern(self.namespace), intern(self.name))
 
     @property
@@ -184,12 +188,12 @@ class Item(msgspec.Struct, frozen=True, gc=False, rename="camel", omit_defaults=
         return self.kept_in_use or self.retained
 
     def is_orphaned(self, *, deleting: bool) -> bool:
-        """Whether it stays when it is pruned or, with `deleting`, when its Component goes."""
+        """Tell whether it stays when it is pruned or, with `deleting`, when its Component goes."""
         return self.delete_policy in ("Orphan", "OrphanOnDelete" if deleting else "OrphanOnApply")
 
     @classmethod
     def found(cls, id_: Id, version: str, **fields: object) -> "Item":
-        """The item of an object that was found in the cluster, and that no manifest describes."""
+        """Make an item for an object that was found in the cluster, and has no manifest."""
         policies = "IfUnowned", "OnObjectChange", "SsaMerge", "Delete"
         item = cls(id_.group, version, id_.kind, id_.name, *policies, 0, 0, "", id_.namespace)
         return item.changed(**fields)
@@ -202,7 +206,7 @@ class Inventory:
     """An immutable list of items, each of which can be found by its identity."""
 
     def __init__(self, items: Iterable[Item] = ()) -> None:
-        self._items = {each.id: each for each in items}
+        self._items = {item.id: item for item in items}
 
     @classmethod
     def parse(cls, listed: object) -> "Inventory":
@@ -227,25 +231,27 @@ class Inventory:
         return self._items.get(id_)
 
     def candidates(self, manifest: Json, default_namespace: str) -> list[Item]:
-        """The manifest's item if its kind has a namespace, and then its item if it has none."""
+        """Find the items that a manifest may stand for: first with a namespace, then without."""
         id_ = id_of(manifest, default_namespace)
-        return [item for each in (id_, id_._replace(namespace="")) if (item := self.get(each))]
+        return [
+            item for candidate in (id_, id_._replace(namespace="")) if (item := self.get(candidate))
+        ]
 
     @property
     def obsolete(self) -> list[Item]:
-        return [each for each in self if not each.digest]
+        return [item for item in self if not item.digest]
 
     def updated(self, items: Iterable[Item]) -> "Inventory":
-        """With these items in place of those that have the same identity."""
+        """Return a copy with these items in place of those that have the same identity."""
         updated = Inventory(items)
         updated._items = self._items | updated._items
         return updated
 
     def superseded(self) -> "Inventory":
-        """For a new revision: what upstream applied for an older one may be out of date."""
+        """Schedule upstream's objects again for a new revision, since they may be out of date."""
         return self.updated(
-            each.changed(phase=SCHEDULED)
-            for each in self
-            if is_upstreams(each.digest)
-            and (not each.purged or each.reconcile_policy == ON_COMPONENT_CHANGE)
+            item.changed(phase=SCHEDULED)
+            for item in self
+            if is_upstreams(item.digest)
+            and (not item.purged or item.reconcile_policy == ON_COMPONENT_CHANGE)
         )

@@ -6,6 +6,9 @@ GROUP = "core.cs.sap.com"
 API_VERSION = f"{GROUP}/v1alpha1"
 FLUX_PLURALS = ("gitrepositories", "ocirepositories", "buckets", "helmcharts")
 
+#: The API server adds it for `--cascade=orphan`.
+ORPHAN_FINALIZER = "orphan"
+
 OWNER_ID = f"{OPERATOR}/owner-id"
 DIGEST = f"{OPERATOR}/digest"
 DISABLE_EVENTS = f"{OPERATOR}/disable-events"
@@ -20,7 +23,7 @@ ARGO_SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
 #: The annotations by which other tools are told not to delete an object.
 KEEP_MARKERS = (RESOURCE_POLICY, FLUX_PRUNE, ARGO_SYNC_OPTIONS)
 
-# On a Component.
+# These annotations are set on a Component.
 ALLOW_EMPTY = "holdfast.dev/allow-empty"
 PRUNE_LIMIT = "holdfast.dev/prune-limit"
 CONFIRM_PRUNE = "holdfast.dev/confirm-prune"
@@ -32,7 +35,7 @@ REQUESTED_AT = "reconcile.fluxcd.io/requestedAt"
 #: Answers and requests, which people set on the live object and not in its manifest.
 CONTROLS = (REQUESTED_AT, CONFIRM_PRUNE, PRUNE_IN_USE, APPROVE, ROLLBACK_TO, DELETE_DATA)
 
-# On the Secrets that hold revisions and large inventories.
+# These are used on the Secrets that hold revisions and large inventories.
 REVISION_TYPE = "holdfast.dev/revision"
 STORES = "holdfast.dev/stores"
 STORED_FOR = "holdfast.dev/component"
@@ -40,7 +43,7 @@ INVENTORY_FINALIZER = "holdfast.dev/inventory"
 SAVED_STATUS = "holdfast.dev/saved-status"
 SAVED_AT = "holdfast.dev/saved-at"
 
-# On a dependent.
+# These are set on a dependent.
 LEFT_BEHIND = "holdfast.dev/retained"
 DECRYPT = "holdfast.dev/decrypt"
 PAUSED = "holdfast.dev/paused"
@@ -48,5 +51,7 @@ DELETE_FAILED = "holdfast.dev/delete-failed"
 IGNORE_FIELDS = "holdfast.dev/ignore-fields"
 #: What users set by hand on a live object, for Holdfast's other services.
 FOR_OTHER_SERVICES = tuple(
-    f"holdfast.dev/{each}" for each in ("restart-on", "keep", "allow-delete", "unprotected")
+    f"holdfast.dev/{name}" for name in ("restart-on", "keep", "allow-delete", "unprotected")
 )
+# Marks what was left behind by a Component whose install had never been Ready.
+UNFINISHED_INSTALL = "holdfast.dev/unfinished-install"

@@ -7,7 +7,7 @@ from typing import ClassVar
 import msgspec
 
 from holdfast_common.config.durations import parse_duration
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 
 _SHORTEST_INTERVAL = 1.0
 _HOST = re.compile(r"(?:\w+://)?(?:[^/@]*@)?([^/]*)")
@@ -18,14 +18,20 @@ class Part(msgspec.Struct, frozen=True, rename="camel", kw_only=True):
 
 
 class LocalReference(Part, frozen=True):
+    """A reference to a Secret in the Component's own namespace."""
+
     name: str
 
 
 class Verification(Part, frozen=True):
+    """The Secret with the public keys, one of which must have signed an artifact."""
+
     secret_ref: LocalReference
 
 
 class GitSpec(Part, frozen=True):
+    """`spec.sourceRef.git`: a branch, tag or commit of a git repository."""
+
     FIELD: ClassVar = "git"
     CHOICES: ClassVar = ("branch", "tag", "semver", "commit")
     DEFAULT_INTERVAL: ClassVar = "1m"
@@ -41,6 +47,8 @@ class GitSpec(Part, frozen=True):
 
 
 class HelmSpec(Part, frozen=True):
+    """`spec.sourceRef.helm`: a chart in a Helm repository."""
+
     FIELD: ClassVar = "helm"
     CHOICES: ClassVar = ()
     DEFAULT_INTERVAL: ClassVar = "5m"
@@ -59,6 +67,8 @@ class HelmSpec(Part, frozen=True):
 
 
 class OciSpec(Part, frozen=True):
+    """`spec.sourceRef.oci`: an artifact in a registry."""
+
     FIELD: ClassVar = "oci"
     CHOICES: ClassVar = ("tag", "semver", "digest")
     DEFAULT_INTERVAL: ClassVar = "5m"
@@ -73,23 +83,23 @@ class OciSpec(Part, frozen=True):
     verify: Verification | None = None
 
 
-RemoteSpec = GitSpec | HelmSpec | OciSpec
+PolledSpec = GitSpec | HelmSpec | OciSpec
 
 
 @dataclass(frozen=True, slots=True)
-class Remote:
-    """Two are equal if they offer the same artifact."""
+class PolledReference:
+    """A source that Holdfast polls by itself. Two are equal if they offer the same artifact."""
 
-    #: Without its interval.
-    spec: RemoteSpec
-    #: Of its Secrets. Empty if it has none.
+    # The spec, without its interval.
+    spec: PolledSpec
+    # The namespace of its Secrets, or empty if it has none.
     namespace: str
     interval: float = field(compare=False)
 
     @classmethod
-    def of(cls, spec: RemoteSpec, namespace: str) -> "Remote":
+    def of(cls, spec: PolledSpec, namespace: str) -> "PolledReference":
         place = f"spec.sourceRef.{spec.FIELD}"
-        if len(chosen := [each for each in spec.CHOICES if getattr(spec, each)]) > 1:
+        if len(chosen := [choice for choice in spec.CHOICES if getattr(spec, choice)]) > 1:
             raise ComponentError(f"{place} has {' and '.join(chosen)}; give only one of them")
         try:
             interval = parse_duration(spec.interval or spec.DEFAULT_INTERVAL)
@@ -101,11 +111,13 @@ class Remote:
         return cls(msgspec.structs.replace(spec, interval=""), own, interval)
 
 
-def secret_names_of(spec: RemoteSpec) -> set[str]:
-    verify = None if isinstance(spec, GitSpec) else spec.verify
-    return {each.name for each in (spec.secret_ref, verify and verify.secret_ref) if each}
+def secret_names_of(spec: PolledSpec) -> set[str]:
+    verify: Verification | None = getattr(spec, "verify", None)
+    return {
+        reference.name for reference in (spec.secret_ref, verify and verify.secret_ref) if reference
+    }
 
 
 def host_of(url: str) -> str:
-    """With its port. It is only a label, and checks nothing."""
+    """Return a URL's host with its port. It is only for use as a label, so nothing is checked."""
     return found[1] if (found := _HOST.match(url)) else ""

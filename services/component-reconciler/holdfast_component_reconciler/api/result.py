@@ -5,14 +5,13 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from holdfast_component_reconciler.api.errors import (
+from holdfast_component_reconciler.api.status import AWAITING_APPROVAL, ROLLED_BACK
+from holdfast_component_reconciler.errors import (
     AdoptionRefused,
-    AwaitingApproval,
     ComponentError,
     Retriable,
-    some_of,
+    join_truncated,
 )
-from holdfast_component_reconciler.api.status import AWAITING_APPROVAL, ROLLED_BACK
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,11 +21,11 @@ class Findings:
     #: For each object that is not ready or not gone yet, why.
     waiting: tuple[str, ...] = ()
     #: Those of them that have failed for good.
-    failed: tuple[str, ...] = ()
+    unhealthy: tuple[str, ...] = ()
     #: Objects that only a later wave can make ready, so they hold up nothing but Ready itself.
     pending: tuple[str, ...] = ()
     #: For each object that could not be written, why.
-    failures: tuple[str, ...] = ()
+    write_errors: tuple[str, ...] = ()
     #: What users should know even of a Ready Component.
     notes: tuple[str, ...] = ()
     #: Objects that someone changes back as fast as they are repaired.
@@ -37,38 +36,44 @@ class Findings:
     blocked: bool = False
     #: A workload has no Pod yet.
     starting: bool = False
+    #: An object of the revision has been written for the first time.
+    progressed: bool = False
     #: Seconds until there is something to do even without an event.
     due: float = math.inf
     #: Those of `waiting` that give a Pod's reason. They come first, since only a few are named.
     explained: tuple[str, ...] = ()
+    #: The objects that are left alone, since they are paused.
+    paused: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, parts: Iterable["Findings"]) -> "Findings":
         listed = list(parts)
         return cls(
-            tuple(text for each in listed for text in each.waiting),
-            tuple(text for each in listed for text in each.failed),
-            tuple(text for each in listed for text in each.pending),
-            tuple(text for each in listed for text in each.failures),
-            tuple(text for each in listed for text in each.notes),
-            tuple(text for each in listed for text in each.fights),
-            any(each.poll for each in listed),
-            any(each.blocked for each in listed),
-            any(each.starting for each in listed),
-            min((each.due for each in listed), default=math.inf),
-            explained=tuple(text for each in listed for text in each.explained),
+            tuple(text for findings in listed for text in findings.waiting),
+            tuple(text for findings in listed for text in findings.unhealthy),
+            tuple(text for findings in listed for text in findings.pending),
+            tuple(text for findings in listed for text in findings.write_errors),
+            tuple(text for findings in listed for text in findings.notes),
+            tuple(text for findings in listed for text in findings.fights),
+            any(findings.poll for findings in listed),
+            any(findings.blocked for findings in listed),
+            any(findings.starting for findings in listed),
+            any(findings.progressed for findings in listed),
+            min((findings.due for findings in listed), default=math.inf),
+            explained=tuple(text for findings in listed for text in findings.explained),
+            paused=tuple(text for findings in listed for text in findings.paused),
         )
 
     @property
     def settled(self) -> bool:
-        return not (self.waiting or self.pending or self.failures)
+        return not (self.waiting or self.pending or self.write_errors)
 
 
 NOTHING = Findings()
 
 
 class ResultType(enum.Enum):
-    """Each has a state and reason, and another pair for a Component that is being deleted."""
+    """How a reconcile ended. Each value is a state and reason, and another pair for a deletion."""
 
     READY = ("Ready", "Ready"), None
     SUSPENDED = ("Pending", "Suspended"), None
@@ -85,14 +90,16 @@ class ResultType(enum.Enum):
 
 @dataclass(frozen=True)
 class Result:
+    """How a reconcile ended, with its message and what it found."""
+
     type: ResultType
     message: str
-    #: In place of the type's usual reason.
+    # Replaces the type's usual reason.
     reason: str = ""
     findings: Findings = NOTHING
     #: The longest that the backoff after a failure may get.
     retry_within: float = math.inf
-    #: And the shortest.
+    # The shortest that the backoff may be.
     retry_after: float = 0.0
     #: The revision is applied and ready, although the result is a failure of the source.
     rolled_out: bool = False
@@ -104,8 +111,6 @@ class Result:
     @classmethod
     def of_error(cls, error: Exception) -> "Result":
         message = str(error).encode(errors="replace").decode()  # it may quote what is not UTF-8
-        if isinstance(error, AwaitingApproval):
-            return cls(ResultType.UNAPPROVED, message)
         if isinstance(error, Retriable):
             return cls(ResultType.RETRIABLE, message, error.reason)
         within = error.retry_within if isinstance(error, ComponentError) else math.inf
@@ -117,30 +122,36 @@ class Result:
 
     @classmethod
     def unsettled(cls, findings: Findings, doing: str) -> "Result":
-        if findings.failures:
-            return cls(ResultType.FAILED, some_of(findings.failures, "; "), findings=findings)
-        if findings.failed:
+        if findings.write_errors:
             return cls(
-                ResultType.STALLED, some_of(sorted(findings.failed), "; "), findings=findings
+                ResultType.FAILED, join_truncated(findings.write_errors, "; "), findings=findings
+            )
+        if findings.unhealthy:
+            return cls(
+                ResultType.STALLED,
+                join_truncated(sorted(findings.unhealthy), "; "),
+                findings=findings,
             )
         first = set(findings.explained)
-        told = sorted((*findings.waiting, *findings.pending), key=lambda e: (e not in first, e))
-        message = f"{doing} {some_of(told, '; ')}"
+        told = sorted(
+            (*findings.waiting, *findings.pending), key=lambda text: (text not in first, text)
+        )
+        message = f"{doing} {join_truncated(told, '; ')}"
         return cls(ResultType.UNFINISHED, message, findings=findings)
 
-    def despite(self, problem: "Result | None") -> "Result":
-        """The problem with the inputs, if there is one, with what this result adds to it."""
+    def with_input_error(self, problem: "Result | None") -> "Result":
+        """Return the inputs' problem with this result's findings added, or else this result."""
         if problem is None:
             return self
         failed = (self.message,) if self.type in (ResultType.FAILED, ResultType.STALLED) else ()
         rolled_out = self.type is ResultType.READY and not self.rolled_back
         return replace(
             problem, findings=self.findings, rolled_out=rolled_out, rolled_back=self.rolled_back
-        ).noting(failed)
+        ).with_notes(failed)
 
-    def noting(self, notes: Iterable[str]) -> "Result":
+    def with_notes(self, notes: Iterable[str]) -> "Result":
         return replace(self, findings=replace(self.findings, notes=(*self.findings.notes, *notes)))
 
-    def with_notes(self, *more: str) -> str:
+    def full_message(self, *more: str) -> str:
         notes = [*sorted({*self.findings.notes, *self.findings.fights}), *more]
-        return f"{self.message}. Note: {some_of(notes, '; ')}" if notes else self.message
+        return f"{self.message}. Note: {join_truncated(notes, '; ')}" if notes else self.message

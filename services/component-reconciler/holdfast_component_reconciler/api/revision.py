@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from holdfast_common.kube.objects import Json, annotations_of
+from holdfast_component_reconciler.api.bookkeeping import RenderedAs
 from holdfast_component_reconciler.api.names import HELM_HOOK
-from holdfast_component_reconciler.api.redaction import Redactor
 from holdfast_component_reconciler.api.spec import KubeConfig
-from holdfast_component_reconciler.api.status import RenderedAs
+from holdfast_component_reconciler.redaction.redactor import Redactor
 
 
 class Rendered(msgspec.Struct, frozen=True):
@@ -47,7 +47,7 @@ class FilesRead(msgspec.Struct, frozen=True):
 
 
 class Origin(msgspec.Struct, frozen=True):
-    """For a source whose new artifacts need not be new renders."""
+    """The artifact and files that were rendered, so that a new artifact may need no render."""
 
     #: `Artifact.identity` of the one that was rendered.
     artifact: str
@@ -59,7 +59,10 @@ class Origin(msgspec.Struct, frozen=True):
 class Content(
     msgspec.Struct, frozen=True, rename="camel", tag="v1", tag_field="format", omit_defaults=True
 ):
-    """What is stored. Later releases must go on reading it, so a new field needs a default."""
+    """What is stored of a revision: its objects, and how they were rendered.
+
+    Later releases must go on reading it, so a new field needs a default.
+    """
 
     #: `Inputs.render_digest`.
     inputs: str
@@ -87,14 +90,15 @@ class Content(
     def secret_values(self) -> set[str]:
         values = Redactor(self.secrets)
         leftovers = self.takeover.leftovers if self.takeover else ()
-        for each in (*self.objects, *self.hooks, *leftovers):
-            values.add_object(each.body)
+        for rendered in (*self.objects, *self.hooks, *leftovers):
+            values.add_object(rendered.body)
         return values.secrets
 
     @property
     def has_delete_hooks(self) -> bool:
         return any(
-            "-delete" in str(annotations_of(e.body).get(HELM_HOOK)).lower() for e in self.hooks
+            "-delete" in str(annotations_of(rendered.body).get(HELM_HOOK)).lower()
+            for rendered in self.hooks
         )
 
 
@@ -109,6 +113,8 @@ class Blob(NamedTuple):
 
 @dataclass(frozen=True)
 class Revision:
+    """A revision's number and content, and that content in its stored form."""
+
     number: int
     content: Content = field(repr=False)
     blob: Blob = field(repr=False)
@@ -116,7 +122,10 @@ class Revision:
     rebuilt: bool = False
 
     def masking_also(self, other: "Revision | None") -> "Revision":
-        """After a rollback, live objects may have the values of any revision that it replaces."""
+        """Return a copy that masks the other revision's secrets too.
+
+        After a rollback, live objects may have the values of any revision that it replaces.
+        """
         if other is None:
             return self
         retired = (*self.content.retired, *other.content.secret_values())
@@ -127,7 +136,7 @@ class Revision:
         content = self.content
         names = {
             str(name)
-            for each in (*content.objects, *content.hooks)
-            for name in (each.body["kind"], each.body["metadata"].get("name"))
+            for rendered in (*content.objects, *content.hooks)
+            for name in (rendered.body["kind"], rendered.body["metadata"].get("name"))
         }
         return Redactor((*content.secret_values(), *content.retired), names)

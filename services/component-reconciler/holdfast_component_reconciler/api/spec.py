@@ -9,16 +9,16 @@ import msgspec
 from holdfast_common import Key
 from holdfast_common.config.durations import parse_duration
 from holdfast_common.kube.objects import LAST_APPLIED, Json
-from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.remotes import (
     GitSpec,
     HelmSpec,
     OciSpec,
     Part,
-    Remote,
-    RemoteSpec,
+    PolledReference,
+    PolledSpec,
     secret_names_of,
 )
+from holdfast_component_reconciler.errors import ComponentError
 
 DEFAULT_HISTORY_LIMIT = 5
 _DEFAULT_REQUEUE = 600.0
@@ -26,6 +26,8 @@ _DEFAULT_REAPPLY = 3600.0
 
 
 class Reference(Part, frozen=True):
+    """A reference to an object, by default in the Component's own namespace."""
+
     name: str
     namespace: str = ""
 
@@ -34,17 +36,23 @@ class Reference(Part, frozen=True):
 
 
 class SecretReference(Part, frozen=True):
+    """A reference to a Secret in the Component's namespace, or to one of its keys."""
+
     name: str
     key: str = ""
 
 
 class ValuesReference(SecretReference, frozen=True):
+    """An entry of `spec.valuesFrom`."""
+
     kind: Literal["Secret", "ConfigMap"] = "Secret"
     target_path: str = ""
     optional: bool = False
 
 
 class HttpRepository(Part, frozen=True):
+    """`spec.sourceRef.httpRepository`: a tarball at a URL."""
+
     url: str = ""
     digest_header: str = ""
     revision_header: str = ""
@@ -57,10 +65,12 @@ class SourceObject(NamedTuple):
     key: Key
 
 
-SourceReference = SourceObject | HttpRepository | Remote
+SourceReference = SourceObject | HttpRepository | PolledReference
 
 
 class SourceRef(Part, frozen=True):
+    """`spec.sourceRef`, in which exactly one field must be set."""
+
     blueprint: Reference | None = None
     http_repository: HttpRepository | None = None
     flux_git_repository: Reference | None = None
@@ -72,8 +82,8 @@ class SourceRef(Part, frozen=True):
     oci: OciSpec | None = None
 
     @property
-    def remotes(self) -> list[RemoteSpec]:
-        return [each for each in (self.git, self.helm, self.oci) if each]
+    def remotes(self) -> list[PolledSpec]:
+        return [field for field in msgspec.structs.astuple(self) if isinstance(field, PolledSpec)]
 
     def seen_from(self, owner: Key) -> SourceReference:
         objects = {
@@ -85,22 +95,28 @@ class SourceRef(Part, frozen=True):
         }
         given: list[SourceReference] = [self.http_repository] if self.http_repository else []
         given += [SourceObject(name, ref.seen_from(owner)) for name, ref in objects.items() if ref]
-        given += [Remote.of(each, owner.namespace) for each in self.remotes]
+        given += [PolledReference.of(remote, owner.namespace) for remote in self.remotes]
         if len(given) != 1:
             raise ComponentError("spec.sourceRef must name exactly one source of a known kind")
         return given[0]
 
 
 class KubeConfig(Part, frozen=True):
+    """`spec.kubeConfig`: the Secret that leads to another cluster."""
+
     secret_ref: SecretReference
 
 
 class Decryption(Part, frozen=True):
+    """`spec.decryption`: the Secret with the keys for SOPS."""
+
     secret_ref: SecretReference
     provider: str = ""
 
 
 class PostBuild(Part, frozen=True):
+    """`spec.postBuild`: the variables, patches and images that are applied after a render."""
+
     substitute: dict[str, str] = msgspec.field(default_factory=dict)
     substitute_from: tuple[SecretReference, ...] = ()
     patches: tuple[Json, ...] = ()
@@ -108,6 +124,8 @@ class PostBuild(Part, frozen=True):
 
 
 class TypePattern(Part, frozen=True):
+    """A group and a kind, either of which may be a wildcard."""
+
     group: str
     kind: str
 
@@ -121,6 +139,8 @@ class TypePattern(Part, frozen=True):
 
 
 class HealthCheck(Part, frozen=True):
+    """An entry of `spec.healthCheckExprs`."""
+
     api_version: str
     current: str
     kind: str = ""
@@ -129,6 +149,8 @@ class HealthCheck(Part, frozen=True):
 
 
 class Spec(Part, frozen=True):
+    """A Component's spec, with its defaults."""
+
     source_ref: SourceRef
     namespace: str = ""
     name: str = ""
@@ -162,21 +184,21 @@ class Spec(Part, frozen=True):
 
     @property
     def secret_names(self) -> set[str]:
-        single = (each.secret_ref for each in (self.kube_config, self.decryption) if each)
-        values = (each for each in self.values_from if each.kind == "Secret")
+        single = (section.secret_ref for section in (self.kube_config, self.decryption) if section)
+        values = (reference for reference in self.values_from if reference.kind == "Secret")
         names = {ref.name for ref in (*single, *values, *self.post_build.substitute_from)}
         return names.union(*map(secret_names_of, self.source_ref.remotes))
 
     @property
     def runs_templates(self) -> bool | None:
-        """Outside charts. None if that depends on the folder having a .component-config.yaml."""
+        """Whether files outside charts are templates. None leaves it to .component-config.yaml."""
         if self.templating:
             return self.templating == "Enabled"
         return not self.source_ref.remotes or bool(self.values or self.values_from) or None
 
     @property
     def config_map_names(self) -> set[str]:
-        return {each.name for each in self.values_from if each.kind == "ConfigMap"}
+        return {reference.name for reference in self.values_from if reference.kind == "ConfigMap"}
 
 
 @dataclass(frozen=True)
@@ -210,6 +232,8 @@ def timing_of(spec: Spec) -> Timing:
 
 @dataclass(frozen=True)
 class Component:
+    """A Component as it was read, with its parsed spec."""
+
     raw: Json
     key: Key
     spec: Spec
@@ -241,10 +265,10 @@ class Component:
 
     @property
     def dependencies(self) -> tuple[Key, ...]:
-        return tuple(each.seen_from(self.key) for each in self.spec.dependencies)
+        return tuple(reference.seen_from(self.key) for reference in self.spec.dependencies)
 
     def refuse_unknown_fields(self) -> None:
-        """A newer upstream CRD may accept fields that would otherwise be ignored in silence."""
+        """Raise for a field that we do not know, which a newer upstream CRD may have accepted."""
         if unknown := next(_unknown_fields(self.raw["spec"], self.spec, "spec"), None):
             raise ComponentError(f"{unknown} is not a field that Holdfast supports")
 

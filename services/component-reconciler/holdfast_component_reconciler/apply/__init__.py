@@ -1,1 +1,1 @@
-"""Making a cluster hold the rendered objects, and nothing that was rendered before."""
+"""Carrying out a plan's writes, wave by wave."""

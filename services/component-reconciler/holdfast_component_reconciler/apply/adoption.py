@@ -4,10 +4,9 @@ import contextlib
 from collections.abc import Mapping
 
 from holdfast_common import ApiError
-from holdfast_common.concurrency import each_of
+from holdfast_common.concurrency import gather_limited
 from holdfast_common.kube.errors import Forbidden, NotServed
 from holdfast_common.kube.objects import Json, annotations_of, key_of
-from holdfast_component_reconciler.api.errors import AdoptionRefused, ComponentError, some_of
 from holdfast_component_reconciler.api.inventory import (
     COMPONENT,
     Id,
@@ -18,53 +17,61 @@ from holdfast_component_reconciler.api.inventory import (
     owner_label,
 )
 from holdfast_component_reconciler.api.names import OWNER_ID
-from holdfast_component_reconciler.api.quotes import retold
 from holdfast_component_reconciler.api.spec import Component
-from holdfast_component_reconciler.api.status import Status
-from holdfast_component_reconciler.apply import helm_marks
-from holdfast_component_reconciler.apply.applier import Applier
-from holdfast_component_reconciler.apply.manifests import Manifest
-from holdfast_component_reconciler.apply.planner import Plan
-from holdfast_component_reconciler.apply.surroundings import Peers
+from holdfast_component_reconciler.errors import AdoptionRefused, ComponentError, join_truncated
+from holdfast_component_reconciler.objects.client import ObjectClient
+from holdfast_component_reconciler.objects.context import Peers
+from holdfast_component_reconciler.plan import helm_marks
+from holdfast_component_reconciler.plan.manifests import Manifest
+from holdfast_component_reconciler.plan.planner import Plan
+from holdfast_component_reconciler.redaction.api_errors import sanitize_api_error
+from holdfast_component_reconciler.takeover.released_status import read_status
 
 #: Objects as they have just been read, or None for those that do not exist.
 Observed = Mapping[Id, Json | None]
 
 
-async def check_adoption(plan: Plan, applier: Applier, *, read_all: bool = False) -> Observed:
-    """Without `read_all`, an object that exists but has no owner may be reported as absent."""
+async def check_adoption(
+    plan: Plan, object_client: ObjectClient, *, read_all: bool = False
+) -> Observed:
+    """Read the plan's new objects, and raise AdoptionRefused if one may not be adopted.
+
+    Without `read_all`, an object that exists but has no owner may be reported as absent.
+    """
     observed: dict[Id, Json | None] = {}
-    peers, wanted = applier.surroundings.peers, list[str]()
+    peers, wanted = object_client.context.peers, list[str]()
 
     async def refusal(manifest: Manifest) -> str:
         item, live = manifest.item, None
         try:
-            if not (resource := await applier.served(item)):
+            if not (resource := await object_client.served(item)):
                 return ""
-            free = not read_all and _is_surely_free(item, applier)
-            live = None if free else await applier.read(resource, item)
+            free = not read_all and _is_surely_free(item, object_client)
+            live = None if free else await object_client.read(resource, item)
             observed[item.id] = live
             if live and "deletionTimestamp" not in live["metadata"]:
-                await require_adoptable(manifest, live, applier.component, applier.owner, peers)
+                await require_adoptable(
+                    manifest, live, object_client.component, object_client.owner, peers
+                )
         except NotServed:
             pass
         except ApiError as error:
-            return retold(error, applier.redactor)
+            return sanitize_api_error(error, object_client.redactor)
         except ComponentError as error:
             if live and owner_label(live) and item.adoption_policy != "Never":
                 wanted.append(live["metadata"]["uid"])
             return str(error)
         return ""
 
-    if refusals := list(filter(None, await each_of(plan.new, refusal))):
-        raise AdoptionRefused(some_of(refusals, "; "), tuple(wanted))
+    if refusals := list(filter(None, await gather_limited(plan.new, refusal))):
+        raise AdoptionRefused(join_truncated(refusals, "; "), tuple(wanted))
     return observed
 
 
 async def require_adoptable(
     manifest: Manifest, live: Json, component: Component, owner: Owner, peers: Peers
 ) -> None:
-    """Raises ComponentError for an object that is not the Component's to touch."""
+    """Raise ComponentError for an object that is not the Component's to touch."""
     item, label = manifest.item, owner_label(live)
     named = annotations_of(live).get(OWNER_ID, "")
     if label == owner.label or item.adoption_policy == "Always":
@@ -89,7 +96,7 @@ async def require_adoptable(
 
 
 def _refuse_helms(manifest: Manifest, live: Json, component: Component) -> None:
-    """Only a takeover, which reads the release's record, keeps its generated values."""
+    """Refuse a Helm release's object except in a takeover, which alone keeps generated values."""
     release, own = helm_marks.release_of(live), helm_marks.is_of_release(live, component)
     if not release or (own and manifest.relations.from_helm):
         return
@@ -107,14 +114,14 @@ def _refuse_helms(manifest: Manifest, live: Json, component: Component) -> None:
 async def _has_given_up(
     former: Owner, item: Item, live: Json, component: Component, owner: Owner, peers: Peers
 ) -> bool:
-    """Whether the Component on its label is gone, or no longer wants the object."""
+    """Tell whether the Component on the object's label is gone, or no longer wants it."""
     if former.cluster != owner.cluster:  # nothing here tells whether that one still runs
         return is_left_behind(live)
     with contextlib.suppress(Forbidden):
         if not (found := await peers.find(former.key)):
             return True
         obj, inventory = found
-        if Status.of(obj).is_blank:  # it may have been restored, and not have looked yet
+        if read_status(obj).is_blank:  # it may have been restored, and not have looked yet
             return False
         return (
             not _renders(inventory, item.id)
@@ -125,7 +132,7 @@ async def _has_given_up(
 
 
 async def _is_replaced(predecessor: Json, component: Component, peers: Peers) -> bool:
-    """Whether it has left the source of the same parent that the Component is in."""
+    """Tell whether the predecessor has left the source of the parent that has the Component."""
     parent = Owner.named_by(predecessor)
     if not parent or parent != Owner.named_by(component.raw):
         return False
@@ -140,10 +147,10 @@ def _renders(inventory: Inventory, id_: Id) -> bool:
     return bool((item := inventory.get(id_)) and item.digest)
 
 
-def _is_surely_free(item: Item, applier: Applier) -> bool:
-    """Whether the read can be saved. If the object exists after all, creating it fails.
+def _is_surely_free(item: Item, object_client: ObjectClient) -> bool:
+    """Tell whether the read can be skipped. If the object exists after all, creating it fails.
 
     A tenant always reads, since it could never prune an object that it may not read.
     """
-    usual = item.adoption_policy != "Never" and not applier.client.impersonated
-    return usual and applier.tracker.shows_no_owner(item.id)
+    usual = item.adoption_policy != "Never" and not object_client.client.impersonated
+    return usual and object_client.tracker.shows_no_owner(item.id)

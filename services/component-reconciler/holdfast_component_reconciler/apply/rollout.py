@@ -5,10 +5,9 @@ import functools
 import re
 from collections.abc import Callable
 
-from holdfast_common.concurrency import each_of
+from holdfast_common.concurrency import gather_limited
 from holdfast_common.kube.objects import annotations_of
 from holdfast_component_reconciler.api.digests import is_upstreams
-from holdfast_component_reconciler.api.errors import some_of
 from holdfast_component_reconciler.api.inventory import (
     COMPLETED,
     PURGING,
@@ -20,21 +19,22 @@ from holdfast_component_reconciler.api.inventory import (
 )
 from holdfast_component_reconciler.api.names import DIGEST
 from holdfast_component_reconciler.api.result import Findings
-from holdfast_component_reconciler.apply.applier import Applied, Applier, Checkpoint
-from holdfast_component_reconciler.apply.order import WEBHOOKS
-from holdfast_component_reconciler.apply.planner import Plan
-from holdfast_component_reconciler.apply.pruner import Pruner
-from holdfast_component_reconciler.apply.sync import Syncer, with_health
+from holdfast_component_reconciler.apply.applier import Applier, with_health
+from holdfast_component_reconciler.errors import join_truncated
 from holdfast_component_reconciler.health.kstatus import MISSING
+from holdfast_component_reconciler.objects.client import Applied, Checkpoint, ObjectClient
+from holdfast_component_reconciler.plan.order import WEBHOOKS
+from holdfast_component_reconciler.plan.planner import Plan
+from holdfast_component_reconciler.prune.pruner import Pruner
 
 _TAKEN = re.compile(r"already|in use|conflict|only one|exceeded quota|overlap", re.IGNORECASE)
 
 
 async def roll_out(
-    plan: Plan, syncer: Syncer, pruner: Callable[[], Pruner], checkpoint: Checkpoint
+    plan: Plan, applier: Applier, pruner: Callable[[], Pruner], checkpoint: Checkpoint
 ) -> Applied:
-    """Behind a step that is not ready, only objects that were applied before are kept up."""
-    items = {each.id: each for each in plan.inventory}
+    """Apply the plan's steps. After one that is not ready, only keep up what was applied before."""
+    items = {item.id: item for item in plan.inventory}
     found: list[Findings] = []
     held, obstacles = plan.repair_only, _Obstacles(plan.inventory)
     for step in plan.steps:
@@ -44,26 +44,28 @@ async def roll_out(
             first = group[0].item
             held |= (
                 starting
-                and any(e.item.phase == SCHEDULED for e in group)
+                and any(manifest.item.phase == SCHEDULED for manifest in group)
                 and first.id.type in WEBHOOKS
             )
             due = [
-                e for e in group if not e.item.purged and not (held and e.item.phase == SCHEDULED)
+                manifest
+                for manifest in group
+                if not manifest.item.purged and not (held and manifest.item.phase == SCHEDULED)
             ]
-            for item, findings in await each_of(due, syncer.sync):
+            for item, findings in await gather_limited(due, applier.sync):
                 items[item.id] = item
-                found.append(obstacles.noted(findings, item) if findings.failures else findings)
-                held |= bool(findings.failures)
+                found.append(obstacles.noted(findings, item) if findings.write_errors else findings)
+                held |= bool(findings.write_errors)
                 waiting |= bool(findings.waiting)
                 starting |= findings.starting
         held |= waiting
         purge = [items[id_] for id_ in step.purge if _is_left_to_purge(items[id_])]
         if held or not purge:
             continue
-        if begun := [each for each in purge if not each.purged]:
-            items |= {each.id: each.changed(phase=PURGING[0]) for each in begun}
+        if begun := [item for item in purge if not item.purged]:
+            items |= {item.id: item.changed(phase=PURGING[0]) for item in begun}
             await checkpoint(Inventory(items.values()))  # or a crash would bring them back
-        for item, findings in await pruner().purge([items[each.id] for each in purge]):
+        for item, findings in await pruner().purge([items[item.id] for item in purge]):
             items[item.id] = item
             found.append(findings)
             held |= not findings.settled
@@ -81,8 +83,8 @@ class _Obstacles:
         self._inventory = inventory
 
     def noted(self, findings: Findings, item: Item) -> Findings:
-        """The failure, with its way out if one is known."""
-        failure = findings.failures[0]
+        """Add a way out to a failed write, if one is known."""
+        failure = findings.write_errors[0]
         if "failed calling webhook" in failure:
             if not self._webhooks:
                 return findings
@@ -93,33 +95,37 @@ class _Obstacles:
             hint = f"{rivals} is pruned only afterwards; if it holds what this needs, delete it"
         else:
             return findings
-        return dataclasses.replace(findings, failures=(f"{failure}. {hint}",), due=5.0)
+        return dataclasses.replace(findings, write_errors=(f"{failure}. {hint}",), due=5.0)
 
     @functools.cached_property
     def _webhooks(self) -> str:
-        return some_of(each.id for each in self._inventory if each.id.type in WEBHOOKS)
+        return join_truncated(item.id for item in self._inventory if item.id.type in WEBHOOKS)
 
     @functools.cached_property
     def _rivals(self) -> dict[tuple[str, str], str]:
-        """A renamed object may be refused for what its old self holds, such as a node port."""
+        """The obsolete objects by type. One may hold what its successor needs, like a node port."""
         by_type: dict[tuple[str, str], list[Id]] = {}
-        for each in self._inventory.obsolete:
-            by_type.setdefault(each.id.type, []).append(each.id)
-        return {kind: some_of(ids) for kind, ids in by_type.items()}
+        for item in self._inventory.obsolete:
+            by_type.setdefault(item.id.type, []).append(item.id)
+        return {kind: join_truncated(ids) for kind, ids in by_type.items()}
 
 
-async def observe(inventory: Inventory, applier: Applier) -> Applied:
+async def observe(inventory: Inventory, object_client: ObjectClient) -> Applied:
     """Assess the objects from the inventory alone, for lack of manifests. Writes nothing."""
 
     async def look(item: Item) -> tuple[Item, Findings]:
-        resource = await applier.follow(item, any_version=True)
-        if not (live := await applier.read(resource, item) if resource else None):
+        resource = await object_client.follow(item, any_version=True)
+        if not (live := await object_client.read(resource, item) if resource else None):
             return with_health(item, MISSING)
         stamp = annotations_of(live).get(DIGEST, "")
         applied = stamp == item.digest or (is_upstreams(stamp) and item.phase != SCHEDULED)
-        if applied and owner_label(live) == applier.owner.label:
-            return with_health(item, await applier.assess(item, live))
+        if applied and owner_label(live) == object_client.owner.label:
+            return with_health(item, await object_client.assess(item, live))
         return with_health(item, MISSING._replace(why="it is not applied"))
 
-    seen = await each_of([each for each in inventory if each.digest and not each.purged], look)
-    return Applied(inventory.updated(e for e, _ in seen), Findings.of(e for _, e in seen))
+    seen = await gather_limited(
+        [item for item in inventory if item.digest and not item.purged], look
+    )
+    return Applied(
+        inventory.updated(item for item, _ in seen), Findings.of(findings for _, findings in seen)
+    )

@@ -9,20 +9,20 @@ from holdfast_common.kube.conditions import find_condition
 from holdfast_common.kube.errors import Forbidden
 from holdfast_common.kube.objects import PODS, Json, key_of
 from holdfast_component_reconciler.api.inventory import SCHEDULED, Inventory, Item, owner_label
-from holdfast_component_reconciler.apply.applier import Applier
-from holdfast_component_reconciler.apply.decision import is_paused
+from holdfast_component_reconciler.objects.client import ObjectClient
+from holdfast_component_reconciler.plan.decision import is_paused
 
 _REVISION = "controller-revision-hash"
 
 
-async def replace_stuck_pods(inventory: Inventory, applier: Applier) -> list[str]:
-    """Returns notes on what it may not do."""
+async def replace_stuck_pods(inventory: Inventory, object_client: ObjectClient) -> list[str]:
+    """Delete the Pods that StatefulSets are stuck on, and return notes where that is forbidden."""
     notes = []
     for item in inventory:
         applied = item.digest and item.phase != SCHEDULED
         if item.id.type == ("apps", "StatefulSet") and applied and not item.done:
             try:
-                await _replace(item, applier)
+                await _replace(item, object_client)
             except Forbidden:
                 notes.append(
                     f"if {item.id} waits for a Pod of the revision before, delete that Pod: "
@@ -34,9 +34,12 @@ async def replace_stuck_pods(inventory: Inventory, applier: Applier) -> list[str
 
 
 def is_stuck(pod: Json, stateful_set: Json) -> bool:
-    """A new Pod has one of the set's two revisions, so none is deleted twice."""
+    """Tell whether a Pod is unready and of neither of its StatefulSet's two revisions.
+
+    A new Pod has one of those, so none is deleted twice.
+    """
     metadata, status = pod["metadata"], stateful_set["status"]
-    owners = (each["uid"] for each in metadata.get("ownerReferences") or ())
+    owners = (reference["uid"] for reference in metadata.get("ownerReferences") or ())
     known = status.get("currentRevision"), status.get("updateRevision")
     return (
         stateful_set["metadata"]["uid"] in owners
@@ -46,23 +49,23 @@ def is_stuck(pod: Json, stateful_set: Json) -> bool:
     )
 
 
-async def _replace(item: Item, applier: Applier) -> None:
-    resource = await applier.follow(item)
-    live = await applier.client.find(resource, item.id.key) if resource else None
-    if not live or owner_label(live) != applier.owner.label or is_paused(live):
+async def _replace(item: Item, object_client: ObjectClient) -> None:
+    resource = await object_client.follow(item)
+    live = await object_client.client.find(resource, item.id.key) if resource else None
+    if not live or owner_label(live) != object_client.owner.label or is_paused(live):
         return
     seen = live["status"].get("observedGeneration") == live["metadata"]["generation"]
     if not seen or live["spec"]["updateStrategy"]["type"] != "RollingUpdate":
         return
     labels = live["spec"]["selector"].get("matchLabels") or {}
     selector = ",".join([_REVISION, *(f"{name}={value}" for name, value in labels.items())])
-    async for pod in applier.client.items(PODS, Selection(item.namespace, labels=selector)):
+    async for pod in object_client.client.items(PODS, Selection(item.namespace, labels=selector)):
         if is_stuck(pod, live):
             metadata = pod["metadata"]
-            await applier.client.delete(
+            await object_client.client.delete(
                 PODS,
                 key_of(pod),
                 uid=metadata["uid"],
                 resource_version=metadata["resourceVersion"],
             )
-            applier.changed(PODS, pod, "Deleted", f"deleted, so that {item.id} can go on")
+            object_client.changed(PODS, pod, "Deleted", f"deleted, so that {item.id} can go on")

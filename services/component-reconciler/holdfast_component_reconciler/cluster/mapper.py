@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from holdfast_common import Key, KubeError
-from holdfast_common.fresh import FreshRead
+from holdfast_common.fresh import FreshRead, FreshReads
 from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.discovery import Discovery
 from holdfast_common.kube.objects import (
@@ -19,7 +19,7 @@ from holdfast_common.kube.objects import (
     key_of,
     split_api_version,
 )
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 
 _DISCOVERY_LIFE = 10.0
 #: `/apis` briefly omits groups while the API server restarts.
@@ -37,32 +37,32 @@ class Discovered:
 
 
 class RESTMapper:
+    """Finds the resource that serves a kind in one cluster."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._versions: dict[str, FreshRead[dict[str, Resource]]] = {}
+        self._versions = FreshReads(self._kinds_in)
         self._everything = FreshRead(self._discover, _DISCOVERY_LIFE)
         self._changed_at = -math.inf
         self._last_seen: dict[str, float] = {}
 
     async def find(self, api_version: str, kind: str) -> Resource | None:
-        """A hit may be from memory. A miss is always confirmed with the API server."""
-        if api_version not in self._versions:
-            self._versions[api_version] = FreshRead(lambda: self._kinds_in(api_version))
+        """Find a kind's resource, or None. A hit may be cached, but a miss is always confirmed."""
         served = self._versions[api_version]
         try:
             return (served.latest or {}).get(kind) or (await served.get()).get(kind)
         finally:
             # Manifests can name any number of versions that do not exist.
-            if not served.latest and self._versions.get(api_version) is served:
-                del self._versions[api_version]
+            if not served.latest:
+                self._versions.forget(api_version)
 
     def forget(self, api_version: str = "") -> None:
-        """Call this when the cluster's APIs have changed."""
-        self._versions.pop(api_version, None)
+        """Forget what is cached. Call this when the cluster's APIs have changed."""
+        self._versions.forget(api_version)
         self._changed_at = time.monotonic()
 
     async def locate(self, api_version: str, kind: str) -> Resource | None:
-        """The kind in any version. None only if no object of it can exist."""
+        """Find the kind in any version. Returns None only if no object of it can exist."""
         if found := await self.find(api_version, kind):
             return found
         group, _ = split_api_version(api_version)
@@ -72,17 +72,19 @@ class RESTMapper:
         for version in listing.get("versions") or ():
             if found := await self.find(version["groupVersion"], kind):
                 return found
-        for name in await self._crd_names(lambda each: each == group):
+        for name in await self._crd_names(lambda name: name == group):
             crd = await self._client.find(CRDS, Key("", name))
             if crd and crd["spec"]["names"]["kind"] == kind and is_established(crd):
                 raise ComponentError(f"the CRD {name} exists, but serves no version just now")
         return None
 
     async def in_groups(self, wanted: Callable[[str], bool]) -> list[Resource]:
-        """One version of each resource in these groups, freshly asked. Raises if in any doubt."""
+        """Ask afresh for one version of each resource in these groups. Raises if in any doubt."""
         discovery = Discovery(self._client)
         versions = [
-            each for each in await _versions(discovery) if wanted(split_api_version(each)[0])
+            version
+            for version in await _versions(discovery)
+            if wanted(split_api_version(version)[0])
         ]
         found: dict[str, Resource] = {}
         for version in versions:
@@ -95,12 +97,15 @@ class RESTMapper:
         return list(found.values())
 
     async def discover(self) -> Discovered:
-        """An API that fails or vanishes keeps its last answer, so no chart drops objects for it."""
+        """Return the cluster's version and all of its APIs.
+
+        An API that fails or vanishes keeps its last answer, so no chart drops objects for it.
+        """
         return await self._everything.get(self._changed_at)
 
     async def _kinds_in(self, api_version: str) -> dict[str, Resource]:
         listed = await Discovery(self._client).resources(api_version)
-        return {each.kind: each for each in listed.values()}
+        return {resource.kind: resource for resource in listed.values()}
 
     async def _discover(self) -> Discovered:
         earlier = self._everything.latest
@@ -125,16 +130,21 @@ class RESTMapper:
 
     async def _crd_names(self, wanted: Callable[[str], bool]) -> list[str]:
         listed = self._client.items(CRDS, Selection(metadata_only=True, page_size=CRDS_PER_PAGE))
-        names = [key_of(each).name async for each in listed]
+        names = [key_of(crd).name async for crd in listed]
         return [name for name in names if wanted(name.partition(".")[2])]
 
 
 def is_established(crd: Json) -> bool:
     conditions = (crd.get("status") or {}).get("conditions") or ()
-    return any((each["type"], each["status"]) == ("Established", "True") for each in conditions)
+    return any(
+        (condition["type"], condition["status"]) == ("Established", "True")
+        for condition in conditions
+    )
 
 
 async def _versions(discovery: Discovery) -> list[str]:
     groups = (await discovery.document("/apis") or {}).get("groups") or ()
-    offered = (each for group in groups for each in (group["preferredVersion"], *group["versions"]))
-    return ["v1", *dict.fromkeys(each["groupVersion"] for each in offered)]
+    offered = (
+        version for group in groups for version in (group["preferredVersion"], *group["versions"])
+    )
+    return ["v1", *dict.fromkeys(version["groupVersion"] for version in offered)]

@@ -7,7 +7,7 @@ from holdfast_common.kube.objects import NAMESPACES
 
 
 async def is_going(client: Client, namespace: str) -> bool:
-    """Whether it is terminating or gone. False if it may not be read."""
+    """Tell whether a namespace is terminating or gone. One that may not be read is neither."""
     try:
         found = await client.find(NAMESPACES, Key("", namespace), metadata_only=True)
     except Forbidden:

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import hashlib
-import math
 import re
 import shutil
 from collections.abc import Awaitable, Callable, Collection
@@ -21,11 +20,11 @@ from holdfast_common.kube.metrics import KubeMetrics
 from holdfast_common.kube.objects import NAMESPACES
 from holdfast_common.kube.rate_limit import RateLimiter
 from holdfast_common.kube.transport import Transport
-from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.inventory import Owner
-from holdfast_component_reconciler.api.settings import KubeConfigs
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.cluster.mapper import RESTMapper
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.settings import KubeConfigs
 from holdfast_component_reconciler.workspace import Workspace
 
 _LARGEST_ANSWER = 64 << 20
@@ -37,6 +36,8 @@ _MOST_VALUES = 20_000
 
 @dataclass(frozen=True)
 class Target:
+    """A cluster, and a client with the identity to use there."""
+
     #: Empty for the cluster that we run in, else the digest of the kubeconfig.
     cluster: str
     client: Client
@@ -44,13 +45,15 @@ class Target:
 
 
 @dataclass
-class _Remote:
+class _RemoteCluster:
     target: Target
     folder: Path
     users: set[Key] = field(default_factory=set)
 
 
 class Targets:
+    """Opens the clusters that Components deploy to, and shares the connections among them."""
+
     def __init__(
         self,
         client: Client,
@@ -68,14 +71,14 @@ class Targets:
         self._allowed = allowed
         self._allow_link_local = allow_link_local
         self._rate_limiter = rate_limiter
-        self._remotes: dict[str, _Remote] = {}
+        self._remotes: dict[str, _RemoteCluster] = {}
         self._cluster_uid = FreshRead(self._read_cluster_uid)
 
     async def owner(self, component: Key) -> Owner:
-        return Owner.of(await self._cluster_uid.get(-math.inf), component)
+        return Owner.of(await self._cluster_uid.once(), component)
 
     async def _read_cluster_uid(self) -> str:
-        """In an object's owner, it tells our cluster's Components from another cluster's."""
+        """Read the UID that tells our cluster's Components from another's in an object's owner."""
         system = await self.own.client.get(NAMESPACES, Key("", "kube-system"), metadata_only=True)
         return str(system["metadata"]["uid"])
 
@@ -89,7 +92,7 @@ class Targets:
         return dataclasses.replace(self.own, client=self.own.client.impersonating(user))
 
     async def remote(self, kubeconfig: bytes, user: Key) -> Target:
-        """Its connections stay open until `release` has been told that nobody needs them."""
+        """Connect to a kubeconfig's cluster, and stay connected until all users call `release`."""
         digest = hashlib.sha256(kubeconfig).hexdigest()
         if digest not in self._remotes:
             fresh = await self._connect(kubeconfig, digest)
@@ -112,7 +115,7 @@ class Targets:
         while self._remotes:
             await _close(self._remotes.popitem()[1])
 
-    async def _connect(self, kubeconfig: bytes, digest: str) -> _Remote:
+    async def _connect(self, kubeconfig: bytes, digest: str) -> _RemoteCluster:
         folder = self._workspace.new_folder()
         file = folder / _FILE
         with contextlib.ExitStack() as undo:
@@ -139,7 +142,7 @@ class Targets:
         client = dataclasses.replace(
             self.own.client, transport=transport, largest_answer=_LARGEST_ANSWER
         )
-        return _Remote(Target(digest, client, RESTMapper(client)), folder)
+        return _RemoteCluster(Target(digest, client, RESTMapper(client)), folder)
 
 
 class Clusters:
@@ -162,7 +165,7 @@ class Clusters:
         return await (await self._targets()).owner(self._component.key)
 
     async def target(self) -> Target:
-        """The cluster that the Component deploys to."""
+        """Open the cluster that the Component deploys to."""
         if self._target is None:
             kubeconfig = await self._kubeconfig()
             self._target = await (self.local() if kubeconfig is None else self.remote(kubeconfig))
@@ -178,7 +181,10 @@ class Clusters:
 
 
 def refuse_unsafe(context: Context, allowed: KubeConfigs) -> None:
-    """A kubeconfig can make its reader run any program, and send any file to any server."""
+    """Refuse a kubeconfig that runs programs or names files, unless the settings allow that.
+
+    A kubeconfig can make its reader run any program, and send any file to any server.
+    """
     for names, permitted, setting in (
         (_PROGRAM_FIELDS, allowed.allow_exec, "allowExec"),
         (FILE_FIELDS, allowed.allow_files, "allowFiles"),
@@ -188,6 +194,6 @@ def refuse_unsafe(context: Context, allowed: KubeConfigs) -> None:
                 raise CredentialsError(f"{name} is refused; kubeConfigs.{setting} would permit it")
 
 
-async def _close(remote: _Remote) -> None:
+async def _close(remote: _RemoteCluster) -> None:
     shutil.rmtree(remote.folder, ignore_errors=True)
     await remote.target.client.transport.close()

@@ -21,11 +21,11 @@ from holdfast_common.kube.informer import Informer
 from holdfast_common.kube.objects import Entry, key_of
 from holdfast_common.runtime.results import Requeue, Result
 from holdfast_component_reconciler.api.artifact import ResolvedArtifact
-from holdfast_component_reconciler.api.errors import some_of
 from holdfast_component_reconciler.api.names import OPERATOR
-from holdfast_component_reconciler.controllers.census import Census
+from holdfast_component_reconciler.controllers.component_graph import ComponentGraph
 from holdfast_component_reconciler.controllers.triggers import Cached, Triggers
 from holdfast_component_reconciler.controllers.upstream import Upstream
+from holdfast_component_reconciler.errors import join_truncated
 from holdfast_component_reconciler.sources.blueprint import Version, version_object, version_of
 
 #: A user in a namespace that we do not watch sends no event when it lets the version go.
@@ -54,18 +54,20 @@ async def preserve_version(
 
 
 class BlueprintKeeper:
+    """Deletes unused BlueprintVersions, and keeps a Blueprint from going while it has any."""
+
     def __init__(
         self,
         iteration: Iteration,
         client: Client,
         triggers: Triggers,
-        census: FreshRead[Census],
+        graph: FreshRead[ComponentGraph],
         upstream: Upstream,
     ) -> None:
         self._client = client
         self._events = iteration.events
         self._triggers = triggers
-        self._census = census
+        self._graph = graph
         self._upstream = upstream
         self._unused_since: dict[Key, float] = {}
         self._new_until: dict[Key, float] = {}
@@ -73,7 +75,7 @@ class BlueprintKeeper:
         self._stems: weakref.WeakValueDictionary[str, FreshRead[set[Key]]] = (
             weakref.WeakValueDictionary()
         )
-        self._of_blueprint = triggers.versions.cache.add_index(lambda each: [_stem(each.key)])
+        self._of_blueprint = triggers.versions.cache.add_index(lambda entry: [_stem(entry.key)])
         needed: list[Informer[Any]] = [triggers.components, triggers.versions, triggers.blueprints]
         leases = [upstream.leases] if upstream.leases else []
         self._versions = iteration.controller(
@@ -103,8 +105,8 @@ class BlueprintKeeper:
             stem = _stem(old.key)
             cache = self._triggers.blueprints.cache
             # Only a very long name is cut short in its versions' names.
-            named = [stem] if cache.get(stem) else [each.key for each in cache]
-            for key in (each for each in named if _stem_of(each) == stem):
+            named = [stem] if cache.get(stem) else [entry.key for entry in cache]
+            for key in (key for key in named if _stem_of(key) == stem):
                 self._blueprints.enqueue(key)
 
     async def _clean_up(self, key: Key) -> Result:
@@ -114,7 +116,7 @@ class BlueprintKeeper:
         if (young_for := self._new_until.get(key, 0) - time.monotonic()) > 0:
             return Requeue(young_for)
         asked = self._unused_since.pop(key, None) or time.monotonic()
-        if key in (await self._census.get(asked)).versions:
+        if key in (await self._graph.get(asked)).versions:
             return _LOOK_AGAIN
 
         def still_unused() -> None:
@@ -151,16 +153,16 @@ class BlueprintKeeper:
 
     def _say_why(self, subject: ObjectReference, versions: list[Entry[None]]) -> None:
         if users := [
-            user.key for each in versions for user in self._triggers.by_version.find(each.key)
+            user.key for entry in versions for user in self._triggers.by_version.find(entry.key)
         ]:
             self._events.warning(
-                subject, "DeletionBlocked", f"still used by Component {some_of(users)}"
+                subject, "DeletionBlocked", f"still used by Component {join_truncated(users)}"
             )
 
     async def _live_stems(self, namespace: str) -> set[Key]:
         async def read() -> set[Key]:
             selection = Selection(namespace, metadata_only=True)
             listed = self._client.items(self._triggers.versions.resource, selection)
-            return {_stem(key_of(each)) async for each in listed}
+            return {_stem(key_of(version)) async for version in listed}
 
         return await self._stems.setdefault(namespace, FreshRead(read)).get()

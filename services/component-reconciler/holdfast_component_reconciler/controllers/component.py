@@ -9,15 +9,15 @@ from holdfast_common import Iteration, Key, NotFound, Requeue
 from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import Json, annotations_of
 from holdfast_common.runtime.results import RetryLater
-from holdfast_component_reconciler.api.errors import Superseded
 from holdfast_component_reconciler.api.names import REQUESTED_AT
 from holdfast_component_reconciler.api.result import ResultType
-from holdfast_component_reconciler.apply.watches import Tracker
 from holdfast_component_reconciler.controllers import heartbeat
 from holdfast_component_reconciler.controllers.reconciler import Reconciler, Request
-from holdfast_component_reconciler.controllers.schedule import Report, Schedule
+from holdfast_component_reconciler.controllers.schedule import Outcome, Schedule
 from holdfast_component_reconciler.controllers.upstream import Upstream
+from holdfast_component_reconciler.errors import Superseded
 from holdfast_component_reconciler.revisions.secrets import BlobSecrets
+from holdfast_component_reconciler.watch.dependents import Tracker
 
 
 @dataclass(slots=True)
@@ -29,10 +29,12 @@ class _Memory:
     seen: int | None = None
     #: The last request that was handled. Upstream's CRD drops the status field for it.
     requested_at: str | None = None
-    rest: heartbeat.Rest | None = None
+    idle: heartbeat.IdleState | None = None
 
 
 class ComponentController:
+    """Reconciles the Components on its queue, and schedules each one's next reconcile."""
+
     def __init__(
         self,
         iteration: Iteration,
@@ -54,7 +56,7 @@ class ComponentController:
             triggers.components,
             after=[triggers.blueprints, triggers.versions],
             after_trying=[*optional, *([upstream.leases] if upstream.leases else [])],
-            all_keys=self._resync,
+            all_keys=self._all_keys,
             follow_primary=False,
             server_of=triggers.servers_of,
         )
@@ -64,8 +66,8 @@ class ComponentController:
         for informer in optional:  # in case its first list comes late
             informer.on_sync.append(self._controller.resync)
 
-    def check_health(self, key: Key) -> None:
-        """One of the Component's dependents has changed."""
+    def resync(self, key: Key) -> None:
+        """Reconcile the Component without reading its inputs, since a dependent has changed."""
         self._controller.enqueue(key)
 
     def _wake(self, key: Key) -> None:
@@ -73,7 +75,7 @@ class ComponentController:
             memory.seen = None
         self._controller.start_afresh(key)
 
-    def _resync(self) -> list[Key]:
+    def _all_keys(self) -> list[Key]:
         for memory in self._memories.values():
             memory.seen = None
         return [*self._reconciler.triggers.own_keys(), *self._secrets.with_terminating_secrets()]
@@ -99,23 +101,23 @@ class ComponentController:
             return None
         if key not in self._memories:
             self._memories[key] = _Memory(uid, reconciler.connections.watches.tracker(key))
-        report = await self._run(obj, memory := self._memories[key])
-        return self._schedule(report, memory) if report else None
+        outcome = await self._run(obj, memory := self._memories[key])
+        return self._schedule(outcome, memory) if outcome else None
 
     async def _beat(self, memory: _Memory) -> Requeue | None:
-        rest, memory.rest, schedule = memory.rest, None, memory.schedule
+        idle, memory.idle, schedule = memory.idle, None, memory.schedule
         now, reconciler = asyncio.get_running_loop().time(), self._reconciler
-        if not rest or memory.seen is None or not schedule.inputs_due <= now < schedule.check_due:
+        if not idle or memory.seen is None or not schedule.inputs_due <= now < schedule.check_due:
             return None
-        memory.rest = await heartbeat.beat(
-            reconciler.client, reconciler.triggers, memory.tracker, rest
+        memory.idle = await heartbeat.beat(
+            reconciler.client, reconciler.triggers, memory.tracker, idle
         )
-        if not memory.rest:
+        if not memory.idle:
             return None
-        memory.schedule = schedule.after_heartbeat(now, rest.interval)
+        memory.schedule = schedule.after_heartbeat(now, idle.interval)
         return Requeue(memory.schedule.due - now)
 
-    async def _run(self, obj: Json, memory: _Memory) -> Report | None:
+    async def _run(self, obj: Json, memory: _Memory) -> Outcome | None:
         annotations = annotations_of(obj)
         seen = hash((obj["metadata"]["generation"], frozenset(annotations.items())))
         now = asyncio.get_running_loop().time()
@@ -123,7 +125,7 @@ class ComponentController:
         requested_at = annotations.get(REQUESTED_AT)
         if is_new := requested_at != memory.requested_at:
             memory.tracker.seen.clear()
-            memory.tracker.fights.clear()
+            memory.tracker.backoffs.clear()
         request = Request(
             obj,
             memory.tracker,
@@ -131,28 +133,30 @@ class ComponentController:
             requested_at if is_new else None,
             lambda: self._controller.waiting > 0,
         )
-        memory.seen, report = seen, None
+        memory.seen, outcome = seen, None
         try:
             with memory.tracker.reconciling():
-                report = await self._reconciler.reconcile(request)
+                outcome = await self._reconciler.reconcile(request)
             memory.requested_at = requested_at
         except (Superseded, NotFound):
             pass
         finally:
-            if report is None:
+            if outcome is None:
                 memory.seen = None
-        return report
+        return outcome
 
-    def _schedule(self, report: Report, memory: _Memory) -> Requeue | None:
+    def _schedule(self, outcome: Outcome, memory: _Memory) -> Requeue | None:
         now = asyncio.get_running_loop().time()
-        memory.schedule = memory.schedule.after(report, now, datetime.now(UTC), self._poll_interval)
-        memory.rest = heartbeat.rest_after(report)
+        memory.schedule = memory.schedule.after(
+            outcome, now, datetime.now(UTC), self._poll_interval
+        )
+        memory.idle = heartbeat.idle_state_after(outcome)
         delay = max(memory.schedule.due - now, 0.0)
-        if report.crash:  # the runtime logs and counts it, and backs off in the same steps
+        if outcome.crash:  # the runtime logs and counts it, and backs off in the same steps
             self._controller.enqueue_after(memory.tracker.key, delay)
-            raise report.crash
-        if report.result.type in (ResultType.FAILED, ResultType.RETRIABLE):
-            raise RetryLater(report.result.message, delay)
+            raise outcome.crash
+        if outcome.result.type in (ResultType.FAILED, ResultType.RETRIABLE):
+            raise RetryLater(outcome.result.message, delay)
         return None if delay == math.inf else Requeue(delay)
 
     async def _forget(self, key: Key) -> None:

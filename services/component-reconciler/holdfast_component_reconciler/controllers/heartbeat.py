@@ -4,51 +4,45 @@ A whole reconcile would read what is cached already, and then renew two timestam
 renews them. Its guard proves that the Component is as the last reconcile left it.
 """
 
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from holdfast_common import KubeError
 from holdfast_common.kube.client import Client
-from holdfast_common.kube.conditions import timestamp
 from holdfast_component_reconciler.api.result import ResultType
-from holdfast_component_reconciler.apply.watches import Tracker
-from holdfast_component_reconciler.controllers.schedule import Report
+from holdfast_component_reconciler.controllers.schedule import Outcome
 from holdfast_component_reconciler.controllers.triggers import Triggers
+from holdfast_component_reconciler.status.writer import renew_timestamps
+from holdfast_component_reconciler.watch.dependents import Tracker
 
 
-class Rest(NamedTuple):
+class IdleState(NamedTuple):
     """The state of a Component whose next reconcile only an event could give work."""
 
     resource_version: str
     interval: float
 
 
-def rest_after(report: Report) -> Rest | None:
-    result, inputs, stored = report.result, report.inputs, report.status.stored_revision
+def idle_state_after(outcome: Outcome) -> IdleState | None:
+    result, inputs, stored = outcome.result, outcome.inputs, outcome.status.stored_revision
     plain = result.type is ResultType.READY and not (result.findings.notes or result.reason)
-    watched = not (report.polls_inputs or report.polls_dependents or result.findings.poll)
-    as_asked = inputs and inputs.deployed and not (inputs.pinned or inputs.problem or inputs.asks)
+    watched = not (outcome.polls_inputs or outcome.polls_dependents or result.findings.poll)
+    as_asked = (
+        inputs and inputs.deployed and not (inputs.pinned or inputs.outage or inputs.has_lookups)
+    )
     if plain and watched and as_asked and stored and not stored.refusal:
-        return Rest(report.resource_version, report.timing.requeue)
+        return IdleState(outcome.resource_version, outcome.timing.requeue)
     return None
 
 
-async def beat(client: Client, triggers: Triggers, tracker: Tracker, rest: Rest) -> Rest | None:
-    """None if it takes a whole reconcile."""
+async def beat(
+    client: Client, triggers: Triggers, tracker: Tracker, idle: IdleState
+) -> IdleState | None:
+    """Renew an idle Component's timestamps, or return None if it needs a whole reconcile."""
     if not (triggers.sees_inputs_of(tracker.key) and tracker.all_settled()):
         return None
-    patch = {
-        "metadata": {"resourceVersion": rest.resource_version},
-        "status": dict.fromkeys(("lastObservedAt", "lastAppliedAt"), timestamp(datetime.now(UTC))),
-    }
     try:
-        written = await client.merge_patch(
-            triggers.components.resource,
-            tracker.key,
-            patch,
-            subresource="status",
-            metadata_only=True,
-        )
+        resource = triggers.components.resource
+        version = await renew_timestamps(client, resource, tracker.key, idle.resource_version)
     except KubeError:  # that reconcile reports it, if it lasts
         return None
-    return rest._replace(resource_version=written["metadata"]["resourceVersion"])
+    return idle._replace(resource_version=version)

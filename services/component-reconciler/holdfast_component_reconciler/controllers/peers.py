@@ -9,31 +9,30 @@ from dataclasses import replace
 import msgspec
 
 from holdfast_common import Key
-from holdfast_common.concurrency import each_of
-from holdfast_common.fresh import FreshRead
+from holdfast_common.concurrency import gather_limited
+from holdfast_common.fresh import FreshRead, FreshReads
 from holdfast_common.kube.cache import Cache
 from holdfast_common.kube.objects import Entry, Json
 from holdfast_component_reconciler.api.artifact import ResolvedArtifact
-from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.inventory import SECRET, Id, Inventory
 from holdfast_component_reconciler.api.names import ROLLBACK_TO
-from holdfast_component_reconciler.api.remotes import HelmSpec, Remote
+from holdfast_component_reconciler.api.remotes import HelmSpec, PolledReference
 from holdfast_component_reconciler.api.spec import Component, SourceReference, read_component
-from holdfast_component_reconciler.apply.order import ACCOUNT
-from holdfast_component_reconciler.apply.surroundings import Receivers
 from holdfast_component_reconciler.controllers.summary import Summary
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.objects.context import Receivers
+from holdfast_component_reconciler.plan.order import ACCOUNT
+from holdfast_component_reconciler.revisions.foresight import Foreseen, Foresight
 from holdfast_component_reconciler.revisions.store import InventoryLost
-from holdfast_component_reconciler.stages.foresight import Foreseen, Foresight
 
 
 def repository_of(source: SourceReference | None) -> Hashable:
-    """Equal for sources that offer the same files. None for a chart, within which nothing moves."""
-    if not isinstance(source, Remote):
+    """Name the repository, whatever ref is followed. None for a chart, in which nothing moves."""
+    if not isinstance(source, PolledReference):
         return source
     if isinstance(spec := source.spec, HelmSpec):
         return None
-    url = spec.url.rstrip("/").removesuffix(".git")
-    return url, *(getattr(spec, choice) for choice in spec.CHOICES)
+    return spec.url.rstrip("/").removesuffix(".git")
 
 
 class Directory:
@@ -54,7 +53,7 @@ class Directory:
 
 
 class ComponentPeers:
-    """The `Peers` of one Component. It serves one reconcile."""
+    """The `Peers` of one Component, for one reconcile."""
 
     def __init__(
         self,
@@ -65,28 +64,25 @@ class ComponentPeers:
         self._component = component
         self._directory = directory
         self._foresight = foresight
-        self._resolver = foresight.reviser.resolver
+        self._resolver = foresight.loader.resolver
         self._receivers = FreshRead(self._find_receivers)
         self._heirs = FreshRead(self._find_heirs)
         self._lock = asyncio.Lock()
-        self._found: dict[Key, tuple[Json, Inventory] | None] = {}
+        self._found = FreshReads(self._read)
         self._offers: dict[SourceReference, ResolvedArtifact | None] = {}
 
     async def find(self, key: Key) -> tuple[Json, Inventory] | None:
-        async with self._lock:
-            if key not in self._found:
-                obj, store = (
-                    await self._resolver.read("components", key),
-                    self._foresight.reviser.store,
-                )
-                try:
-                    self._found[key] = (obj, await store.load_inventory(obj)) if obj else None
-                except InventoryLost as error:
-                    raise ComponentError(f"Component {key} may still have it: {error}") from None
-            return self._found[key]
+        return await self._found[key].once()
+
+    async def _read(self, key: Key) -> tuple[Json, Inventory] | None:
+        obj = await self._resolver.read("components", key)
+        try:
+            return (obj, await self._foresight.loader.store.load_inventory(obj)) if obj else None
+        except InventoryLost as error:
+            raise ComponentError(f"Component {key} may still have it: {error}") from None
 
     async def receivers(self) -> Receivers:
-        return await self._receivers.get(-math.inf)
+        return await self._receivers.once()
 
     async def users(self, id_: Id) -> list[Key]:
         if id_.type not in (SECRET, ACCOUNT):
@@ -94,7 +90,7 @@ class ComponentPeers:
         return [entry.key for entry in (await self._directory()).needing.find(id_)]
 
     async def heir(self, id_: Id) -> Key | None:
-        return (await self._heirs.get(-math.inf)).get(id_)
+        return (await self._heirs.once()).get(id_)
 
     async def is_dropping(self, key: Key, id_: Id) -> bool:
         if not (found := await self.find(key)) or not (other := self._as_sibling(found[0])):
@@ -107,7 +103,9 @@ class ComponentPeers:
         return bool(foreseen and id_ not in foreseen.ids)
 
     async def _find_receivers(self) -> Receivers:
-        asking = (e for e in (await self._directory()).asking.find(True) if not e.terminating)
+        asking = (
+            entry for entry in (await self._directory()).asking.find(True) if not entry.terminating
+        )
         return {uid: entry.key for entry in asking for uid in entry.fields.wanted}
 
     async def _find_heirs(self) -> dict[Id, Key]:
@@ -144,11 +142,14 @@ class ComponentPeers:
 
         if candidates:
             await self._offer(self._component)
-        await each_of(candidates, look_if_behind)
+        await gather_limited(candidates, look_if_behind)
         return heirs
 
     def _children(self, parent: Component, manifests: Sequence[Json]) -> Iterator[Component]:
-        """A child that does not exist yet is rendered with no more rights than its parent has."""
+        """Yield the nested Components that follow the same repository.
+
+        A child that does not exist yet is rendered with no more rights than its parent has.
+        """
         for child in filter(None, map(self._as_sibling, manifests)):
             if not (account := parent.spec.service_account_name) and self._resolver.cross_namespace:
                 yield child
@@ -161,7 +162,10 @@ class ComponentPeers:
         return await self._foresight.of(other, offer) if offer else None
 
     async def _offer(self, other: Component) -> ResolvedArtifact | None:
-        """Sources that differ in their credentials share no poll, so that one's may be older."""
+        """Ask what another Component's source offers, once for each source.
+
+        Sources that differ in their credentials share no poll, so that one's may be older.
+        """
         async with self._lock:
             if (source := other.source) not in self._offers:
                 shared = source == self._component.source
@@ -170,7 +174,7 @@ class ComponentPeers:
             return self._offers[source]
 
     def _as_sibling(self, obj: Json) -> Component | None:
-        """The Component, if it follows the same repository."""
+        """Read the Component if it follows the same repository, and otherwise return None."""
         try:
             other = read_component(obj)
             repository = repository_of(other.source)
@@ -186,11 +190,14 @@ class ComponentPeers:
             return None
 
     def _may_see(self, key: Key) -> bool:
-        """Or a tenant could hold up another's prune."""
+        """Tell whether a Component may be a peer. A tenant must not delay another's prune."""
         return self._resolver.cross_namespace or key.namespace == self._component.key.namespace
 
     def _has_other_path(self, path: str) -> bool:
-        """Components of one folder are copies of each other, and there may be thousands."""
+        """Tell whether the path differs from ours.
+
+        Components of one folder are copies of each other, and there may be thousands.
+        """
         own = self._component.spec.path
         return posixpath.normpath(f"./{path}") != posixpath.normpath(f"./{own}")
 

@@ -3,21 +3,25 @@
 import asyncio
 
 from holdfast_common import Iteration, Key, Requeue
-from holdfast_common.kube import turns
+from holdfast_common.kube import stall
 from holdfast_common.runtime.results import Result
 from holdfast_component_reconciler.api.artifact import Artifact
-from holdfast_component_reconciler.api.errors import ComponentError, Retriable
-from holdfast_component_reconciler.api.remotes import Remote
+from holdfast_component_reconciler.api.remotes import PolledReference
 from holdfast_component_reconciler.api.spec import HttpRepository
 from holdfast_component_reconciler.controllers.triggers import Cached, Triggers
+from holdfast_component_reconciler.errors import ComponentError, Retriable
+from holdfast_component_reconciler.sources.kinds import remote_source
 from holdfast_component_reconciler.sources.protocol import Read, Source
-from holdfast_component_reconciler.sources.sources import Sources, remote_source
+from holdfast_component_reconciler.sources.sources import Sources
 
 
 def poll_sources(
     iteration: Iteration, triggers: Triggers, sources: Sources, read: Read, interval: float
 ) -> None:
-    """`interval` is for an httpRepository. The other sources have their own."""
+    """Start the controller that polls sources, and wakes a Component when its source has news.
+
+    `interval` is for an httpRepository. The other sources have their own.
+    """
     #: For each Component that is being polled, whether the last answer was a failure.
     failing: dict[Key, bool] = {}
 
@@ -26,7 +30,7 @@ def poll_sources(
         if not entry or not (source := _polled_source(entry)):
             failing.pop(key, None)
             return None
-        if isinstance(source, Remote):
+        if isinstance(source, PolledReference):
             access = sources.access(source, read)
             offered = await _offer_of(remote_source(source, access))
             # All who share an answer look again when it is due, so none lags by another interval.
@@ -44,7 +48,7 @@ def poll_sources(
                 was_failing is not None and not offered.same_as(fields.artifact)
             )
         else:
-            is_news = isinstance(source, Remote) and was_failing is False
+            is_news = isinstance(source, PolledReference) and was_failing is False
         if is_news:
             triggers.wake(key)
         return Requeue(delay)
@@ -59,21 +63,27 @@ def poll_sources(
 
     def start(old: Cached | None, new: Cached | None) -> None:
         if new and (source := _polled_source(new)):
-            changed = isinstance(source, Remote) and repr(source) != repr(old and old.fields.source)
+            changed = isinstance(source, PolledReference) and repr(source) != repr(
+                old and old.fields.source
+            )
             if changed or new.key not in failing:
                 controller.enqueue(new.key)
 
     triggers.components.on_change.append(start)
 
 
-def _polled_source(entry: Cached) -> HttpRepository | Remote | None:
+def _polled_source(entry: Cached) -> HttpRepository | PolledReference | None:
     source = entry.fields.source
-    return source if entry.fields.in_shard and isinstance(source, HttpRepository | Remote) else None
+    return (
+        source
+        if entry.fields.in_shard and isinstance(source, HttpRepository | PolledReference)
+        else None
+    )
 
 
 async def _offer_of(source: Source) -> Artifact | None:
     try:
-        async with turns.interruptible():
+        async with stall.interruptible():
             return (await source.resolve()).artifact
     except (ComponentError, Retriable):
         return None

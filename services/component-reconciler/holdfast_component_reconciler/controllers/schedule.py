@@ -10,38 +10,38 @@ from holdfast_common.runtime.queue import backoff
 from holdfast_component_reconciler.api.result import Result, ResultType
 from holdfast_component_reconciler.api.spec import Timing
 from holdfast_component_reconciler.api.status import Status
-from holdfast_component_reconciler.controllers.deployment import InputCheck
-from holdfast_component_reconciler.reporting import lifecycle
+from holdfast_component_reconciler.reconcile.inputs import CachedInputs
+from holdfast_component_reconciler.status import lifecycle
 
 
 @dataclass(frozen=True)
-class Report:
+class Outcome:
     """How a reconcile went."""
 
     result: Result
     status: Status
     timing: Timing
     #: None if it did not get as far as reading the inputs.
-    inputs: InputCheck | None
-    #: Some of these may not be watched.
+    inputs: CachedInputs | None
+    # Some of its inputs, or of its dependents, may not be watched and have to be polled.
     polls_inputs: bool = False
     polls_dependents: bool = False
     #: It has changed the status.
     advanced: bool = False
     #: An exception that nothing expected. The status has been written all the same.
     crash: Exception | None = None
-    #: The Component's, after the last write.
+    # The Component's resourceVersion after the last write.
     resource_version: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Schedule:
-    """Its times are on the event loop's clock."""
+    """When a Component is next due. The times are on the event loop's clock."""
 
-    #: What health checks take for granted, until `inputs_due`.
-    inputs: InputCheck | None = None
+    #: What resyncs take for granted, until `inputs_due`.
+    inputs: CachedInputs | None = None
     inputs_due: float = -math.inf
-    #: When a health check is due even without an event.
+    #: When a resync is due even without an event.
     check_due: float = math.inf
     failures: int = 0
     polls: int = 0
@@ -53,33 +53,40 @@ class Schedule:
     def after_heartbeat(self, now: float, interval: float) -> "Schedule":
         return dataclasses.replace(self, inputs_due=now + _jittered(interval, now))
 
-    def valid_inputs(self, now: float) -> InputCheck | None:
+    def valid_inputs(self, now: float) -> CachedInputs | None:
         return self.inputs if now < self.inputs_due else None
 
     def after(
-        self, report: Report, now: float, clock: datetime, poll_interval: float
+        self, outcome: Outcome, now: float, clock: datetime, poll_interval: float
     ) -> "Schedule":
-        """Health checks neither put off the next reading of the inputs nor count as a retry."""
-        result, timing = report.result, report.timing
-        health_check = report.inputs is not None and report.inputs is self.inputs
-        failures = self.failures + (not health_check) if result.type is ResultType.FAILED else 0
+        """Return the schedule that follows a reconcile.
+
+        Resyncs neither put off the next reading of the inputs nor count as a retry.
+        """
+        result, timing = outcome.result, outcome.timing
+        resync = outcome.inputs is not None and outcome.inputs is self.inputs
+        failures = self.failures + (not resync) if result.type is ResultType.FAILED else 0
         delay = min(
             _interval(result, timing, failures, now),
-            poll_interval if report.polls_inputs else math.inf,
+            poll_interval if outcome.polls_inputs else math.inf,
         )
-        inputs_due = min(now + delay, self.inputs_due if health_check else math.inf)
-        if report.inputs and report.inputs.pinned and not lifecycle.pin(report.status, sticky=True):
+        inputs_due = min(now + delay, self.inputs_due if resync else math.inf)
+        if (
+            outcome.inputs
+            and outcome.inputs.pinned
+            and not lifecycle.pin(outcome.status, sticky=True)
+        ):
             inputs_due = now  # what the source offered during the pin sends no second event
-        polls = 0 if report.advanced or result.type is ResultType.READY else self.polls + 1
+        polls = 0 if outcome.advanced or result.type is ResultType.READY else self.polls + 1
         findings = result.findings
-        delays = [findings.due, poll_interval if report.polls_dependents else math.inf]
-        if findings.poll or (report.polls_dependents and findings.waiting):
+        delays = [findings.due, poll_interval if outcome.polls_dependents else math.inf]
+        if findings.poll or (outcome.polls_dependents and findings.waiting):
             delays.append(_poll_delay(polls) + (result.type is ResultType.BLOCKED))
-        if report.advanced and report.status.rejected and not report.status.rollback:
+        if outcome.advanced and outcome.status.rejected and not outcome.status.rollback:
             delays.append(0.0)  # the rollback is due
-        if (left := lifecycle.seconds_left(report.status, timing, clock)) is not None:
+        if (left := lifecycle.seconds_left(outcome.status, timing, clock)) is not None:
             delays.append(left)
-        return Schedule(report.inputs, inputs_due, now + min(delays), failures, polls)
+        return Schedule(outcome.inputs, inputs_due, now + min(delays), failures, polls)
 
 
 def _interval(result: Result, timing: Timing, failures: int, now: float) -> float:
@@ -94,13 +101,13 @@ def _interval(result: Result, timing: Timing, failures: int, now: float) -> floa
 
 
 def _jittered(interval: float, now: float) -> float:
-    """1 to 5% longer. It ends on a tick, since many reconciles cost less together than apart."""
+    """Lengthen an interval by 1 to 5%, to end on a tick: reconciles cost less together."""
     tick, delay = interval / 200, interval * random.uniform(1.01, 1.045)
     return delay + -(now + delay) % tick
 
 
 def _poll_delay(polls: int) -> float:
-    """Upstream's pauses between looks at something unfinished that no watch reports."""
+    """Return upstream's pause between looks at something unfinished that no watch reports."""
     if polls < 5:
         return 0.05 * 2.0**polls
     return 1.0 if polls < 20 else 2.0 if polls < 50 else 10.0

@@ -8,17 +8,19 @@ from holdfast_common import Key
 from holdfast_common.kube.labels import Selector
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.artifact import Artifact
-from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.inventory import RETAINED
-from holdfast_component_reconciler.api.remotes import Remote, host_of
+from holdfast_component_reconciler.api.remotes import PolledReference, host_of
 from holdfast_component_reconciler.api.spec import SourceReference, read_component
-from holdfast_component_reconciler.api.status import Status
-from holdfast_component_reconciler.reporting.metrics import terms_of
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.inputs.dependencies import is_ready
 from holdfast_component_reconciler.sources.blueprint import Version, version_of
-from holdfast_component_reconciler.stages.dependencies import is_ready
+from holdfast_component_reconciler.status.metrics import terms_of
+from holdfast_component_reconciler.takeover.released_status import read_status
 
 
 class Summary(msgspec.Struct, frozen=True, gc=False):
+    """The few fields of a Component that the cache keeps."""
+
     in_shard: bool
     state: str
     #: The gauges that count it.
@@ -26,15 +28,15 @@ class Summary(msgspec.Struct, frozen=True, gc=False):
     #: Ready at its current generation.
     ready: bool
     artifact: Artifact | None
-    #: `Status.wanted_uids`.
+    # `Bookkeeping.wanted_uids`.
     wanted: tuple[str, ...]
     source: SourceReference | None = None
     secrets: tuple[str, ...] = ()
     config_maps: tuple[str, ...] = ()
     dependencies: tuple[Key, ...] = ()
-    #: Their hash.
+    # A hash of its annotations.
     annotations: int = 0
-    #: The name of its Secret.
+    # The name of the Secret with its kubeconfig.
     kube_config: str = ""
     account: str = ""
     path: str = ""
@@ -47,20 +49,20 @@ class Summary(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def servers(self) -> tuple[str, str]:
-        """Tells apart the clusters and the source hosts that its reconciles may wait for."""
-        source = self.source.spec if isinstance(self.source, Remote) else self.source
+        """The kubeconfig and source host, which tell apart the servers that it may wait for."""
+        source = self.source.spec if isinstance(self.source, PolledReference) else self.source
         return self.kube_config, host_of(getattr(source, "url", ""))
 
 
 def summarize(obj: Json, shard: Selector, *, cross_namespace: bool) -> Summary:
-    status = Status.of(obj)
+    status = read_status(obj)
     summary = Summary(
         shard.matches(obj["metadata"].get("labels") or {}),
         sys.intern(status.state),
         terms_of(status),
         is_ready(obj),
         status.artifact,
-        status.wanted_uids,
+        status.bookkeeping.wanted_uids,
         retained=sum(item.get("status") == RETAINED for item in _inventory_of(obj)),
     )
     try:
@@ -73,7 +75,9 @@ def summarize(obj: Json, shard: Selector, *, cross_namespace: bool) -> Summary:
             config_maps=tuple(sorted(component.spec.config_map_names)),
             # A refused reference is left out, or a tenant could hold up another's deletion.
             dependencies=tuple(
-                e for e in component.dependencies if cross_namespace or e.namespace == namespace
+                key
+                for key in component.dependencies
+                if cross_namespace or key.namespace == namespace
             ),
             annotations=hash(frozenset(component.annotations.items())),
             kube_config=remote.secret_ref.name if (remote := component.spec.kube_config) else "",

@@ -11,16 +11,14 @@ from holdfast_common.kube.informer import Informer
 from holdfast_common.kube.labels import Selector
 from holdfast_common.kube.objects import CONFIG_MAPS, SECRETS, Entry, Json
 from holdfast_component_reconciler.api.artifact import Artifact
-from holdfast_component_reconciler.api.names import FLUX_PLURALS
-from holdfast_component_reconciler.api.remotes import Remote
+from holdfast_component_reconciler.api.names import FLUX_PLURALS, ORPHAN_FINALIZER
+from holdfast_component_reconciler.api.remotes import PolledReference
 from holdfast_component_reconciler.api.spec import SourceObject
 from holdfast_component_reconciler.controllers.summary import Summary, summarize
 from holdfast_component_reconciler.revisions.secrets import component_of
 from holdfast_component_reconciler.sources import flux
 
 Cached = Entry[Summary]
-#: The API server adds it for `--cascade=orphan`.
-ORPHAN_FINALIZER = "orphan"
 
 
 def _nothing(_: Json) -> None:
@@ -28,7 +26,10 @@ def _nothing(_: Json) -> None:
 
 
 class Triggers:
-    """Every shard caches all Components, since dependencies and Blueprints reach across shards."""
+    """Wakes the Components that a change concerns.
+
+    Every shard caches all Components, since dependencies and Blueprints reach across shards.
+    """
 
     def __init__(self, iteration: Iteration, shard: str, cross_namespace: bool) -> None:
         resources = iteration.resources
@@ -60,14 +61,16 @@ class Triggers:
         #: for a reconcile together thus share one poll.
         self.requested_since: dict[Key, float] = {}
         cache = self.components.cache
-        self.by_version = cache.add_index(lambda e: [v.key] if (v := e.fields.version) else [])
-        self.by_dependency = cache.add_index(lambda e: e.fields.dependencies)
-        self._by_source = cache.add_index(lambda e: [e.fields.source])
+        self.by_version = cache.add_index(
+            lambda entry: [v.key] if (v := entry.fields.version) else []
+        )
+        self.by_dependency = cache.add_index(lambda entry: entry.fields.dependencies)
+        self._by_source = cache.add_index(lambda entry: [entry.fields.source])
         self._by_secret = cache.add_index(
-            lambda e: [Key(e.key.namespace, n) for n in e.fields.secrets]
+            lambda entry: [Key(entry.key.namespace, n) for n in entry.fields.secrets]
         )
         self._by_config_map = cache.add_index(
-            lambda e: [Key(e.key.namespace, n) for n in e.fields.config_maps]
+            lambda entry: [Key(entry.key.namespace, n) for n in entry.fields.config_maps]
         )
         self.components.on_change.append(self._component_changed)
         self.blueprints.on_change.append(self._blueprint_changed)
@@ -86,14 +89,14 @@ class Triggers:
         return (entry := self.components.cache.get(key)) and entry.fields.servers
 
     def own_keys(self) -> list[Key]:
-        return [each.key for each in self.components.cache if each.fields.in_shard]
+        return [entry.key for entry in self.components.cache if entry.fields.in_shard]
 
     def dependencies_of(self, key: Key) -> tuple[Key, ...]:
         entry = self.components.cache.get(key)
         return entry.fields.dependencies if entry else ()
 
     def sees_inputs_of(self, key: Key) -> bool:
-        """Whether any change to its source, references or dependencies would have woken it."""
+        """Tell whether any change to its source, references or dependencies would have woken it."""
         entry = self.components.cache.get(key)
         if not entry or not all(map(self.components.cache.get, entry.fields.dependencies)):
             return False  # they may be beyond our namespace
@@ -105,10 +108,12 @@ class Triggers:
             if not found or isinstance(found.fields, str):
                 return False
             needed.append(informer)
-        elif not isinstance(source, Remote):  # nor does an httpRepository that begins to fail
+        elif not isinstance(
+            source, PolledReference
+        ):  # an httpRepository that begins to fail wakes nobody either
             return False
         needed += self.components, self.versions, self.secrets, self.config_maps
-        return not any(each.failure for each in needed)
+        return not any(informer.failure for informer in needed)
 
     def _wake_all(self, entries: Iterable[Cached | None]) -> None:
         for entry in entries:
@@ -129,11 +134,13 @@ class Triggers:
             self.requested_since.pop(key, None)
         elif new.terminating:
             self.deleted_since.setdefault(key, time.monotonic())
-        elif isinstance(new.fields.source, Remote) and (
+        elif isinstance(new.fields.source, PolledReference) and (
             not old or old.fields.annotations != new.fields.annotations
         ):
             self.requested_since[key] = asyncio.get_running_loop().time()
-        if _asks_for(old) != _asks_for(new) and any(e and e.fields.in_shard for e in (old, new)):
+        if _asks_for(old) != _asks_for(new) and any(
+            entry and entry.fields.in_shard for entry in (old, new)
+        ):
             self.wake(key)
         if _offers(old) != _offers(new):
             self._wake_all(self.by_dependency.find(key))
@@ -141,19 +148,19 @@ class Triggers:
             self._wake_all(self._behind(new.fields))
         if old and old.fields.dependencies != (new.fields.dependencies if new else ()):
             self._wake_all(
-                e
-                for e in map(self.components.cache.get, old.fields.dependencies)
-                if e and e.terminating
+                entry
+                for entry in map(self.components.cache.get, old.fields.dependencies)
+                if entry and entry.terminating
             )
 
     def _behind(self, dependent: Summary) -> Iterable[Cached]:
-        """Its dependencies that would see the same artifact only at their own next poll."""
-        if isinstance(dependent.source, Remote) and (artifact := dependent.artifact):
-            for each in filter(None, map(self.components.cache.get, dependent.dependencies)):
-                if each.fields.source == dependent.source and not artifact.same_as(
-                    each.fields.artifact
+        """Yield its dependencies that would see the same artifact only at their own next poll."""
+        if isinstance(dependent.source, PolledReference) and (artifact := dependent.artifact):
+            for entry in filter(None, map(self.components.cache.get, dependent.dependencies)):
+                if entry.fields.source == dependent.source and not artifact.same_as(
+                    entry.fields.artifact
                 ):
-                    yield each
+                    yield entry
 
     def _blueprint_changed(self, old: Entry[None] | None, new: Entry[None] | None) -> None:
         if (entry := new or old) and (old and old.generation) != (new and new.generation):
@@ -171,17 +178,17 @@ class Triggers:
             users = self._by_source.find(SourceObject(plural, entry.key))
             offered = new.fields if new else None
             self._wake_all(
-                each
-                for each in users
-                if each.fields.state != "Ready"
+                entry
+                for entry in users
+                if entry.fields.state != "Ready"
                 or not (
-                    isinstance(offered, str) or (offered and offered.same_as(each.fields.artifact))
+                    isinstance(offered, str) or (offered and offered.same_as(entry.fields.artifact))
                 )
             )
 
 
 def _asks_for(entry: Cached | None) -> object:
-    """What calls for a reconcile when it changes. Our own status writes do not."""
+    """Return the fields whose change calls for a reconcile. Our own status writes change none."""
     if entry is None:
         return None
     finalizers = entry.finalizers if entry.terminating else None
@@ -193,7 +200,7 @@ def _waits_with(entry: Cached | None) -> object:
 
 
 def _offers(entry: Cached | None) -> object:
-    """What matters to the Components that depend on it. The state Error may mean a cycle."""
+    """Return the fields that matter to its dependents. The state Error may mean a cycle."""
     if entry is None:
         return None
     fields = entry.fields

@@ -12,7 +12,7 @@ from holdfast_common.kube.errors import Forbidden, WriteRefused
 from holdfast_common.kube.objects import LEASES, Json
 from holdfast_common.runtime.lease import Sightings, overdue
 from holdfast_component_reconciler.api.names import OPERATOR
-from holdfast_component_reconciler.api.settings import UpstreamLease
+from holdfast_component_reconciler.settings import UpstreamLease
 
 log = structlog.get_logger()
 
@@ -21,6 +21,8 @@ _SKEW = 300.0
 
 
 class Upstream:
+    """Watches upstream's Lease, and refuses our writes while someone holds it."""
+
     def __init__(self, iteration: Iteration, settings: UpstreamLease) -> None:
         self.on_free: list[Callable[[], None]] = []
         self._seen: dict[Key, Sightings] = {}

@@ -10,7 +10,7 @@ from holdfast_common.kube.objects import Json
 if TYPE_CHECKING:
     from cel_expr_python.cel import Env, Expression
 
-#: Those that Flux has.
+# The extensions that Flux has.
 _EXTENSIONS = "extensions: [{name: optional}, {name: strings}, {name: sets}, {name: encoders}]"
 _LONGEST_FAULT = 200
 _PLACED = re.compile(r"<input>:(\d+):(\d+): (.*)")
@@ -35,7 +35,7 @@ class NotYet(Undecided):
 
 
 def fault_of(expression: str) -> str:
-    """Why it can be true of no object; empty if it may."""
+    """Return why an expression can be true of no object, or "" if it may be."""
     try:
         _parsed(expression)
     except RuntimeError as error:
@@ -58,7 +58,7 @@ def fault_of(expression: str) -> str:
 
 
 def is_true(expression: str, obj: Json) -> bool:
-    """The object's top-level fields are the variables. Raises Undecided."""
+    """Evaluate an expression with the object's top-level fields as variables. Raises Undecided."""
     try:
         parsed = _parsed(expression)
     except RuntimeError:  # a repair or a rollback goes on although the spec has been refused
@@ -75,12 +75,15 @@ def is_true(expression: str, obj: Json) -> bool:
 
 
 def words_of(expression: str) -> set[str]:
-    """Its names and short literals, which whoever can read the Component knows anyway."""
+    """Return an expression's names and short literals, which are no secret anyway."""
     return set(_WORD.findall(expression))
 
 
 def _undecided(error: str, expression: str) -> Undecided:
-    """The object may be a Secret whose values no redactor knows, so nothing is passed on as is."""
+    """Reword an error of the library so that it quotes nothing from the object.
+
+    The object may be a Secret whose values no redactor knows.
+    """
     error = _CODE.sub("", error)
     if found := _MISSING.match(error):
         known = found[1] in words_of(expression)
@@ -106,7 +109,7 @@ def _parsed(expression: str) -> "Expression":
 
 
 def _environment(fields: Iterable[str]) -> "Env":
-    from cel_expr_python import cel  # here, since it takes 16 MiB
+    from cel_expr_python import cel  # imported here, since it takes 16 MiB
 
     variables = dict.fromkeys(fields, cel.Type.DYN)
     return cel.NewEnv(config=cel.NewEnvConfigFromYaml(_EXTENSIONS), variables=variables)

@@ -5,13 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from holdfast_common.kube.objects import Json
-from holdfast_component_reconciler.api.settings import DefaultHealthCheck
 from holdfast_component_reconciler.api.spec import HealthCheck
 from holdfast_component_reconciler.health import cel
 from holdfast_component_reconciler.health.kstatus import CURRENT, Health, with_condition
+from holdfast_component_reconciler.settings import DefaultHealthCheck
 
 
 class Entry(NamedTuple):
+    """The expressions that judge the objects of one kind or group."""
+
     #: Where it was written, for messages.
     name: str
     group: str
@@ -23,9 +25,9 @@ class Entry(NamedTuple):
 
     @property
     def expressions(self) -> Iterator[tuple[str, str]]:
-        """By their fields' names, in the order in which they are tried."""
+        """The expressions with their fields' names, in the order in which they are tried."""
         optional = ("inProgress", self.in_progress), ("failed", self.failed)
-        yield from (each for each in optional if each[1])
+        yield from (pair for pair in optional if pair[1])
         yield "current", self.current
 
 
@@ -33,28 +35,32 @@ def entries_of(listed: Iterable[HealthCheck | DefaultHealthCheck], name: str) ->
     return tuple(
         Entry(
             f"{name}[{at}]",
-            each.api_version.rpartition("/")[0],
-            each.kind,
-            each.in_progress,
-            each.failed,
-            each.current,
+            check.api_version.rpartition("/")[0],
+            check.kind,
+            check.in_progress,
+            check.failed,
+            check.current,
         )
-        for at, each in enumerate(listed)
+        for at, check in enumerate(listed)
     )
 
 
 class Entries:
+    """Layers of entries, in which the one for an object's kind can be found."""
+
     def __init__(self, *layers: Sequence[Entry]) -> None:
-        """An earlier layer wins over a later one. Within one, a kind wins over its group."""
-        self._layers = [{(e.group, e.kind): e for e in layer} for layer in layers if layer]
+        """Index the layers. An earlier one wins, and within one a kind wins over its group."""
+        self._layers = [
+            {(entry.group, entry.kind): entry for entry in layer} for layer in layers if layer
+        ]
 
     def find(self, group: str, kind: str) -> Entry | None:
-        found = (each.get((group, kind)) or each.get((group, "")) for each in self._layers)
+        found = (layer.get((group, kind)) or layer.get((group, "")) for layer in self._layers)
         return next(filter(None, found), None)
 
 
 def first_fault(entries: Sequence[Entry]) -> str:
-    """Which entry is wrong, where and why; empty if none is."""
+    """Say which entry is wrong, where and why, or return "" if none is."""
     taken: dict[tuple[str, str], Entry] = {}
     for entry in entries:
         if (first := taken.setdefault((entry.group, entry.kind), entry)) is not entry:
@@ -66,7 +72,7 @@ def first_fault(entries: Sequence[Entry]) -> str:
 
 
 def evaluate(entry: Entry, encoded: bytes) -> Health:
-    """The first expression that is true decides. One that is undecided ends the search."""
+    """Judge an object by the first expression that is true. An undecided one ends the search."""
     obj: Json = json.loads(encoded, parse_int=_number)
     for field, expression in entry.expressions:
         name = f"{entry.name}.{field}"
@@ -86,5 +92,8 @@ def evaluate(entry: Entry, encoded: bytes) -> Health:
 
 
 def _number(digits: str) -> int | float:
-    """The API server writes a large float without a point, and CEL has no integer for it."""
+    """Parse an integer, or a float if it is too large for CEL.
+
+    The API server writes a large float without a point.
+    """
     return number if -(2**63) <= (number := int(digits)) < 2**63 else float(digits)

@@ -8,17 +8,19 @@ from holdfast_common.kube.conditions import find_condition
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.inventory import type_of
 from holdfast_component_reconciler.api.names import HELM_HOOK, OPERATOR
-from holdfast_component_reconciler.api.redaction import Redactor
 from holdfast_component_reconciler.health.pods import trouble_of
 from holdfast_component_reconciler.health.workloads import Workload, workload_of
+from holdfast_component_reconciler.redaction.redactor import Redactor
 
 _NO_DEADLINE = 2**31 - 1
 _LONGEST_QUOTE = 340
 _NO_SECRETS = Redactor()
-_WORKLOADS = [("apps", each) for each in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")]
+_WORKLOADS = [("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")]
 
 
 class Health(NamedTuple):
+    """Whether an object is ready, and why not."""
+
     #: One of kstatus's words: Current, InProgress, Failed, Terminating, NotFound or Unknown.
     status: str
     #: Why it is not ready. For one that is ready, what users should know all the same.
@@ -48,12 +50,14 @@ TERMINATING = Health("Terminating", "it is being deleted")
 
 @dataclass(frozen=True)
 class Hints:
+    """What an object's `status-hint` annotation asks to wait for."""
+
     observed_generation: bool = False
     conditions: tuple[str, ...] = ()
 
 
 def parse_hints(annotations: Json) -> Hints:
-    """Raises ValueError."""
+    """Parse the `status-hint` annotation, or raise ValueError."""
     generation, conditions = False, []
     for hint in filter(
         None, map(str.strip, annotations.get(f"{OPERATOR}/status-hint", "").split(","))
@@ -77,7 +81,9 @@ def parse_hints(annotations: Json) -> Hints:
 def assess(
     obj: Json, redactor: Redactor | None = _NO_SECRETS, verdict: Health | None = None
 ) -> Health:
-    """With None, the secrets are not known, so what the object's status says is left out.
+    """Judge an object's health.
+
+    If `redactor` is None, the secrets are not known, so what the object's status says is left out.
 
     The `verdict` of an expression takes the place of the rules for the object's kind.
     """
@@ -92,7 +98,7 @@ def assess(
 
 
 def with_reason(health: Health, reason: str, redactor: Redactor | None) -> Health:
-    """With what its Pods say."""
+    """Add the reason that a workload's Pods give to its health."""
     if not reason or not redactor:
         return health
     return health._replace(
@@ -101,12 +107,12 @@ def with_reason(health: Health, reason: str, redactor: Redactor | None) -> Healt
 
 
 def with_condition(health: Health, obj: Json, named: Container[str]) -> Health:
-    """With the words of a condition that an expression has named, or else of Ready."""
+    """Add the words of a condition that an expression has named, or else those of Ready."""
     status = _section(obj, "status")
     conditions = {
         k: v for k, v in _conditions(status).items() if v.get("message") or v.get("reason")
     }
-    kinds = [each for each in conditions if each in named]
+    kinds = [kind for kind in conditions if kind in named]
     kinds += ["Ready"] if "Ready" in conditions and not _is(status, "Ready") else []
     if not kinds:
         return health
@@ -133,8 +139,15 @@ def _assess(obj: Json, verdict: Health | None) -> Health:
     observed = status.get("observedGeneration")
     if observed is None and hints.observed_generation:
         conditions = _conditions(status)
-        found = (conditions.get(each, {}) for each in ("Ready", *hints.conditions))
-        observed = next((e["observedGeneration"] for e in found if "observedGeneration" in e), -1)
+        found = (conditions.get(kind, {}) for kind in ("Ready", *hints.conditions))
+        observed = next(
+            (
+                condition["observedGeneration"]
+                for condition in found
+                if "observedGeneration" in condition
+            ),
+            -1,
+        )
     # Some controllers put a hash there, which is a reason to write an expression.
     comparable = type(observed) is int if verdict else observed is not None
     if comparable and str(observed) != str(metadata.get("generation", observed)):
@@ -150,7 +163,7 @@ def _assess(obj: Json, verdict: Health | None) -> Health:
 
 
 def has_ended(obj: Json) -> bool:
-    """Whether a Job or Pod has completed or failed."""
+    """Tell whether a Job or Pod has completed or failed."""
     status = _section(obj, "status")
     return (
         status.get("phase") in ("Succeeded", "Failed")
@@ -172,9 +185,9 @@ def _is(status: Json, kind: str) -> bool:
 
 
 def _conditions(status: Json) -> dict[str, Json]:
-    """The first of each type."""
+    """Return the first condition of each type."""
     listed = found if isinstance(found := status.get("conditions"), list) else []
-    return {str(each.get("type")): each for each in reversed(listed) if isinstance(each, dict)}
+    return {str(entry.get("type")): entry for entry in reversed(listed) if isinstance(entry, dict)}
 
 
 def _told(word: str, status: Json, kind: str) -> Health:
@@ -188,8 +201,8 @@ def _told(word: str, status: Json, kind: str) -> Health:
 
 def _needs(status: Json, *kinds: str) -> Health | None:
     conditions = _conditions(status)
-    unmet = (each for each in kinds if conditions.get(each, {}).get("status") != "True")
-    return next((_told("InProgress", status, each) for each in unmet), None)
+    unmet = (kind for kind in kinds if conditions.get(kind, {}).get("status") != "True")
+    return next((_told("InProgress", status, kind) for kind in unmet), None)
 
 
 def _short_of(wanted: int, status: Json, noun: str, **counts: str) -> Health | None:
@@ -298,8 +311,10 @@ def _pod(_: Json, status: Json) -> Health | None:
     if status.get("phase") == "Succeeded" or _is(status, "Ready"):
         return None
     if trouble:
-        states = (each.get("state", {}) for each in status.get("containerStatuses") or ())
-        looping = any(e.get("waiting", {}).get("reason") == "CrashLoopBackOff" for e in states)
+        states = (container.get("state", {}) for container in status.get("containerStatuses") or ())
+        looping = any(
+            state.get("waiting", {}).get("reason") == "CrashLoopBackOff" for state in states
+        )
         return Health("Failed" if looping else "InProgress", trouble.text, quotes=True)
     return _waiting(f"it is {status.get('phase', 'Pending')} and not ready")
 

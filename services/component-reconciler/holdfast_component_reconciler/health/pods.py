@@ -23,7 +23,7 @@ _LONGEST = 4000
 
 
 class Rank(enum.IntEnum):
-    """Of several troubles, the first is told."""
+    """The kinds of trouble. Of several, the one that comes first here is reported."""
 
     CONFIGURATION = enum.auto()
     IMAGE = enum.auto()
@@ -34,35 +34,37 @@ class Rank(enum.IntEnum):
 
 
 class Trouble(NamedTuple):
+    """One reason why a Pod does not run."""
+
     rank: Rank
     #: It quotes the cluster, so it has yet to be masked.
     text: str
 
 
 def trouble_of(pod: Json, now: datetime | None = None) -> Trouble | None:
-    """None for a Pod that is ready, or starting in the usual way."""
+    """Return a Pod's main trouble, or None if it is ready or starting in the usual way."""
     status = pod.get("status") or {}
     return min(_troubles(status, now or datetime.now(UTC)), default=None)
 
 
 def is_mounting(pod: Json) -> bool:
-    """Whether it may be waiting for a volume, of which only an Event would tell."""
+    """Tell whether a Pod may be waiting for a volume, which only an Event would show."""
     status = pod.get("status") or {}
     mounted = find_condition(status, "PodReadyToStartContainers") or {}
     return (
         status.get("phase") == "Pending"
         and mounted.get("status") != "True"
-        and all("waiting" in (each.get("state") or {}) for _, each in _containers(status))
+        and all("waiting" in (container.get("state") or {}) for _, container in _containers(status))
     )
 
 
 def trouble_in(event: Json) -> Trouble | None:
-    """What a Pod's or a workload's status does not show."""
+    """Read from an Event a trouble that no Pod's or workload's status shows."""
     message = str(event.get("message") or "")[:_LONGEST]
     if event.get("reason") == "FailedMount" and (absent := _ABSENT.search(message)):
         return Trouble(Rank.CONFIGURATION, f"a volume cannot be mounted: {absent[0]}")
     if event.get("reason") == "FailedCreate" and " is forbidden: " in message:
-        # Before it stands a random name, and after a quota's name what is used just now.
+        # Leave out the random name before the reason, and the quota's current use after it.
         why = message.partition(" is forbidden: ")[2].partition(", requested: ")[0]
         return Trouble(Rank.CONFIGURATION, f"a Pod cannot be created: {why}")
     return None
@@ -86,8 +88,10 @@ def _troubles(status: Json, now: datetime) -> Iterator[Trouble]:
 
 
 def _containers(status: Json) -> Iterator[tuple[str, Json]]:
-    yield from (("init container", each) for each in status.get("initContainerStatuses") or ())
-    yield from (("container", each) for each in status.get("containerStatuses") or ())
+    yield from (
+        ("init container", container) for container in status.get("initContainerStatuses") or ()
+    )
+    yield from (("container", container) for container in status.get("containerStatuses") or ())
 
 
 def _of_container(container: Json, now: datetime) -> Trouble | None:

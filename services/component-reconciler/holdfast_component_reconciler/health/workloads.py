@@ -10,7 +10,7 @@ from holdfast_component_reconciler.api.inventory import type_of
 from holdfast_component_reconciler.health.pods import Trouble, is_mounting, trouble_of
 
 _WITH_PODS = {
-    *(("apps", each) for each in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")),
+    *(("apps", kind) for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")),
     ("batch", "Job"),
     ("", "Pod"),
 }
@@ -20,6 +20,8 @@ _DAEMON_GENERATION = "deprecated.daemonset.template.generation"
 
 
 class Workload(NamedTuple):
+    """What is needed of a workload to find its Pods."""
+
     kind: str
     uid: str
     #: What its Pods have among their `owners`.
@@ -31,6 +33,8 @@ class Workload(NamedTuple):
 
 
 class Pod(NamedTuple):
+    """What the cache keeps of a Pod."""
+
     owners: tuple[str, ...]
     revision: str
     created: str
@@ -64,7 +68,14 @@ def workload_of(obj: Json) -> Workload | None:
 def pod_of(obj: Json) -> Pod:
     metadata = obj["metadata"]
     labels = metadata.get("labels") or {}
-    owner: Json = next((e for e in metadata.get("ownerReferences", ()) if e.get("controller")), {})
+    owner: Json = next(
+        (
+            reference
+            for reference in metadata.get("ownerReferences", ())
+            if reference.get("controller")
+        ),
+        {},
+    )
     owners, revision = [owner.get("uid") or metadata["uid"]], ""
     match owner.get("kind"):
         case "ReplicaSet" if revision := labels.get("pod-template-hash", ""):
@@ -88,8 +99,10 @@ def pod_of(obj: Json) -> Pod:
 def reason_of(
     workload: Workload, pods: dict[str, Pod], warnings: Callable[[str], Sequence[Warned]]
 ) -> str:
-    """`pods` are the workload's and `warnings` anything's, both by UID. It names no Pod, so that
-    it stays the same while Pods come and go."""
+    """Say why a workload is not ready, naming no Pod, so that it stays as Pods come and go.
+
+    `pods` has the workload's Pods, and `warnings` gives any object's warnings, both by UID.
+    """
     if workload.revision is None:
         return ""
     new, old = list[Trouble](), list[Trouble]()
@@ -97,12 +110,12 @@ def reason_of(
         if pod.ended and workload.kind != "Job":  # an evicted Pod has been replaced
             continue
         found = new if workload.revision in ("", pod.revision) else old
-        if pod.trouble and workload.kind != "Pod":  # whose own health has said that
+        if pod.trouble and workload.kind != "Pod":  # a bare Pod's own health has said that
             found.append(pod.trouble)
         if pod.mounting and (latest := max(warnings(uid), default=None)):
             found.append(latest.trouble)
     refusal = max(warnings(workload.uid), default=None) if workload.short else None
-    if refusal and all(each.created <= refusal.at for each in pods.values()):
+    if refusal and all(pod.created <= refusal.at for pod in pods.values()):
         new.append(refusal.trouble)
     if new:
         return min(new).text
@@ -126,7 +139,7 @@ def _new_revision(obj: Json, status: Json) -> str | None:
 
 
 def _is_short(kind: str, spec: Json, status: Json) -> bool:
-    """A Deployment and a ReplicaSet tell of that in a condition."""
+    """Tell whether a workload lacks Pods. Deployments and ReplicaSets say so in a condition."""
     match kind:
         case "StatefulSet":
             return bool(status.get("replicas", 0) < spec.get("replicas", 1))

@@ -1,1 +1,1 @@
-"""Decisions about objects, as pure functions. Nothing here reads or writes a cluster."""
+"""Deciding what to do with each object, and in which order, as pure functions."""

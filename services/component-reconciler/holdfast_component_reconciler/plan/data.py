@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from holdfast_common.kube.objects import Json, annotations_of
-from holdfast_common.refcount.pod_specs import WORKLOADS
+from holdfast_common.references.pod_specs import WORKLOADS
 from holdfast_component_reconciler.api.inventory import CLAIM, COMPONENT, STATEFUL_SET, Id, id_of
-from holdfast_component_reconciler.api.names import STORES
-from holdfast_component_reconciler.api.revision import Content
+from holdfast_component_reconciler.api.names import OPERATOR, STORES
+from holdfast_component_reconciler.api.revision import Rendered
 from holdfast_component_reconciler.api.spec import TypePattern
 
 VOLUME = "", "PersistentVolume"
@@ -33,7 +33,10 @@ def is_data_kind(id_: Id, data_kinds: Iterable[TypePattern]) -> bool:
 
 
 def is_data(id_: Id, live: Json, data_kinds: Iterable[TypePattern]) -> bool:
-    """Whether the object itself is data. A claim has to be whole; of others, metadata will do."""
+    """Tell whether the object itself is data.
+
+    A claim must be whole; of others, metadata will do.
+    """
     if id_.type != CLAIM:
         return is_data_kind(id_, data_kinds)
     bound = live["spec"].get("volumeName") or live.get("status", {}).get("phase") == "Bound"
@@ -41,7 +44,7 @@ def is_data(id_: Id, live: Json, data_kinds: Iterable[TypePattern]) -> bool:
 
 
 def _is_ephemeral(claim: Json) -> bool:
-    """Whether it is a Pod's scratch volume, which is lost with every restart of the workload."""
+    """Tell whether a claim is a Pod's scratch volume, which every restart loses anyway."""
     metadata = claim["metadata"]
     return any(
         owner["kind"] == "Pod" and metadata["name"].startswith(f"{owner['name']}-")
@@ -50,7 +53,7 @@ def _is_ephemeral(claim: Json) -> bool:
 
 
 def is_incidental(id_: Id, live: Json) -> bool:
-    """Whether it is in its Namespace only because of other objects, or of the Namespace itself."""
+    """Tell whether it is in its Namespace only because of other objects, or of that Namespace."""
     metadata = live["metadata"]
     labels = metadata.get("labels") or {}
     return bool(
@@ -62,8 +65,17 @@ def is_incidental(id_: Id, live: Json) -> bool:
     )
 
 
+def is_filled_in(secret: Json) -> bool:
+    """Tell from its metadata whether someone other than a deployer has set a Secret's value."""
+    return any(
+        {"f:data", "f:stringData"} & (entry.get("fieldsV1") or {}).keys()
+        for entry in secret["metadata"].get("managedFields") or ()
+        if entry.get("manager") not in (OPERATOR, "helm", "Helm")
+    )
+
+
 def claim_stems(workload: Json) -> list[str]:
-    """The names of the claims that a StatefulSet makes, without their ordinals."""
+    """List the names of the claims that a StatefulSet makes, without their ordinals."""
     match workload:
         case {"metadata": {"name": name}, "spec": {"volumeClaimTemplates": [*templates]}}:
             return [f"{stem}-{name}" for stem in _names(templates)]
@@ -78,7 +90,7 @@ def _names(templates: Sequence[object]) -> Iterator[object]:
 
 
 def stem_of(claim: Id) -> str:
-    """As in `claim_stems`. Empty if no StatefulSet can have made the object."""
+    """Return a claim's name without its ordinal, or "" if no StatefulSet can have made it."""
     stem, _, ordinal = claim.name.rpartition("-")
     return stem if claim.type == CLAIM and ordinal.isdecimal() else ""
 
@@ -90,19 +102,23 @@ class ClaimUse(NamedTuple):
     stems: frozenset[str]
     #: It has a custom resource there, whose operator may make claims of any name.
     open_ended: bool
+    #: It has a nested Component, whose workloads may use any claim.
+    nested: bool
 
     @classmethod
-    def of(cls, content: Content, namespace: str) -> "ClaimUse":
-        names, stems, open_ended = set[str](), set[str](), False
-        for body in (rendered.body for rendered in content.objects):
-            if (id_ := id_of(body, content.namespace)).namespace != namespace:
+    def of(cls, objects: Iterable[Rendered], default_namespace: str, namespace: str) -> "ClaimUse":
+        names, stems, open_ended, nested = set[str](), set[str](), False, False
+        for body in (rendered.body for rendered in objects):
+            id_ = id_of(body, default_namespace)
+            nested |= id_.type == COMPONENT
+            if id_.namespace != namespace:
                 continue
             open_ended |= id_.is_custom and id_.type != COMPONENT
             names.update([id_.name] if id_.type == CLAIM else [])
             stems.update(claim_stems(body) if id_.type == STATEFUL_SET else [])
             for mount in _MOUNTS.get(id_.type, ()):
                 names.update(key.name for key in mount.targets(body, namespace))
-        return cls(frozenset(names), frozenset(stems), open_ended)
+        return cls(frozenset(names), frozenset(stems), open_ended, nested)
 
     def has(self, claim: Id) -> bool:
         return claim.type == CLAIM and (claim.name in self.names or stem_of(claim) in self.stems)

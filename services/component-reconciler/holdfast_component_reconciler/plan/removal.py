@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from holdfast_common import Key
 from holdfast_common.kube.objects import Json, annotations_of
-from holdfast_component_reconciler.api.errors import some_of
 from holdfast_component_reconciler.api.inventory import (
     DATA_HOLDERS,
     NAMESPACE,
@@ -23,11 +22,14 @@ from holdfast_component_reconciler.api.names import (
     PAUSED,
     RESOURCE_POLICY,
 )
+from holdfast_component_reconciler.errors import join_truncated
 
 _SYSTEM_NAMESPACES = "default", "kube-system", "kube-public", "kube-node-lease"
 
 
 class Occasion(enum.Enum):
+    """The reason for which objects are being removed."""
+
     PRUNE = enum.auto()
     ROLLBACK = enum.auto()
     DELETION = enum.auto()
@@ -37,6 +39,8 @@ class Occasion(enum.Enum):
 
 
 class Verdict(enum.Enum):
+    """What becomes of an object that is up for removal."""
+
     DELETE = "Delete"
     #: It stays, and is reported: in the inventory or, once its Component is gone, by a label.
     RETAIN = "Retain"
@@ -48,7 +52,7 @@ class Verdict(enum.Enum):
 
 
 class Reason(enum.Enum):
-    """Each value is a clause for messages. `Removal.detail` takes the place of its braces."""
+    """Why a verdict was given, as a clause for messages. `Removal.detail` fills its braces."""
 
     UNWANTED = "it is no longer wanted"
     TERMINATING = "it is being deleted"
@@ -65,6 +69,8 @@ class Reason(enum.Enum):
     HOLDS_ORPHAN = "it holds the orphan {}"
     HOLDS_RETAINED = "it holds {}, which is retained"
     HOLDS_KEPT = "it holds {}, which is kept"
+    HOLDS_MARKED = "it would take along {}, which has a keep marker"
+    SERVES_FINALIZER = "the finalizer of {} may need it"
     DATA = "it is data"
     TAKES_ALONG = "it would take along {}"
     UNLOCKS = "it has a generated value for {}"
@@ -84,6 +90,8 @@ _BLOCKING = Reason.PAUSED, Reason.OTHERS_INSIDE, Reason.UNCOUNTED
 
 @dataclass(frozen=True)
 class Removal:
+    """The verdict on one object, with its reason."""
+
     verdict: Verdict
     reason: Reason
     detail: str = ""
@@ -120,6 +128,8 @@ class Terms:
     ignores_users: bool = False
     #: The Component's namespace is being deleted, and must not wait for users elsewhere.
     hurried: bool = False
+    #: The Component's install has never been Ready.
+    never_ready: bool = False
 
     @property
     def leaves(self) -> bool:
@@ -140,8 +150,15 @@ class Facts:
     #: What would go with it and cannot be made again, and the kinds that could not be searched.
     takes_along: tuple[Id, ...] = ()
     unseen_data: tuple[str, ...] = ()
+    #: Of what would go with it: what has a keep marker, and other Components' data.
+    holds_marked: tuple[Id, ...] = ()
+    others_data: tuple[Id, ...] = ()
     #: The data that stays, if it is a Secret with a generated value.
     unlocks: tuple[Id, ...] = ()
+    #: The part of that data which leaves the Component along with the Secret, but is not deleted.
+    unlocks_leaving: tuple[Id, ...] = ()
+    #: The instances that stay and have a finalizer, if it may be a part of their operator.
+    serves: tuple[Id, ...] = ()
     #: The Component's own objects in it that stay, by why they do.
     holds_rendered: tuple[Id, ...] = ()
     holds_orphans: tuple[Id, ...] = ()
@@ -158,15 +175,17 @@ class Facts:
 
 
 def decide_removal(item: Item, live: Json, terms: Terms, facts: Facts) -> Removal:
-    """What becomes of one of the Component's own objects, of which `live` has the metadata."""
-    if "deletionTimestamp" in live["metadata"] and not _is_orphan(item, live, terms):
+    """Decide what becomes of one of the Component's own objects. `live` has its metadata."""
+    terminating = "deletionTimestamp" in live["metadata"]
+    # A Component that waited for its own Namespace to go would keep that from going.
+    if terminating and not _is_orphan(item, live, terms) and not _is_permanent(item, terms):
         return Removal(Verdict.DELETE, Reason.TERMINATING)
     if terms.leaves and (released := _release(item, live, terms, facts)):
         return released
-    if sheltering := _shelter(facts):
+    if sheltering := _shelter(live, facts):
         return sheltering
     loss = _loss(live, terms, facts)
-    if loss and not _has_consent(item, live, terms):
+    if loss and not _has_consent(item, live, terms, facts):
         return Removal(Verdict.RETAIN, *loss)
     waiting = _wait(live, terms, facts) if terms.leaves else None
     removal = waiting or Removal(Verdict.DELETE, Reason.UNWANTED)
@@ -174,7 +193,7 @@ def decide_removal(item: Item, live: Json, terms: Terms, facts: Facts) -> Remova
 
 
 def _release(item: Item, live: Json, terms: Terms, facts: Facts) -> Removal | None:
-    """The rules that need not know what the object holds."""
+    """Apply the rules that need not know what the object holds."""
     confirmed = live["metadata"].get("uid") in terms.confirmed
     if facts.receiver and not item.purged:
         return Removal(Verdict.HAND_OVER, Reason.ASKED_FOR, str(facts.receiver), facts.receiver)
@@ -189,25 +208,30 @@ def _release(item: Item, live: Json, terms: Terms, facts: Facts) -> Removal | No
         return Removal(Verdict.ORPHAN, Reason.KEEP_MARKER, marker)
     if terms.occasion is not Occasion.DELETION and _is_lasting_hook(item, live):
         return Removal(Verdict.ORPHAN, Reason.PAST_HOOK)
-    if item.id.type == NAMESPACE and item.name in (*_SYSTEM_NAMESPACES, terms.home):
-        return Removal(Verdict.ORPHAN, Reason.PERMANENT)
-    return None
+    return Removal(Verdict.ORPHAN, Reason.PERMANENT) if _is_permanent(item, terms) else None
 
 
-def _shelter(facts: Facts) -> Removal | None:
-    """Consent is for one object, so none reaches what stays in it by its own right."""
+def _is_permanent(item: Item, terms: Terms) -> bool:
+    return item.id.type == NAMESPACE and item.name in (*_SYSTEM_NAMESPACES, terms.home)
+
+
+def _shelter(live: Json, facts: Facts) -> Removal | None:
+    """Keep an object for the sake of another that stays. No consent to its own loss lifts that."""
     for verdict, reason, inside in (
         (Verdict.WAIT, Reason.HOLDS_RENDERED, facts.holds_rendered),
         (Verdict.ORPHAN, Reason.HOLDS_ORPHAN, facts.holds_orphans),
         (Verdict.RETAIN, Reason.HOLDS_RETAINED, facts.holds_retained),
+        (Verdict.RETAIN, Reason.HOLDS_MARKED, facts.holds_marked),
+        (Verdict.RETAIN, Reason.SERVES_FINALIZER, facts.serves),
+        (Verdict.RETAIN, Reason.UNLOCKS, () if asks_for_deletion(live) else facts.unlocks_leaving),
     ):
         if inside:
-            return Removal(verdict, reason, some_of(inside))
+            return Removal(verdict, reason, join_truncated(inside))
     return None
 
 
 def _loss(live: Json, terms: Terms, facts: Facts) -> tuple[Reason, str] | None:
-    """Why the deletion needs someone's word, if it does."""
+    """Return why the deletion needs someone's consent, if it does."""
     if facts.is_data:
         return Reason.DATA, ""
     for reason, lost in (
@@ -216,16 +240,18 @@ def _loss(live: Json, terms: Terms, facts: Facts) -> tuple[Reason, str] | None:
         (Reason.UNSEEN_DATA, facts.unseen_data),
     ):
         if lost:
-            return reason, some_of(lost)
+            return reason, join_truncated(lost)
     option = _argo_option(live, "confirm", deleting=terms.occasion is Occasion.DELETION)
     return (Reason.CONFIRMATION, option) if option and terms.leaves else None
 
 
-def _has_consent(item: Item, live: Json, terms: Terms) -> bool:
+def _has_consent(item: Item, live: Json, terms: Terms, facts: Facts) -> bool:
     if live["metadata"].get("uid") in terms.confirmed:
         return True
     deleting = terms.occasion is Occasion.DELETION
     if terms.occasion is Occasion.ROLLBACK or _argo_option(live, "confirm", deleting=deleting):
+        return False
+    if facts.others_data:  # a policy speaks for its own Component only
         return False
     return asks_for_deletion(live) or (terms.deletes_data and item.delete_policy != SET_CLAIM)
 
@@ -237,22 +263,22 @@ def _wait(live: Json, terms: Terms, facts: Facts) -> Removal | None:
     if facts.uncounted:
         return Removal(Verdict.WAIT, Reason.UNCOUNTED, facts.uncounted)
     if facts.others_inside:
-        return Removal(Verdict.WAIT, Reason.OTHERS_INSIDE, some_of(facts.others_inside))
+        return Removal(Verdict.WAIT, Reason.OTHERS_INSIDE, join_truncated(facts.others_inside))
     if facts.heir:  # a Component that is being deleted cannot keep it until the heir asks
         verdict = Verdict.HAND_OVER if deleting else Verdict.WAIT
         return Removal(verdict, Reason.MOVED, str(facts.heir), facts.heir)
     if facts.holds_kept:
-        return Removal(Verdict.WAIT, Reason.HOLDS_KEPT, some_of(facts.holds_kept))
+        return Removal(Verdict.WAIT, Reason.HOLDS_KEPT, join_truncated(facts.holds_kept))
     if terms.ignores_users:
         return None
     if facts.retained_users:
         verdict = Verdict.RETAIN if deleting else Verdict.WAIT
-        return Removal(verdict, Reason.RETAINED_USER, some_of(facts.retained_users))
+        return Removal(verdict, Reason.RETAINED_USER, join_truncated(facts.retained_users))
     verdict = Verdict.RETAIN if terms.hurried else Verdict.WAIT
     if facts.users:
-        return Removal(verdict, Reason.IN_USE, some_of(facts.users))
+        return Removal(verdict, Reason.IN_USE, join_truncated(facts.users))
     if facts.unseen_users:
-        return Removal(verdict, Reason.UNSEEN_USERS, some_of(facts.unseen_users))
+        return Removal(verdict, Reason.UNSEEN_USERS, join_truncated(facts.unseen_users))
     return None
 
 
@@ -263,12 +289,12 @@ def _is_orphan(item: Item, live: Json, terms: Terms) -> bool:
 
 
 def asks_for_deletion(live: Json) -> bool:
-    """Whether its own annotation says to delete it, whatever its Component's policies are."""
+    """Tell whether its own annotation says to delete it, whatever its Component's policies are."""
     return str(annotations_of(live).get(f"{OPERATOR}/delete-policy", "")).lower() == "delete"
 
 
 def keep_marker(live: Json, *, deleting: bool) -> str:
-    """The marker that keeps Helm, Flux or Argo CD from deleting it on such an occasion."""
+    """Return the marker that keeps Helm, Flux or Argo CD from deleting it on such an occasion."""
     if has_keep_policy(live):
         return f"{RESOURCE_POLICY}: keep"
     marks = annotations_of(live), live["metadata"].get("labels") or {}
@@ -284,6 +310,6 @@ def _argo_option(live: Json, value: str, *, deleting: bool) -> str:
 
 
 def _is_lasting_hook(item: Item, live: Json) -> bool:
-    """Charts render such a hook only on install, or while it is missing."""
+    """Tell whether it is a hook that stays, which charts render only on install or if missing."""
     is_hook = {HELM_HOOK, f"{OPERATOR}/apply-order"} <= annotations_of(live).keys()
     return is_hook and item.id.type not in RUNS and not item.purged

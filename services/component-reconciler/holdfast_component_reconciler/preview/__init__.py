@@ -1,1 +1,1 @@
-"""What the `holdfast` command shows of a Component and its pipeline. Nothing here writes."""
+"""Rendering and comparing without writing, for `holdfast render`, `diff` and `approve`."""

@@ -1,46 +1,44 @@
-"""What a reconcile would change, by the service's own decisions and server-side dry runs."""
+"""Showing a `ChangeSet` as a diff, by server-side dry runs."""
 
 import copy
 import difflib
 import re
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from holdfast_common import ApiError, NotFound
-from holdfast_common.concurrency import each_of
+from holdfast_common.concurrency import gather_limited
 from holdfast_common.kube.errors import Invalid
 from holdfast_common.kube.objects import LAST_APPLIED, Json, Resource
-from holdfast_component_reconciler.api.errors import ComponentError, some_of
 from holdfast_component_reconciler.api.inventory import (
     Item,
 )
-from holdfast_component_reconciler.api.names import DIGEST
-from holdfast_component_reconciler.api.redaction import HIDDEN, Redactor
-from holdfast_component_reconciler.api.spec import Component
-from holdfast_component_reconciler.apply import field_sets, refusals, writes
-from holdfast_component_reconciler.apply.adoption import require_adoptable
-from holdfast_component_reconciler.apply.complaints import complaint, displaced
-from holdfast_component_reconciler.apply.decision import (
+from holdfast_component_reconciler.api.names import DIGEST, PAUSED
+from holdfast_component_reconciler.apply.errors import describe_refusal, displaced
+from holdfast_component_reconciler.cluster.targets import Target
+from holdfast_component_reconciler.describe.removals import told
+from holdfast_component_reconciler.errors import ComponentError, join_truncated
+from holdfast_component_reconciler.objects import writes
+from holdfast_component_reconciler.plan.changes import ChangeSet, PlannedRemoval, PlannedWrite
+from holdfast_component_reconciler.plan.decision import (
     Action,
     applied_body,
-    decide,
-    unless_data,
+    is_paused,
 )
-from holdfast_component_reconciler.apply.inspector import Inspector
-from holdfast_component_reconciler.apply.manifests import Manifest
-from holdfast_component_reconciler.apply.outlook import Outcome, Outlook, is_newly_obsolete
-from holdfast_component_reconciler.apply.planner import Plan
-from holdfast_component_reconciler.cluster.targets import Target
-from holdfast_component_reconciler.plan.removal import Occasion, Verdict
-from holdfast_component_reconciler.preview.removals import told
-from holdfast_component_reconciler.render.documents import as_yaml
+from holdfast_component_reconciler.plan.manifests import Manifest
+from holdfast_component_reconciler.plan.removal import Verdict
+from holdfast_component_reconciler.redaction.redactor import HIDDEN, Redactor
+from holdfast_component_reconciler.render.yaml.documents import as_yaml
+from holdfast_component_reconciler.ssa import field_sets, refusals
 
 _NOISE = "managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"
 _HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
 
 
 @dataclass(frozen=True)
-class Change:
+class ObjectDiff:
+    """One object before and after a change."""
+
     verb: str
     item: Item
     before: Json | None
@@ -48,17 +46,17 @@ class Change:
     note: str = ""
 
     def secrets(self, known: Redactor) -> set[str]:
-        """What the live object shows to be secret, whichever revision it is from."""
+        """Collect what the live object shows to be secret, whichever revision it is from."""
         found = Redactor()
-        for each in filter(None, (self.before, self.after)):
-            found.add_object(each)
+        for obj in filter(None, (self.before, self.after)):
+            found.add_object(obj)
         if self.before and self.after and self.item.kind != "Secret":
             found.add(displaced(self.after, self.before, known))
         return found.secrets
 
     def lines(self, redactor: Redactor) -> list[str]:
         before, after = _without_data(_shown(self.before), _shown(self.after))
-        old, new = (as_yaml(each).splitlines() if each else [] for each in (before, after))
+        old, new = (as_yaml(obj).splitlines() if obj else [] for obj in (before, after))
         name = "/".join(filter(None, (self.item.group, self.item.kind, *self.item.id.key)))
         diff = list(difflib.unified_diff(old, new, f"live/{name}", f"merged/{name}", lineterm=""))
         if self.verb == "change" and not diff and not self.note:
@@ -68,113 +66,101 @@ class Change:
         return [title, *diff[:2], *_masked(diff[2:], old, new, redactor)]
 
 
-def lines_of(changes: Sequence[Change], redactor: Redactor) -> list[str]:
+def lines_of(changes: Sequence[ObjectDiff], redactor: Redactor) -> list[str]:
     extended = redactor.extended()
-    for each in changes:
-        extended.secrets |= each.secrets(redactor)
-    return [line for each in changes for line in each.lines(extended)]
+    for diff in changes:
+        extended.secrets |= diff.secrets(redactor)
+    return [line for diff in changes for line in diff.lines(extended)]
 
 
 async def compare(
-    plan: Plan,
-    component: Component,
-    inspector_for: Callable[[Occasion], Awaitable[Inspector]],
-    outlook: Outlook,
-    *,
-    prune_held: bool,
-    approving: bool,
-    redactor: Redactor,
-) -> list[Change]:
-    """With `approving`, the data is shown as pruned that an approval of the plan would delete."""
-    recreating = await inspector_for(Occasion.RECREATE)
-    applied = await each_of(
-        plan.manifests, lambda each: _applied(each, component, recreating, approving, redactor)
+    change_set: ChangeSet, target: Target, *, prune_held: bool, redactor: Redactor
+) -> list[ObjectDiff]:
+    """Add to each entry what its object would look like before and after."""
+    written = await gather_limited(
+        change_set.writes, lambda write: _written(write, target, redactor)
     )
-    outcomes = []
-    if plan.inventory.obsolete:
-        outcomes = await outlook.of(
-            await inspector_for(Occasion.PRUNE),
-            agrees=lambda item: approving and is_newly_obsolete(item),
-        )
-    removed = await each_of(outcomes, lambda each: _removed(each, recreating.target, prune_held))
-    return [each for each in (*applied, *removed) if each]
+    removed = await gather_limited(
+        change_set.removals, lambda going: _removed(going, target, prune_held)
+    )
+    return [change for change in (*written, *removed) if change]
 
 
-async def _applied(
-    manifest: Manifest,
-    component: Component,
-    inspector: Inspector,
-    approving: bool,
-    redactor: Redactor,
-) -> Change | None:
-    item, owner, target = manifest.item, inspector.owner, inspector.target
-    if item.purged:
-        return None
-    resource = await target.mapper.find(item.api_version, item.kind)
+async def _written(write: PlannedWrite, target: Target, redactor: Redactor) -> ObjectDiff | None:
+    manifest, resource, live, action, loss = write
+    item = manifest.item
     if resource is None:
-        return Change(
+        return ObjectDiff(
             "create", item, None, manifest.body, "unchecked, since its kind is not served yet"
         )
-    live = await target.client.find(resource, item.id.key)
-    if live and "deletionTimestamp" not in live["metadata"]:
-        await require_adoptable(manifest, live, component, owner, inspector.peers)
-    decision, loss = decide(manifest, live, owner, reapply=False), ""
-    if live and decision.action is Action.RECREATE:
-        removal = await inspector.decide(item, live)
-        loss = removal.why if removal.verdict is Verdict.RETAIN else removal.loss
-        decision = decision if approving else unless_data(decision, removal)
-    if (action := decision.action) in (Action.RECREATE, Action.AWAIT_DELETION):
+    if live and action is Action.PAUSE:
+        return await _paused(manifest, live, resource, target)
+    if action in (Action.RECREATE, Action.AWAIT_DELETION, Action.UNPROTECT):
         note = "unchecked, and shown without defaults" + (f"; data is lost: {loss}" if loss else "")
-        return Change("recreate", item, live, manifest.body, note)
+        return ObjectDiff("recreate", item, live, manifest.body, note)
     if action not in (Action.CREATE, Action.APPLY, Action.REPLACE):
         return None
     try:
         return await _dry_run(manifest, live, action, resource, target)
     except NotFound:
-        return Change(
+        return ObjectDiff(
             "create", item, None, manifest.body, "unchecked, since its namespace does not exist"
         )
     except ApiError as error:
-        why = complaint(error, manifest, live, redactor)
+        why = describe_refusal(error, manifest, live, redactor)
         raise ComponentError(f"{item.id} ({manifest.origin}): {why}") from None
+
+
+async def _paused(
+    manifest: Manifest, live: Json, resource: Resource, target: Target
+) -> ObjectDiff | None:
+    """Work out what would change once the object is no longer paused."""
+    if is_paused(manifest.body):
+        return None
+    note = f"only once {PAUSED} is removed from it"
+    try:
+        change = await _dry_run(manifest, live, Action.APPLY, resource, target)
+    except ApiError:
+        change = ObjectDiff("change", manifest.item, live, manifest.body)
+    return replace(change, note=note) if _shown(change.before) != _shown(change.after) else None
 
 
 async def _dry_run(
     manifest: Manifest, live: Json | None, action: Action, resource: Resource, target: Target
-) -> Change:
+) -> ObjectDiff:
     item, client = manifest.item, target.client
     if live is None:
-        return Change(
+        return ObjectDiff(
             "create", item, None, await writes.create(client, resource, manifest, dry_run=True)
         )
     if action is Action.REPLACE:
         after = await writes.replace(client, resource, manifest, live, dry_run=True)
-        return Change("change", item, live, after)
+        return ObjectDiff("change", item, live, after)
     body = applied_body(manifest, live)
     try:
         after = await writes.server_side_apply(client, resource, body, dry_run=True)
     except Invalid as error:
         if refusals.is_about_immutability(error) or not writes.unblocked(manifest, live, error):
             raise
-        return Change("change", item, live, body, "unchecked, and shown without defaults")
+        return ObjectDiff("change", item, live, body, "unchecked, and shown without defaults")
     # A dry run cannot move fields between managers first, as the service does.
     taken = writes.with_fields_taken(manifest, live)
     dropped = field_sets.absent_from(field_sets.ours(taken), body)
     held = {
         path
-        for e in field_sets.entries(after)
-        for path in field_sets.leaves(e.get("fieldsV1") or {}, "")
+        for entry in field_sets.entries(after)
+        for path in field_sets.leaves(entry.get("fieldsV1") or {}, "")
     }
     added = [
-        each.lstrip(".")
-        for each in field_sets.leaves(dropped, "")
-        if each in held and taken is not live
+        leaf.lstrip(".")
+        for leaf in field_sets.leaves(dropped, "")
+        if leaf in held and taken is not live
     ]
-    note = f"also gives up what kubectl or helm added: {some_of(added)}" if added else ""
-    return Change("change", item, live, after, note)
+    note = f"also gives up what kubectl or helm added: {join_truncated(added)}" if added else ""
+    return ObjectDiff("change", item, live, after, note)
 
 
-async def _removed(outcome: Outcome, target: Target, held: bool) -> Change | None:
+async def _removed(outcome: PlannedRemoval, target: Target, held: bool) -> ObjectDiff | None:
     item, removal = outcome.item, outcome.removal
     if removal.verdict is Verdict.RETAIN and item.retained and not outcome.within:
         return None
@@ -183,7 +169,7 @@ async def _removed(outcome: Outcome, target: Target, held: bool) -> Change | Non
     if verb == "prune" and not outcome.within:
         resource = await target.mapper.locate(item.api_version, item.kind)
         live = await target.client.find(resource, item.id.key) if resource else None
-    return Change(verb, item, live, None, note)
+    return ObjectDiff(verb, item, live, None, note)
 
 
 def _shown(obj: Json | None) -> Json | None:
@@ -199,7 +185,7 @@ def _shown(obj: Json | None) -> Json | None:
 
 def _without_data(before: Json | None, after: Json | None) -> tuple[Json | None, Json | None]:
     if (before or after or {}).get("kind") == "Secret":
-        old, new = (dict((each or {}).get("data") or {}) for each in (before, after))
+        old, new = (dict((obj or {}).get("data") or {}) for obj in (before, after))
         for obj, own, other, label in ((before, old, new, "before"), (after, new, old, "after")):
             if obj and own:
                 obj["data"] = {
@@ -210,12 +196,12 @@ def _without_data(before: Json | None, after: Json | None) -> tuple[Json | None,
 
 
 def _masked(hunks: list[str], old: list[str], new: list[str], redactor: Redactor) -> Iterator[str]:
-    """Each side is masked whole, since a hunk may cut a value that has several lines."""
-    before, after = (redactor.in_full("\n".join(each)).split("\n") for each in (old, new))
+    """Mask a diff's lines. Each side is masked whole, as a hunk may cut a multi-line value."""
+    before, after = (redactor.in_full("\n".join(side)).split("\n") for side in (old, new))
     in_old = in_new = 0
     for line in hunks:
         if header := _HUNK.match(line):
-            in_old, in_new = (int(each) - 1 for each in header.groups())
+            in_old, in_new = (int(group) - 1 for group in header.groups())
             yield line
         else:
             yield line[0] + (after[in_new] if line[0] == "+" else before[in_old])

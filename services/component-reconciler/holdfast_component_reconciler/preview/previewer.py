@@ -1,10 +1,9 @@
-"""The first stages of the pipeline, on Components and files that need not be in any cluster."""
+"""Previewing a reconcile, for Components and files that need not be in any cluster."""
 
 import contextlib
 import copy
 import dataclasses
 import functools
-import math
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,34 +19,36 @@ from holdfast_common.kube.errors import Forbidden
 from holdfast_common.kube.labels import Selector
 from holdfast_common.kube.objects import Json, Resource, entry_of, key_of
 from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
-from holdfast_component_reconciler.api.errors import ComponentError, NoCluster, Retriable
 from holdfast_component_reconciler.api.inputs import Inputs, References
 from holdfast_component_reconciler.api.inventory import Inventory
 from holdfast_component_reconciler.api.names import API_VERSION
 from holdfast_component_reconciler.api.revision import Revision
 from holdfast_component_reconciler.api.spec import Component, read_component
 from holdfast_component_reconciler.api.status import Status
-from holdfast_component_reconciler.apply import brakes
-from holdfast_component_reconciler.apply.manifests import normalized
-from holdfast_component_reconciler.apply.outlook import Outlook
+from holdfast_component_reconciler.apply.forecast import forecast
 from holdfast_component_reconciler.cluster.targets import Clusters, Targets
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
 from holdfast_component_reconciler.controllers.inspection import Inspection
 from holdfast_component_reconciler.controllers.peers import Directory
 from holdfast_component_reconciler.controllers.summary import summarize
-from holdfast_component_reconciler.pipeline import Pipeline
+from holdfast_component_reconciler.describe.removals import Removals
+from holdfast_component_reconciler.errors import ComponentError, NoCluster, Retriable
+from holdfast_component_reconciler.inputs.references import read_kubeconfig, read_references
+from holdfast_component_reconciler.inputs.resolver import Resolver
+from holdfast_component_reconciler.plan import prune_limits
+from holdfast_component_reconciler.plan.manifests import normalized
 from holdfast_component_reconciler.preview.comparison import compare, lines_of
-from holdfast_component_reconciler.preview.removals import Removals
-from holdfast_component_reconciler.render.documents import read_objects, text_of
-from holdfast_component_reconciler.reporting import lifecycle
+from holdfast_component_reconciler.preview.steps import ReadOnlySteps
+from holdfast_component_reconciler.prune.outlook import Outlook
+from holdfast_component_reconciler.reconcile.status_patcher import WorkingStatus
+from holdfast_component_reconciler.render.yaml.documents import read_objects, text_of
+from holdfast_component_reconciler.revisions.foresight import Foresight
+from holdfast_component_reconciler.revisions.loader import RevisionLoader
 from holdfast_component_reconciler.revisions.secrets import BlobSecrets
 from holdfast_component_reconciler.revisions.store import RevisionStore, uncached_store
 from holdfast_component_reconciler.sources.sources import Sources, reader
-from holdfast_component_reconciler.stages.foresight import Foresight
-from holdfast_component_reconciler.stages.journal import Journal
-from holdfast_component_reconciler.stages.references import read_kubeconfig, read_references
-from holdfast_component_reconciler.stages.resolve import Resolver
-from holdfast_component_reconciler.stages.revise import Reviser
+from holdfast_component_reconciler.status import lifecycle
+from holdfast_component_reconciler.takeover.released_status import read_status
 from holdfast_component_reconciler.wiring import (
     data_kinds_of,
     new_evaluator,
@@ -71,7 +72,9 @@ Connect = Callable[[], Awaitable[tuple[Client, Mapping[str, Resource]]]]
 
 @dataclass(frozen=True)
 class Diff:
-    #: The source's.
+    """The lines of a diff, and the revision that it leads to."""
+
+    # The source's revision.
     revision: str
     lines: list[str]
 
@@ -97,7 +100,10 @@ class _FolderResolver(Resolver):
 
 
 class Previewer:
-    """Its methods raise ComponentError, Retriable and KubeError, with Secret values masked."""
+    """Renders and compares Components without writing anything.
+
+    Its methods raise ComponentError, Retriable and KubeError, with Secret values masked.
+    """
 
     def __init__(
         self,
@@ -107,7 +113,7 @@ class Previewer:
         folder: Path | None,
         notice: Callable[[str], None],
     ) -> None:
-        """`folder` stands in for every artifact."""
+        """Set up a preview. If `folder` is given, it stands in for every artifact."""
         self._config = config
         self._data_kinds = data_kinds_of(config)
         self._connect = connect
@@ -132,98 +138,102 @@ class Previewer:
         self._workspace.close()
 
     def add_file(self, raw: bytes, name: str, namespace: str) -> None:
-        """Its Blueprints, Secrets and ConfigMaps are used in place of the cluster's."""
-        for each in read_objects(text_of(raw, name), name):
-            if plural := _PLURALS.get((each.body["apiVersion"], each.body["kind"])):
+        """Read a file, whose Blueprints, Secrets and ConfigMaps stand in for the cluster's."""
+        for rendered in read_objects(text_of(raw, name), name):
+            if plural := _PLURALS.get((rendered.body["apiVersion"], rendered.body["kind"])):
                 try:
-                    obj = normalized(each.body, namespace)
+                    obj = normalized(rendered.body, namespace)
                 except ValueError as error:
                     raise ComponentError(f"{name}: {error}") from None
                 self._given[plural, key_of(obj)] = obj
 
     @property
     def components(self) -> list[Json]:
-        """Those in the files."""
+        """The Components in the files that were added."""
         return [obj for (plural, _), obj in self._given.items() if plural == "components"]
 
     async def render(self, obj: Json) -> list[Json]:
-        """As for a first install."""
+        """Render a Component's objects as for a first install."""
         component = read_component(obj)
-        pipeline = self._pipeline(component, uncached_store(None), takes_over=False)
-        journal = Journal(lifecycle.observe(Status(), component.generation), Inventory())
-        revision = await pipeline.revise(await pipeline.resolve(journal), journal)
+        steps = self._steps(component, uncached_store(None), takes_over=False)
+        patcher = WorkingStatus(lifecycle.observe(Status(), component.generation), Inventory())
+        revision = await steps.revise(await steps.resolve(patcher), patcher)
         for warning in revision.content.warnings:
             self._notice(warning)
-        return [each.body for each in revision.content.objects]
+        return [rendered.body for rendered in revision.content.objects]
 
     async def diff(self, obj: Json) -> Diff:
-        """What the service would do next, if the Component were `obj`."""
+        """Show what the service would do next, if the Component were `obj`."""
         # Unchanged files are no new revision, which would rerun hooks.
         if self._folder and not (same := await self._diff(obj, as_deployed=True)).lines:
             return same
         return await self._diff(obj, as_deployed=False)
 
     async def diff_plan(self, obj: Json, number: int) -> list[str]:
-        """What a revision in the store would change. No source is asked, and nothing rendered."""
+        """Show what a stored revision would change, without asking the source or rendering."""
         component, (client, _) = read_component(obj), await self._connect()
-        status, store = Status.of(obj), uncached_store(client)
+        status, store = read_status(obj), uncached_store(client)
         if not (revision := await store.load_number(component.key, status, number)):
             # The store takes a refusal for a loss. This raises it.
             await BlobSecrets(client).read(component.key, status.digest_of_revision(number))
             raise ComponentError(f"the Secrets of revision {number} are gone or were changed")
-        journal = Journal(status, await store.load_inventory(obj))
-        return await self._changes(self._pipeline(component, store), revision, journal, store)
+        patcher = WorkingStatus(status, await store.load_inventory(obj))
+        return await self._changes(self._steps(component, store), revision, patcher, store)
 
     async def removals(self) -> Removals:
-        """It reads with the user's own rights, who need not be allowed to act as a Component."""
+        """Build `Removals` with the rights of the user, who may be unable to act as a Component."""
         return Removals(await self._inspection(as_user=True))
 
     async def _diff(self, obj: Json, *, as_deployed: bool) -> Diff:
         component, (client, _) = read_component(obj), await self._connect()
         store = uncached_store(client)
-        pipeline = self._pipeline(component, store, as_deployed=as_deployed)
-        status = lifecycle.observe(Status.of(obj), component.generation)
-        journal = Journal(status, await store.load_inventory(obj))
-        inputs = await pipeline.resolve(journal)
+        steps = self._steps(component, store, as_deployed=as_deployed)
+        status = lifecycle.observe(read_status(obj), component.generation)
+        patcher = WorkingStatus(status, await store.load_inventory(obj))
+        inputs = await steps.resolve(patcher)
         if inputs.outage:
             raise ComponentError(inputs.outage.message)
         # Only a render can tell what is in a folder, whatever the store has for that artifact.
-        unstored = copy.copy(journal)
-        unstored.status = journal.status.without("Stored").changed(plan=None, rollback=None)
-        revision = await pipeline.revise(inputs, unstored if self._folder else journal)
-        lines = await self._changes(pipeline, revision, journal, store)
+        unstored = copy.copy(patcher)
+        unstored.status = patcher.status.with_stored_revision(None, datetime.now(UTC)).changed(
+            plan=None, rollback=None
+        )
+        revision = await steps.revise(inputs, unstored if self._folder else patcher)
+        lines = await self._changes(steps, revision, patcher, store)
         return Diff(inputs.artifact.revision, lines)
 
     async def _changes(
-        self, pipeline: Pipeline, revision: Revision, journal: Journal, store: RevisionStore
+        self, steps: ReadOnlySteps, revision: Revision, patcher: WorkingStatus, store: RevisionStore
     ) -> list[str]:
-        component, plan = pipeline.component, await pipeline.plan(revision, journal)
+        component, plan = steps.component, await steps.plan(revision, patcher)
         redactor = revision.redactor.extended()
         redactor.secrets |= await self._deployed_secrets(component.raw, store)
-        status = journal.status.changed(revision=revision.number)
-        status = status.with_stored_revision(journal.running(revision), datetime.now(UTC))
-        limit = brakes.prune_limit(component, self._config.prune_limit)
-        held = bool(brakes.held_prune(component, plan.inventory, limit, status))
+        status = patcher.status.changed(revision=revision.number)
+        status = status.with_stored_revision(patcher.running(revision), datetime.now(UTC))
+        limit = prune_limits.prune_limit(component, self._config.prune_limit)
+        held = bool(prune_limits.unconfirmed_prune(component, plan.inventory, limit, status))
         inspection = await self._inspection()
         inspector_for = functools.partial(
             inspection.inspector,
             component,
-            journal.status.changed(revision=revision.number),
+            patcher.status.changed(revision=revision.number),
             plan.inventory,
             from_helm=revision.content.from_helm,
         )
         with redactor.masking():
-            changes = await compare(
+            change_set = await forecast(
                 plan,
                 component,
                 inspector_for,
                 Outlook(inspection.of_deletion),
-                prune_held=held,
-                approving=component.spec.approval_policy != "Automatic",
-                redactor=redactor,
+                approved=component.spec.approval_policy != "Automatic",
+                with_drift=True,
+                observed={},
             )
+            target = await steps.clusters.target()
+            changes = await compare(change_set, target, prune_held=held, redactor=redactor)
         lines = lines_of(changes, redactor)
-        if (takeover := revision.content.takeover) and not journal.status.helm_release:
+        if (takeover := revision.content.takeover) and not patcher.status.helm_release:
             release = f"{component.target_namespace}/{component.release_name}"
             lines.insert(
                 0, f"# take over revision {takeover.helm_revision} of the Helm release {release}"
@@ -233,13 +243,13 @@ class Previewer:
     async def _inspection(self, *, as_user: bool = False) -> Inspection:
         client, _ = await self._connect()
         resolver = self._resolver(self._folder)
-        reviser = Reviser(self._renderer, uncached_store(client), resolver, lambda _: None)
+        loader = RevisionLoader(self._renderer, uncached_store(client), resolver, lambda _: None)
         return Inspection(
             client,
             self._data_kinds,
             uncached_store(client),
-            functools.partial(self._directory.get, -math.inf),
-            Foresight(reviser, lambda component: self._clusters(component, as_user=as_user)),
+            self._directory.once,
+            Foresight(loader, lambda component: self._clusters(component, as_user=as_user)),
         )
 
     async def _list_components(self) -> Directory:
@@ -253,8 +263,8 @@ class Previewer:
         return directory
 
     async def _deployed_secrets(self, obj: Json, store: RevisionStore) -> set[str]:
-        """The live objects hold the values of the Secrets as they were, which files may replace."""
-        running = await store.load(key_of(obj), Status.of(obj))
+        """Collect the secrets in the live objects, which the given files may have replaced."""
+        running = await store.load(key_of(obj), read_status(obj))
         secrets = set(running.redactor.secrets if running else ())
         read = reader(*await self._connect())
         with contextlib.suppress(ComponentError, Retriable, KubeError):
@@ -269,20 +279,22 @@ class Previewer:
         usual = self._sources, self._read, not self._config.no_cross_namespace_refs, None, evaluator
         return _FolderResolver(*usual, folder, as_deployed) if folder else Resolver(*usual)
 
-    def _pipeline(
+    def _steps(
         self,
         component: Component,
         store: RevisionStore,
         *,
         as_deployed: bool = False,
         takes_over: bool = True,
-    ) -> Pipeline:
+    ) -> ReadOnlySteps:
         folder, resolver = self._folder, self._resolver(self._folder, as_deployed=as_deployed)
         if folder:  # a folder has no digest or revision to wait for
             spec = msgspec.structs.replace(component.spec, digest="", revision="")
             component = dataclasses.replace(component, spec=spec)
-        reviser = Reviser(self._renderer, store, resolver, lambda _: None, takes_over, not folder)
-        return Pipeline(component, self._clusters(component), resolver, reviser)
+        loader = RevisionLoader(
+            self._renderer, store, resolver, lambda _: None, takes_over, not folder
+        )
+        return ReadOnlySteps(component, self._clusters(component), loader)
 
     def _clusters(self, component: Component, *, as_user: bool = False) -> Clusters:
         if as_user:

@@ -1,1 +1,1 @@
-"""From files and values to Kubernetes objects."""
+"""Rendering a source's files and values into Kubernetes objects."""

@@ -9,14 +9,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from holdfast_component_reconciler.api.digests import digest_of
-from holdfast_component_reconciler.api.errors import ComponentError, is_disk_fault
+from holdfast_component_reconciler.errors import ComponentError, is_disk_fault
 
 Content = Path | bytes
 Files = dict[str, Content]
 
 
 def inside(base: str, relative: str) -> str | None:
-    """`relative` as a path from the artifact's root, which is ''. None if it leaves the root."""
+    """Resolve `relative` to a path from the artifact's root (''), or None if it leaves the root."""
     path = posixpath.normpath(posixpath.join(base, relative))
     if path.split("/")[0] in ("", "..") or "\0" in path:
         return None
@@ -32,10 +32,10 @@ def relative_to(path: str, folder: str) -> str:
 
 
 def list_files(root: Path, folder: str) -> Files:
-    """Everything at or below `folder`, in order of name."""
+    """List every file at or below `folder`, in order of name."""
     found: Files = {folder: root / folder} if (root / folder).is_file() else {}
     for parent, folders, names in os.walk(root / folder, followlinks=True):
-        folders[:] = [each for each in folders if _is_entered(root, Path(parent, each))]
+        folders[:] = [name for name in folders if _is_entered(root, Path(parent, name))]
         for path in (Path(parent, name) for name in names):
             # Unlike Path.resolve, realpath does not raise for a link to itself.
             if not path.is_symlink() or Path(os.path.realpath(path)).is_relative_to(root.resolve()):
@@ -50,7 +50,7 @@ def folder_at(root: Path, path: str) -> str:
     if not folder:
         # A packaged chart is one folder. Some tar programs add files that begin with ._
         with os.scandir(root) as listing:
-            others = (each for each in listing if not each.name.startswith(("._", ".git")))
+            others = (entry for entry in listing if not entry.name.startswith(("._", ".git")))
             entries = list(itertools.islice(others, 2))
         if len(entries) == 1 and Path(entries[0], "Chart.yaml").is_file():
             return entries[0].name
@@ -58,7 +58,7 @@ def folder_at(root: Path, path: str) -> str:
 
 
 class Tree:
-    """An artifact's files, and a note of which were looked at."""
+    """An artifact's files, with a record of which paths were listed."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -69,12 +69,12 @@ class Tree:
         return list_files(self.root, path)
 
     def below(self, folder: str) -> Files:
-        """By their paths from that folder."""
-        return {relative_to(name, folder): each for name, each in self.list(folder).items()}
+        """List the files below a folder, by their paths from that folder."""
+        return {relative_to(name, folder): value for name, value in self.list(folder).items()}
 
 
 def digest_of_files(root: Path, paths: Iterable[str]) -> str:
-    """Of the names and contents of all that is at or below the paths."""
+    """Hash the names and contents of all files at or below the paths."""
     listed = {name: root / name for path in paths for name in list_files(root, path)}
     digests = {}
     for name, path in listed.items():
@@ -84,7 +84,10 @@ def digest_of_files(root: Path, paths: Iterable[str]) -> str:
 
 
 def _is_entered(root: Path, folder: Path) -> bool:
-    """Only a local --source has .git and links. One that leaves it, or loops, is not followed."""
+    """Tell whether to walk into a folder: not .git, nor a link that leaves the root or loops.
+
+    Only a local --source has .git and links.
+    """
     if not folder.is_symlink():
         return folder.name != ".git"
     target = folder.resolve()
@@ -100,12 +103,12 @@ def size_of(content: Content) -> int:
 
 
 def contains(content: Content, *needles: bytes) -> bool:
-    """Whether any needle is there, without holding a large file in memory."""
+    """Tell whether any needle is in the content, without holding a large file in memory."""
     if isinstance(content, bytes) or size_of(content) < 1 << 20:
         whole = read(content)
-        return any(each in whole for each in needles)
+        return any(needle in whole for needle in needles)
     with content.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as view:
-        return any(view.find(each) >= 0 for each in needles)
+        return any(view.find(needle) >= 0 for needle in needles)
 
 
 def write_files(files: Files, folder: Path) -> None:

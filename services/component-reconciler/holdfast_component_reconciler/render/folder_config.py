@@ -5,10 +5,10 @@ import posixpath
 import msgspec
 
 from holdfast_common.kube.objects import Json
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.render import files
-from holdfast_component_reconciler.render.documents import read_mapping, text_of
 from holdfast_component_reconciler.render.files import Files
+from holdfast_component_reconciler.render.yaml.documents import read_mapping, text_of
 from holdfast_component_reconciler.workers.ignore_files import gitignore_matcher
 
 CONFIG_FILE = ".component-config.yaml"
@@ -16,6 +16,8 @@ IGNORE_FILE = ".component-ignore"
 
 
 class FolderConfig(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    """The settings in a folder's .component-config.yaml."""
+
     template_suffix: str = ""
     left_template_delimiter: str = ""
     right_template_delimiter: str = ""
@@ -41,8 +43,10 @@ def read_config(listed: Files, path: str) -> FolderConfig | None:
 
 
 def configured_apart(listed: Files, path: str) -> set[str]:
-    """The files of the folders below `path` that have a configuration of their own."""
-    folders = {e.removesuffix(CONFIG_FILE) for e in listed if e.endswith(f"/{CONFIG_FILE}")}
+    """Return the files of the folders below `path` that have a configuration of their own."""
+    folders = {
+        file.removesuffix(CONFIG_FILE) for file in listed if file.endswith(f"/{CONFIG_FILE}")
+    }
     below = tuple(folders - {f"{path}/"})
     return {name for name in listed if name.startswith(below)}
 
@@ -53,4 +57,4 @@ def ignored(listed: Files, path: str) -> set[str]:
     if name not in listed:
         return own
     ignores = gitignore_matcher(text_of(files.read(listed[name]), name).splitlines(), name)
-    return own | {each for each in listed if ignores(files.relative_to(each, path))}
+    return own | {file for file in listed if ignores(files.relative_to(file, path))}

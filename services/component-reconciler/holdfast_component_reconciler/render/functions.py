@@ -16,13 +16,13 @@ from holdfast_common.kube.objects import (
     is_path_segment,
     split_api_version,
 )
-from holdfast_component_reconciler.api.errors import ComponentError, NoCluster
 from holdfast_component_reconciler.api.inventory import Id
 from holdfast_component_reconciler.api.names import REVISION_TYPE
-from holdfast_component_reconciler.api.redaction import Redactor
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.cluster.targets import Clusters, Target
+from holdfast_component_reconciler.errors import ComponentError, NoCluster
+from holdfast_component_reconciler.redaction.redactor import Redactor
 from holdfast_component_reconciler.render.gotemplate.engine import Call
 from holdfast_component_reconciler.render.gotemplate.rewriting import LOOKUPS
 
@@ -40,7 +40,10 @@ _PAGE_SIZE = 50
 
 
 class TemplateFunctions:
-    """Answers each call once, so that all the runs of helm for one revision see the same."""
+    """The template functions that the service answers for one revision.
+
+    Each call is answered once, so that all the runs of helm for that revision see the same.
+    """
 
     def __init__(self, component: Component, status: Status, clusters: Clusters) -> None:
         self.component = component
@@ -65,7 +68,7 @@ class TemplateFunctions:
         return answer
 
     async def schema_of(self, api_version: str, kind: str) -> tuple[Json | None, Json]:
-        """The kind's OpenAPI schema in the target cluster, and by name those that it refers to."""
+        """Fetch the kind's OpenAPI schema from the target, and by name those that it refers to."""
         if not all(map(is_path_segment, api_version.split("/", 1))):
             return None, {}
         self._discovery = self._discovery or Discovery((await self.clusters.target()).client)
@@ -74,7 +77,9 @@ class TemplateFunctions:
         named = document.get("components", {}).get("schemas", {})
         wanted = {"group": group, "version": version, "kind": kind}
         kinds = "x-kubernetes-group-version-kind"
-        return next((e for e in named.values() if wanted in e.get(kinds, ())), None), named
+        return next(
+            (schema for schema in named.values() if wanted in schema.get(kinds, ())), None
+        ), named
 
     async def _answer(self, function: str, *arguments: Any) -> object:
         match function:
@@ -116,7 +121,7 @@ class TemplateFunctions:
         except NoCluster:
             return None
         kinds = [
-            f"{r.api_version}/{r.kind}" for each in discovered.resources.values() for r in each
+            f"{r.api_version}/{r.kind}" for listed in discovered.resources.values() for r in listed
         ]
         apis = sorted({*discovered.resources, *kinds})
         return {
@@ -130,13 +135,16 @@ class TemplateFunctions:
         for version, error in discovered.failures.items():
             raise ComponentError(f"discovery of {version} fails: {error}")
         return [
-            {"GroupVersion": version, "APIResources": [_go_resource(each) for each in listed]}
+            {
+                "GroupVersion": version,
+                "APIResources": [_go_resource(resource) for resource in listed],
+            }
             for version, listed in sorted(discovered.resources.items())
         ]
 
     async def _look_up(self, function: str, arguments: tuple[Any, ...]) -> object:
         wanted = 5 if function.endswith("WithKubeConfig") else 4
-        if len(arguments) != wanted or not all(isinstance(each, str) for each in arguments):
+        if len(arguments) != wanted or not all(isinstance(argument, str) for argument in arguments):
             raise ComponentError(f"it takes {wanted} strings")
         api_version, kind, namespace, name = arguments[:4]
         if wanted == 5:
@@ -174,10 +182,11 @@ class TemplateFunctions:
     ) -> list[Json]:
         found = []
         selection = Selection(namespace or None, labels, page_size=_PAGE_SIZE)
-        async for each in target.client.items(resource, selection):
-            if resource.group_kind == "Secret" and each.get("type") == REVISION_TYPE:
-                continue  # or storing a revision would change the answer that it was made from
-            found.append(self._noted(resource, each))
+        async for obj in target.client.items(resource, selection):
+            if resource.group_kind == "Secret" and obj.get("type") == REVISION_TYPE:
+                # Otherwise storing a revision would change the answer that it was made from.
+                continue
+            found.append(self._noted(resource, obj))
             if len(found) > _MOST_LISTED:
                 raise ComponentError(f"it finds more than {_MOST_LISTED} objects")
         return found
@@ -194,14 +203,14 @@ class TemplateFunctions:
 
 def _go_fields(value: Any) -> Any:
     if isinstance(value, list):
-        return [_go_fields(each) for each in value]
+        return [_go_fields(item) for item in value]
     if not isinstance(value, dict):
         return value
     return {
-        _GO_NAMES.get(name, name[:1].upper() + name[1:]): each
+        _GO_NAMES.get(name, name[:1].upper() + name[1:]): inner
         if name in _USERS_MAPS
-        else _go_fields(each)
-        for name, each in value.items()
+        else _go_fields(inner)
+        for name, inner in value.items()
     }
 
 

@@ -18,12 +18,12 @@ _FIRST_TIME = re.compile(r"IsInstall|IsUpgrade|-install\b")
 
 
 def depends_on_the_past(templates: str) -> bool:
-    """Whether a render of what is deployed already has to differ from a first one."""
+    """Tell whether a render of what is already deployed has to differ from a first one."""
     return bool(_RANDOM.search(templates) or _FIRST_TIME.search(templates))
 
 
 def generated_secrets(objects: Sequence[Rendered], templates: str) -> tuple[str, ...]:
-    """The names of the Secrets with a value that the source may have drawn at random.
+    """Name the Secrets with a value that the source may have drawn at random.
 
     A value is not one if it stands in `templates`, which has the given values too.
     """
@@ -38,7 +38,7 @@ def generated_secrets(objects: Sequence[Rendered], templates: str) -> tuple[str,
 
 
 def _values(secret: Json) -> Iterator[list[str]]:
-    """Each value, as it is written and as it is meant."""
+    """Yield each value of a Secret in its forms: as it is written, and decoded."""
     for name in ("data", "stringData"):
         section = secret.get(name)
         for value in filter(None, section.values()) if isinstance(section, dict) else ():

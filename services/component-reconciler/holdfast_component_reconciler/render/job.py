@@ -8,34 +8,37 @@ from pathlib import Path
 import msgspec
 
 from holdfast_common.kube.objects import annotations_of
-from holdfast_component_reconciler.api.errors import ComponentError, too_much_output
 from holdfast_component_reconciler.api.inputs import References
-from holdfast_component_reconciler.api.redaction import Redactor
 from holdfast_component_reconciler.api.revision import FilesRead, Rendered
 from holdfast_component_reconciler.api.spec import PostBuild
-from holdfast_component_reconciler.render import (
-    ciphertext,
-    files,
-    generated,
-    helm,
-    helmignore,
-    kustomize,
+from holdfast_component_reconciler.errors import ComponentError, too_much_output
+from holdfast_component_reconciler.redaction.redactor import Redactor
+from holdfast_component_reconciler.render import files, generated
+from holdfast_component_reconciler.render.files import Files, Tree
+from holdfast_component_reconciler.render.folder_config import CONFIG_FILE
+from holdfast_component_reconciler.render.gotemplate.engine import Call
+from holdfast_component_reconciler.render.helm import helmignore
+from holdfast_component_reconciler.render.helm.chart import (
+    OWN_FILES,
+    Release,
+    may_read_any_file,
+    render_chart,
+    unpack_subcharts,
 )
-from holdfast_component_reconciler.render.chart_dependencies import Completer
-from holdfast_component_reconciler.render.documents import (
+from holdfast_component_reconciler.render.helm.dependencies import Completer
+from holdfast_component_reconciler.render.kustomize import build
+from holdfast_component_reconciler.render.kustomize.layout import Layout, manifests_in
+from holdfast_component_reconciler.render.notes import Notes
+from holdfast_component_reconciler.render.postbuild.substitution import substitute
+from holdfast_component_reconciler.render.runner import Runner
+from holdfast_component_reconciler.render.sops import ciphertext
+from holdfast_component_reconciler.render.sops.decryption import Decryptor
+from holdfast_component_reconciler.render.yaml.documents import (
     read_mapping,
     read_objects,
     refuse_too_many_values,
     text_of,
 )
-from holdfast_component_reconciler.render.files import Files, Tree
-from holdfast_component_reconciler.render.folder_config import CONFIG_FILE
-from holdfast_component_reconciler.render.gotemplate.engine import Call
-from holdfast_component_reconciler.render.layout import Layout, manifests_in
-from holdfast_component_reconciler.render.notes import Notes
-from holdfast_component_reconciler.render.runner import Runner
-from holdfast_component_reconciler.render.sops import Decryptor
-from holdfast_component_reconciler.render.substitution import substitute
 from holdfast_component_reconciler.workers.process import ask, doing
 
 _LOCAL_CONFIG = "config.kubernetes.io/local-config"
@@ -44,16 +47,18 @@ _LARGEST_OBJECT = 3 << 20
 
 @dataclass(frozen=True, repr=False)
 class Order:
+    """Everything that a worker needs for one render."""
+
     #: Holds the artifact's files.
     root: Path
     #: spec.path, as `files.folder_at` gives it.
     folder: str
     references: References
-    #: None: if the folder has a configuration.
+    # Whether to run templates. None means only if the folder has a configuration.
     templating: bool | None
     post_build: PostBuild
-    #: Only for a chart.
-    release: helm.Release | None
+    # It is set only for a chart.
+    release: Release | None
     #: The calls of an earlier render of these inputs.
     foreseen: list[Call]
     scratch: Path
@@ -68,7 +73,9 @@ class Order:
 
 @dataclass(frozen=True, repr=False)
 class Output:
-    #: As JSON.
+    """What a worker sends back from one render."""
+
+    # The objects, as JSON.
     objects: bytes
     secrets: set[str]
     templated: bool
@@ -104,12 +111,13 @@ def render(order: Order) -> Output:
     encoded = msgspec.json.encode(objects)
     if len(encoded) > order.max_output:
         raise too_much_output("the render", order.max_output)
-    refuse_too_many_values([each.body for each in objects], "the render")
-    for each in objects if len(encoded) > _LARGEST_OBJECT else ():
-        if len(msgspec.json.encode(each.body)) > _LARGEST_OBJECT:
-            subject = f"{each.origin}: {each.body['kind']} {each.body['metadata'].get('name')}"
+    refuse_too_many_values([rendered.body for rendered in objects], "the render")
+    for rendered in objects if len(encoded) > _LARGEST_OBJECT else ():
+        if len(msgspec.json.encode(rendered.body)) > _LARGEST_OBJECT:
+            name = rendered.body["metadata"].get("name")
+            subject = f"{rendered.origin}: {rendered.body['kind']} {name}"
             raise ComponentError(f"{subject} is larger than the 3 MiB that an API server takes")
-    warnings = [secrets(each) for each in notes.warnings]
+    warnings = [secrets(warning) for warning in notes.warnings]
     paths = tuple(sorted(tree.paths))
     read = (
         FilesRead(order.folder, paths, files.digest_of_files(order.root, paths))
@@ -138,7 +146,7 @@ def _answer(call: Call) -> object:
 def _render_chart(
     order: Order,
     tree: Tree,
-    release: helm.Release,
+    release: Release,
     runner: Runner,
     decryptor: Decryptor | None,
     notes: Notes,
@@ -146,19 +154,17 @@ def _render_chart(
     folder, values = order.folder, order.references.values
 
     def unpack(chart: Files) -> Files:
-        return helm.unpack_subcharts(chart, runner.folder, order.unpack)
+        return unpack_subcharts(chart, runner.folder, order.unpack)
 
     chart = unpack(helmignore.without_ignored(tree.below(folder)))
     if order.completes_chart:
         chart = Completer(tree, unpack).completed(chart, folder)
     chart = decryptor.decrypted(chart) if decryptor else chart
-    if order.notes_files and not helm.may_read_any_file(chart, values):
+    if order.notes_files and not may_read_any_file(chart, values):
         tree.paths.remove(folder)
-        tree.paths.update(posixpath.join(folder, each) for each in helm.OWN_FILES)
+        tree.paths.update(posixpath.join(folder, file) for file in OWN_FILES)
     notes.values += (files.read(v) for k, v in chart.items() if k == "values.yaml")
-    objects = helm.render_chart(
-        chart, folder, values, release, runner, _answer, order.foreseen, notes
-    )
+    objects = render_chart(chart, folder, values, release, runner, _answer, order.foreseen, notes)
     about = read_mapping(files.read(chart["Chart.yaml"]), "Chart.yaml")
     notes.chart = str(about.get("name")), str(about.get("version"))
     return objects
@@ -175,8 +181,8 @@ def _render_folder(
     layout = Layout(tree, runner, _answer, order.foreseen, decryptor, templating=templating)
     expanded = layout.expand(folder, values)
     doing("reading the YAML")
-    if kustomize.kustomization_in(expanded, folder):
-        objects = kustomize.build(expanded, folder, runner, notes, layout.load)
+    if build.kustomization_in(expanded, folder):
+        objects = build.build(expanded, folder, runner, notes, layout.load)
     else:
         objects = _read_plain(expanded, folder, runner, notes)
     notes.warnings += layout.warnings(notes.used)
@@ -191,10 +197,10 @@ def _read_plain(given: Files, folder: str, runner: Runner, notes: Notes) -> list
             f"the YAML in {posixpath.join(folder, '') or 'the artifact'}", runner.max_output
         )
     return [
-        each
+        rendered
         for name in names
-        for each in read_objects(notes.noting(text_of(files.read(given[name]), name)), name)
-        if annotations_of(each.body).get(_LOCAL_CONFIG, "false") == "false"  # as kustomize does
+        for rendered in read_objects(notes.with_notes(text_of(files.read(given[name]), name)), name)
+        if annotations_of(rendered.body).get(_LOCAL_CONFIG, "false") == "false"  # as kustomize does
     ]
 
 
@@ -203,6 +209,6 @@ def _patched(
 ) -> list[Rendered]:
     if not objects or not (post_build.patches or post_build.images):
         return objects
-    for each in objects:
-        hidden.add_object(each.body)  # kustomize's errors quote whole objects
-    return kustomize.patch(objects, post_build, runner)
+    for rendered in objects:
+        hidden.add_object(rendered.body)  # kustomize's errors quote whole objects
+    return build.patch(objects, post_build, runner)

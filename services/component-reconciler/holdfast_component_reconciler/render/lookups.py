@@ -8,24 +8,24 @@ from typing import Any
 
 from holdfast_common.kube.objects import Json, annotations_of, split_api_version
 from holdfast_component_reconciler.api.digests import digest_of
-from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.inventory import API_SERVICE, CRD, NAMESPACE, id_of, type_of
 from holdfast_component_reconciler.api.names import GROUP, OWNER_ID
 from holdfast_component_reconciler.api.revision import Content, Lookup, Rendered
 from holdfast_component_reconciler.api.spec import Component
-from holdfast_component_reconciler.render import capabilities
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.render.functions import TemplateFunctions
 from holdfast_component_reconciler.render.gotemplate.engine import Call
 from holdfast_component_reconciler.render.gotemplate.rewriting import LOOKUPS
+from holdfast_component_reconciler.render.helm import capabilities
 
-#: Part of the render's inputs, so they need no record of their own.
+# These are part of the render's inputs, so they need no record of their own.
 _FIXED = ("name", "namespace")
 #: Each rollout of a workload makes new ones.
 _MADE_BY_WORKLOADS = ("Pod", "Job", "ReplicaSet", "ControllerRevision", "EndpointSlice")
 
 
 def record(functions: TemplateFunctions, objects: Iterable[Rendered]) -> tuple[Lookup, ...]:
-    """What a render has asked, for `still_hold`."""
+    """Record what a render has asked, for `still_hold`."""
     if not functions.asked:
         return ()
     own = _Own(functions.component, objects)
@@ -37,14 +37,16 @@ def record(functions: TemplateFunctions, objects: Iterable[Rendered]) -> tuple[L
 
 
 async def still_hold(content: Content, functions: TemplateFunctions) -> bool:
-    """Asks again, as the Component's present identity. Raises if an answer cannot be had.
+    """Tell whether the lookups give the same answers when asked as the present identity.
+
+    Raises if an answer cannot be had.
 
     A failure is no change: a new render would replace the random values for a passing fault.
     """
     if not content.lookups:
         return True
     own = _Own(functions.component, content.objects)
-    for call, digest in ((each.call, each.digest) for each in content.lookups):
+    for call, digest in ((lookup.call, lookup.digest) for lookup in content.lookups):
         if digest_of(_essence(call, await functions.answer(call), own, functions)) != digest:
             return False
     return True
@@ -53,7 +55,7 @@ async def still_hold(content: Content, functions: TemplateFunctions) -> bool:
 def without_bindings(
     objects: Sequence[Rendered], functions: TemplateFunctions
 ) -> tuple[Rendered, ...]:
-    """Less the volume that a chart copies from its own claim, for helm's sake.
+    """Remove the volume name that a chart copies from its own live claim for helm's sake.
 
     The claim keeps it anyway, and if it is deleted, one that names the old volume is never bound.
     """
@@ -75,8 +77,8 @@ def without_bindings(
 
 
 def finds_objects(lookups: Iterable[Lookup]) -> bool:
-    """Whether the render depends on an object that is not the Component's."""
-    return any(each.call[0] in LOOKUPS and each.digest != digest_of([]) for each in lookups)
+    """Tell whether the render depends on an object that is not the Component's."""
+    return any(lookup.call[0] in LOOKUPS and lookup.digest != digest_of([]) for lookup in lookups)
 
 
 def _essence(call: Call, answer: Any, own: "_Own", functions: TemplateFunctions) -> object:
@@ -84,7 +86,7 @@ def _essence(call: Call, answer: Any, own: "_Own", functions: TemplateFunctions)
     if function in LOOKUPS:
         found = answer if "List" in function else [answer] if arguments[3] else answer.get("items")
         here = own.is_in_target(call)
-        return [_steady(e) for e in found or () if e and not own.has(e, in_target=here)]
+        return [_steady(obj) for obj in found or () if obj and not own.has(obj, in_target=here)]
     if function == "capabilities" and answer:
         asked, asks_version = arguments
         if failed := capabilities.among(
@@ -95,9 +97,9 @@ def _essence(call: Call, answer: Any, own: "_Own", functions: TemplateFunctions)
         return minor, capabilities.among(own.without_apis(answer["apis"]), asked)
     if function == "apiResources":
         return own.without_apis(
-            f"{each['GroupVersion']}/{resource['Kind']}"
-            for each in answer
-            for resource in each["APIResources"]
+            f"{listed['GroupVersion']}/{resource['Kind']}"
+            for listed in answer
+            for resource in listed["APIResources"]
         )
     if function == "component":  # its status and some annotations change without a new revision
         return functions.status.processing_digest, functions.status.revision, answer["Labels"]
@@ -105,15 +107,15 @@ def _essence(call: Call, answer: Any, own: "_Own", functions: TemplateFunctions)
 
 
 def _groups(apis: Iterable[str]) -> list[str]:
-    return [each.partition("/")[0] for each in apis]
+    return [api.partition("/")[0] for api in apis]
 
 
 def _steady(obj: Json) -> Json:
-    """Without what changes although nothing has happened to the object."""
+    """Return the object without the fields that change although nothing has happened to it."""
     metadata = {k: v for k, v in obj["metadata"].items() if k != "resourceVersion"}
     match obj:
         case {"kind": "Node", "status": {"conditions": [*conditions]}}:
-            beats = [{**each, "lastHeartbeatTime": None} for each in conditions]
+            beats = [{**condition, "lastHeartbeatTime": None} for condition in conditions]
             obj = {**obj, "status": {**obj["status"], "conditions": beats}}
     return {**obj, "metadata": metadata}
 
@@ -123,32 +125,36 @@ class _Own:
 
     def __init__(self, component: Component, objects: Iterable[Rendered]) -> None:
         self._component = component
-        #: By group, kind and name. The render does not know which kinds have a namespace.
+        # The namespaces by group, kind and name. The render does not know which kinds have one.
         self._namespaces: dict[tuple[str, str, str], set[str]] = {}
-        #: Of StatefulSets' claims: the namespace, and the name without its ordinal.
+        # The claims of StatefulSets, each as its namespace and its name without the ordinal.
         self._claims: set[tuple[str, str]] = set()
         self._crd_apis: set[str] = set()
         self._aggregated: set[str] = set()
-        for body in (each.body for each in objects):
+        for body in (rendered.body for rendered in objects):
             id_ = id_of(body, component.target_namespace)
             kind, namespace, name = id_.type, id_.namespace, id_.name
             self._namespaces.setdefault((*kind, name), {""}).add(namespace)
             match body:
                 case {"kind": "StatefulSet", "spec": {"volumeClaimTemplates": [*claims]}}:
-                    named = (e.get("metadata") or {} for e in claims if isinstance(e, dict))
-                    self._claims |= {(namespace, f"{each.get('name')}-{name}") for each in named}
+                    named = (
+                        claim.get("metadata") or {} for claim in claims if isinstance(claim, dict)
+                    )
+                    self._claims |= {
+                        (namespace, f"{metadata.get('name')}-{name}") for metadata in named
+                    }
             if kind == CRD:
                 self._crd_apis.update(capabilities.served_by(body))
             elif kind == API_SERVICE and isinstance(spec := body.get("spec"), dict):
                 self._aggregated.add(f"{spec.get('group')}/{spec.get('version')}")
 
     def is_in_target(self, call: Call) -> bool:
-        """Whether a lookup surely goes to the cluster that the objects are deployed to."""
+        """Tell whether a lookup surely goes to the cluster that the objects are deployed to."""
         local = "ocal" in call[0] and self._component.spec.kube_config
         return not local and "WithKubeConfig" not in call[0]
 
     def is_named_by(self, call: Call, answer: object) -> bool:
-        """Whether the call asks for just one object, which the Component will create or change."""
+        """Tell whether the call asks for just one object that the Component creates or changes."""
         function = call[0]
         if function not in LOOKUPS or "List" in function or not self.is_in_target(call):
             return False
@@ -156,7 +162,7 @@ class _Own:
         # A Namespace that is missing is created for the objects in it.
         if (group, kind) == NAMESPACE and not answer and name:
             return (*NAMESPACE, name) in self._namespaces or any(
-                name in each for each in self._namespaces.values()
+                name in namespaces for namespaces in self._namespaces.values()
             )
         return namespace in self._namespaces.get((group, kind, name), ())
 
@@ -173,13 +179,13 @@ class _Own:
 
     def without_apis(self, apis: Iterable[str]) -> list[str]:
         return [
-            each
-            for each in apis
-            if each not in self._crd_apis and "/".join(each.split("/")[:2]) not in self._aggregated
+            api
+            for api in apis
+            if api not in self._crd_apis and "/".join(api.split("/")[:2]) not in self._aggregated
         ]
 
     def _is_named_after_ours(self, kind: str, namespace: str, name: str) -> bool:
-        """A Service's Endpoints and a StatefulSet's claims have no owner reference."""
+        """Recognise a Service's Endpoints and a StatefulSet's claims, which have no owner."""
         if kind == "Endpoints":
             return namespace in self._namespaces.get(("", "Service", name), ())
         stem, _, ordinal = name.rpartition("-")
@@ -190,7 +196,10 @@ class _Own:
         )
 
     def _controls(self, metadata: Json) -> bool:
-        """A Deployment's ReplicaSet and a CronJob's Job have its name with one more word."""
+        """Tell whether one of our workloads owns the object, directly or through another.
+
+        A Deployment's ReplicaSet and a CronJob's Job have its name with one more word.
+        """
         for owner in metadata.get("ownerReferences") or ():
             (group, kind), name = type_of(owner), owner["name"]
             parent = {"ReplicaSet": "Deployment", "Job": "CronJob"}.get(kind, "")

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from holdfast_component_reconciler.api.redaction import Redactor
+from holdfast_component_reconciler.redaction.redactor import Redactor
 
 
 @dataclass
 class Notes:
-    #: For the user, about what was rendered all the same.
+    """The warnings and facts that one render collects."""
+
+    # Warnings for the user about things that did not stop the render.
     warnings: list[str] = field(default_factory=list)
     #: The files outside charts that went into the objects.
     used: set[str] = field(default_factory=set)
@@ -20,7 +22,7 @@ class Notes:
     #: What programs may quote, and is masked in this render's errors only.
     hidden: Redactor = field(default_factory=Redactor)
 
-    def noting(self, text: str) -> str:
+    def with_notes(self, text: str) -> str:
         if "${" in text:
             self.with_variables.append(text)
         return text

@@ -9,13 +9,13 @@ from typing import Any
 import msgspec
 
 from holdfast_common.concurrency import in_thread
-from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.inputs import References
 from holdfast_component_reconciler.api.revision import FilesRead, Rendered
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.render import files, job
-from holdfast_component_reconciler.render.chart_dependencies import Dependency
 from holdfast_component_reconciler.render.functions import TemplateFunctions
-from holdfast_component_reconciler.render.helm import Release
+from holdfast_component_reconciler.render.helm.chart import Release
+from holdfast_component_reconciler.render.helm.dependencies import Dependency
 from holdfast_component_reconciler.workers.channel import OUR_ERRORS
 from holdfast_component_reconciler.workers.pool import Workers
 from holdfast_component_reconciler.workspace import Workspace
@@ -32,6 +32,8 @@ FetchChart = Callable[[Dependency], contextlib.AbstractAsyncContextManager[Path]
 
 @dataclass(frozen=True, repr=False)
 class Render:
+    """The objects of one render, and what was learned while making them."""
+
     objects: tuple[Rendered, ...]
     #: The values from Secrets and encrypted files that may be in the objects.
     secrets: frozenset[str]
@@ -41,9 +43,9 @@ class Render:
     warnings: tuple[str, ...] = ()
     #: A chart's name and version.
     chart: tuple[str, str] | None = None
-    #: Only for git, helm and oci.
+    # The files that were read. Only git, helm and oci sources record them.
     read: FilesRead | None = None
-    #: As in `Content`.
+    # The names of the Secrets with a generated value, as in `Content`.
     generated: tuple[str, ...] = ()
     #: It has random values or install hooks, so it matters whether its objects exist already.
     depends_on_the_past: bool = False
@@ -51,6 +53,8 @@ class Render:
 
 @dataclass(frozen=True)
 class Renderer:
+    """Renders artifacts in worker processes."""
+
     workspace: Workspace
     workers: Workers
     unpacker: NewUnpacker
@@ -63,7 +67,7 @@ class Renderer:
         release: ReleaseOf,
         fetch_chart: FetchChart | None = None,
     ) -> Render:
-        """`root` holds the artifact's files. With `fetch_chart`, a chart is completed."""
+        """Render the artifact at `root`. With `fetch_chart`, a chart's dependencies are fetched."""
         spec, looked_up = functions.component.spec, functions.redactor
         folder = files.folder_at(root, spec.path)
         of_chart = await release() if (root / folder / "Chart.yaml").is_file() else None
@@ -101,7 +105,10 @@ class Renderer:
         )
 
     async def has_same_files(self, root: Path, path: str, read: FilesRead) -> bool:
-        """`path` is spec.path, which means a chart's folder only while nothing is beside that."""
+        """Tell whether the files that an earlier render read are the same in this artifact.
+
+        `path` is spec.path, which means a chart's folder only while nothing is beside that.
+        """
         if files.folder_at(root, path) != read.folder:
             return False
         comparing = "comparing the artifact's files"
@@ -112,7 +119,7 @@ class Renderer:
 
 
 class _Answers:
-    """Remembers failures too, so that a job that starts again waits for nothing twice."""
+    """Answers a worker's questions. It keeps failures too, so a restarted job never waits twice."""
 
     def __init__(
         self,

@@ -4,17 +4,21 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.workers.process import run_program
 
 
 class ProgramFailed(ComponentError):
+    """A program has ended with an error, whose text is in `complaint`."""
+
     def __init__(self, program: str, complaint: str) -> None:
         super().__init__(f"{program}: {complaint}")
         self.complaint = complaint
 
 
 class Runner:
+    """Runs programs in one render's folder, and records what has run."""
+
     def __init__(self, scratch: Path, max_output: int) -> None:
         self.folder = scratch / "render"
         # A render that has lent its worker starts again, and must not find its earlier files.

@@ -1,1 +1,1 @@
-"""Keeping rendered revisions, and large inventories, in Secrets."""
+"""Making revisions, storing them and loading them."""

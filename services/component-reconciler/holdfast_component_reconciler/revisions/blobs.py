@@ -54,7 +54,7 @@ class BlobCache:
         if key not in self._blobs:
             return None
         self._blobs.move_to_end(key)
-        return next((each for each in self._blobs[key].values() if each.digest == digest), None)
+        return next((blob for blob in self._blobs[key].values() if blob.digest == digest), None)
 
     def put(self, key: Key, role: str, blob: Blob) -> None:
         self.drop(key, [role])
@@ -62,7 +62,9 @@ class BlobCache:
         self._blobs.move_to_end(key)
         self._size += len(blob.data)
         while self._size > self._capacity:
-            spare = (e for e in self._blobs if e != key and e not in self.irreplaceable)
+            spare = (
+                other for other in self._blobs if other != key and other not in self.irreplaceable
+            )
             if (oldest := next(spare, None)) is None:
                 return
             self.forget(oldest)

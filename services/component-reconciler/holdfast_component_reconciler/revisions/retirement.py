@@ -11,21 +11,21 @@ _MOST_KEPT = 1 << 20
 
 
 def retired(new: Content, previous: Content, inventory: Inventory) -> tuple[str, ...]:
-    """Newest first. `inventory` is that of `previous`.
+    """List the values to go on masking, newest first. `inventory` is that of `previous`.
 
     Older values are kept only while a live object may still have them, since they are stored.
     """
     current = new.secret_values()
     kept = dict.fromkeys(sorted(previous.secret_values() - current))
     room = 0 if _has_reached_every_field(previous, inventory) else _MOST_KEPT
-    for each in previous.retired:
-        if each not in current and len(each) <= room:
-            room -= len(each)
-            kept[each] = None
+    for value in previous.retired:
+        if value not in current and len(value) <= room:
+            room -= len(value)
+            kept[value] = None
     return tuple(kept)
 
 
 def _has_reached_every_field(content: Content, inventory: Inventory) -> bool:
-    return all(each.done and each.digest != ONCE for each in inventory) and not any(
-        IGNORE_FIELDS in annotations_of(each.body) for each in content.objects
+    return all(item.done and item.digest != ONCE for item in inventory) and not any(
+        IGNORE_FIELDS in annotations_of(rendered.body) for rendered in content.objects
     )

@@ -23,7 +23,10 @@ _LASTING_CONDITIONS = "Stored", "InventoryStored", "HelmRelease", "Bookkeeping"
 
 
 class SavedStatus(msgspec.Struct, frozen=True, tag="v1", tag_field="format", omit_defaults=True):
-    """Later releases must go on reading it, so a new field needs a default."""
+    """A copy of a status and its inventory, from which a restored Component recovers.
+
+    Later releases must go on reading it, so a new field needs a default.
+    """
 
     #: `Owner.id`, which differs in another cluster.
     owner: str
@@ -33,7 +36,7 @@ class SavedStatus(msgspec.Struct, frozen=True, tag="v1", tag_field="format", omi
 
     @classmethod
     def of(cls, owner: str, status: Status, inventory: Inventory) -> "SavedStatus":
-        """Without what changes with the time or with health, so that it is seldom written."""
+        """Copy a status without what changes with time or health, so that it is seldom written."""
         conditions = tuple(c for c in status.conditions if c.type in _LASTING_CONDITIONS)
         lasting = status.changed(
             state="",
@@ -56,7 +59,7 @@ class SavedStatus(msgspec.Struct, frozen=True, tag="v1", tag_field="format", omi
 
     @classmethod
     def decode(cls, text: str) -> "SavedStatus | None":
-        """None for what has been damaged, which counts as lost."""
+        """Parse a saved status, or return None for a damaged one, which counts as lost."""
         try:
             packed = base64.b64decode(text)
             unpacked = zlib.decompressobj().decompress(packed, _LARGEST_UNPACKED)
@@ -73,7 +76,10 @@ def _steady(item: Item) -> Item:
 
 
 def resumed(item: Item) -> Item:
-    """A backup leaves out finished Jobs, or brings them back without their end. None runs again."""
+    """Mark a finished Job as completed, so that it does not run again after a restore.
+
+    A backup leaves out finished Jobs, or brings them back without their end.
+    """
     is_run = item.id.type == JOB or (item.id.type in RUNS and item.update_policy == "Recreate")
     return (
         item.changed(phase=COMPLETED, status="") if is_run and item.digest and item.done else item

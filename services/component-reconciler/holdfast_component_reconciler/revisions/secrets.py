@@ -6,12 +6,13 @@ import hashlib
 from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 
-from holdfast_common import Conflict, Key, NotFound, add_finalizer, remove_finalizer
+from holdfast_common import Key, NotFound, add_finalizer, remove_finalizer
 from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.errors import AlreadyExists
 from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.informer import Informer
 from holdfast_common.kube.objects import SECRETS, Entry, Json, annotations_of, entry_of, key_of
+from holdfast_common.kube.retry import retry_on_conflict
 from holdfast_component_reconciler.api.names import (
     INVENTORY_FINALIZER,
     LEFT_BEHIND,
@@ -32,14 +33,14 @@ _KEY = "content"
 
 
 def component_of(secret: Json) -> str:
-    """The name of the Component that this Secret stores something for; empty for other Secrets."""
+    """Return the name of the Component that a Secret stores something for, or "" if none."""
     metadata = secret["metadata"]
     ours = metadata["name"].startswith(_PREFIX) and STORES in (metadata.get("labels") or ())
     return str(annotations_of(secret).get(STORED_FOR, "")) if ours else ""
 
 
 def _stem(component: Key, digest: str) -> str:
-    """The hash covers the Component's whole name, of which only the start may fit."""
+    """Name a blob's Secrets. The hash covers the Component's whole name, which may not fit."""
     unique = hashlib.sha256(f"{component.name}/{digest}".encode()).hexdigest()[:16]
     return f"{_PREFIX}{component.name[:200].rstrip('.-')}.{unique}"
 
@@ -57,7 +58,7 @@ def _first_part(component: Key, digest: str) -> Key:
 
 
 def _owned_by(component: ObjectReference) -> Json:
-    """A patch of a Secret's metadata."""
+    """Build the patch of a Secret's metadata that makes it the Component's."""
     resource, (_, name), uid = component
     owner = {"apiVersion": resource.api_version, "kind": resource.kind, "name": name, "uid": uid}
     return {"ownerReferences": [owner], "labels": {LEFT_BEHIND: None}}
@@ -68,8 +69,10 @@ def _data_of(secret: Json) -> bytes:
 
 
 class BlobSecrets:
+    """Reads, writes and sweeps the Secrets that hold blobs."""
+
     def __init__(self, client: Client, watched: Informer[str] | None = None) -> None:
-        """`watched` caches `component_of` each Secret. Without it, nothing can be swept."""
+        """Set up the access. `watched` caches `component_of` each Secret, which sweeps need."""
         #: Called with a Component whose Secret is being deleted by someone else.
         self.on_loss: list[Callable[[Key], None]] = []
         self._client = client
@@ -81,19 +84,19 @@ class BlobSecrets:
         self._index = None
         if watched:
             self._index = watched.cache.add_index(
-                lambda e: [Key(e.key.namespace, e.fields)] if e.fields else []
+                lambda entry: [Key(entry.key.namespace, entry.fields)] if entry.fields else []
             )
             watched.on_change.append(self._changed)
 
     def with_terminating_secrets(self) -> list[Key]:
-        """Components that may have gone without their Secrets' finalizers being removed."""
+        """List the Components that may have gone without removing their Secrets' finalizers."""
         index = self._index
         if index is None:
             return []
-        return [key for key in index.terms() if any(e.terminating for e in index.find(key))]
+        return [key for key in index.terms() if any(entry.terminating for entry in index.find(key))]
 
     async def read(self, component: Key, digest: str) -> Blob | None:
-        """None if a part is missing or has been changed."""
+        """Read a blob, or return None if a part is missing or has been changed."""
         stem, secrets, parts = _stem(component, digest), [], []
         for at in range(_MOST_PARTS):
             secret = await self._client.find(SECRETS, Key(component.namespace, f"{stem}.{at}"))
@@ -129,18 +132,18 @@ class BlobSecrets:
 
     async def sweep(self, component: Key, keep: Collection[str]) -> None:
         """Delete the Component's Secrets, except those of the blobs with these digests."""
-        stems = {_stem(component, each) for each in keep}
+        stems = {_stem(component, digest) for digest in keep}
         good = self._good.get(component, {})
         cached = self._index.find(component) if self._index else []
-        for key, entry in (good | {each.key: each for each in cached}).items():
+        for key, entry in (good | {entry.key: entry for entry in cached}).items():
             if key.name.rpartition(".")[0] not in stems:
                 await self._delete(component, entry)
 
     async def sweep_gone(self, component: Key) -> None:
-        """For a Component that is gone. Secrets that a restore has brought back wait for it."""
+        """Delete a gone Component's Secrets. Those that a restore has brought back wait for it."""
         good = self._good.get(component, {})
         cached = self._index.find(component) if self._index else []
-        for entry in (good | {e.key: e for e in cached if e.terminating}).values():
+        for entry in (good | {entry.key: entry for entry in cached if entry.terminating}).values():
             await self._delete(component, entry)
 
     async def save_status(self, component: ObjectReference, digest: str, text: str) -> None:
@@ -154,7 +157,7 @@ class BlobSecrets:
             )
 
     async def saved_status(self, component: Key, *, thorough: bool) -> str:
-        """The newest that its Secrets have. Unless `thorough`, the watch may say there are none."""
+        """Read the newest saved status. Unless `thorough`, the watch may say there is none."""
         watch = self._watched
         seen = watch and watch.synced.is_set() and not watch.failure
         if seen and not thorough and self._index and not self._index.find(component):
@@ -180,7 +183,7 @@ class BlobSecrets:
         self.forget(component)
 
     async def is_disowned(self, component: Key, digest: str) -> bool:
-        """Whether the blob has lost its owner reference, as `--cascade=orphan` makes it."""
+        """Tell whether the blob has lost its owner reference, as after `--cascade=orphan`."""
         key = _first_part(component, digest)
         secret = await self._client.find(SECRETS, key, metadata_only=True)
         return bool(secret and not secret["metadata"].get("ownerReferences"))
@@ -233,13 +236,16 @@ class BlobSecrets:
     async def _delete(self, component: Key, entry: Entry[object]) -> None:
         for known in (self._good, self._saved):
             known.get(component, {}).pop(entry.key, None)
+
+        async def read_again() -> None:
+            nonlocal entry
+            live = entry_of(await self._client.get(SECRETS, entry.key, metadata_only=True), None)
+            if live.uid != entry.uid:
+                raise NotFound(404, "another Secret has taken its name")
+            entry = live
+
         with contextlib.suppress(NotFound):
-            try:
-                await self._release_and_delete(entry)
-            except Conflict:
-                live = await self._client.get(SECRETS, entry.key, metadata_only=True)
-                if live["metadata"]["uid"] == entry.uid:
-                    await self._release_and_delete(entry_of(live, None))
+            await retry_on_conflict(lambda: self._release_and_delete(entry), read_again)
 
     async def _release_and_delete(self, entry: Entry[object]) -> None:
         entry = await remove_finalizer(self._client, SECRETS, entry, INVENTORY_FINALIZER)

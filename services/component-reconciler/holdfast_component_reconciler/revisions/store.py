@@ -15,16 +15,18 @@ from holdfast_common.kube.client import Client
 from holdfast_common.kube.errors import Forbidden
 from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import Json, key_of
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.api.bookkeeping import StoredInventory
 from holdfast_component_reconciler.api.inventory import Id, Inventory, Item, id_of
-from holdfast_component_reconciler.api.quotes import retold
-from holdfast_component_reconciler.api.redaction import HIDDEN, Redactor
 from holdfast_component_reconciler.api.revision import Blob, Content, Revision
 from holdfast_component_reconciler.api.spec import Component
-from holdfast_component_reconciler.api.status import Status, StoredInventory, StoredRevision
+from holdfast_component_reconciler.api.status import Status
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.redaction.api_errors import sanitize_api_error
+from holdfast_component_reconciler.redaction.redactor import HIDDEN, Redactor
 from holdfast_component_reconciler.revisions.blobs import BlobCache, pack, unpack
 from holdfast_component_reconciler.revisions.saved_status import SavedStatus
 from holdfast_component_reconciler.revisions.secrets import BlobSecrets
+from holdfast_component_reconciler.takeover.released_status import read_status
 
 log = structlog.get_logger()
 
@@ -44,18 +46,20 @@ class InventoryRefused(ComponentError):
 
 
 class RevisionStore:
+    """Stores revisions and large inventories in Secrets, with a cache in memory."""
+
     def __init__(self, secrets: BlobSecrets | None, cache: BlobCache) -> None:
-        """Without `secrets`, there is nothing to load but what is in the cache."""
+        """Set up the store. Without `secrets`, it can load only what is in the cache."""
         self._secrets = secrets
         self._cache = cache
 
     async def load(self, component: Key, status: Status) -> Revision | None:
-        """The running revision. None if there is none, or it is lost."""
+        """Load the running revision, or return None if there is none or it is lost."""
         running = status.stored_revision
         return await self.load_number(component, status, running.number) if running else None
 
     async def load_number(self, component: Key, status: Status, number: int) -> Revision | None:
-        """The running revision, a held plan's or one of the history. None if it is lost."""
+        """Load the running revision, a pending plan's or one of the history, or None if lost."""
         if not (digest := status.digest_of_revision(number)):
             return None
         try:
@@ -80,7 +84,7 @@ class RevisionStore:
         return Revision(number, await unpack(blob, Content), blob) if blob else None
 
     async def save(self, component: ObjectReference, revision: Revision, status: Status) -> str:
-        """Returns why the API server refused it, if it did. It then lives in memory only."""
+        """Store a revision. If the API server refuses, return why and keep it in memory only."""
         blob = revision.blob
         new = blob.digest not in _vouched_for(status)
         refusal = await self._write(component, blob, _REVISION, new=new)
@@ -103,13 +107,13 @@ class RevisionStore:
         return refusals.get(revision.digest) if revision else None
 
     async def load_inventory(self, obj: Json) -> Inventory:
-        """Raises InventoryLost."""
-        if not (stored := Status.of(obj).stored_inventory):
+        """Load a Component's inventory from its status or the store. Raises InventoryLost."""
+        if not (stored := read_status(obj).stored_inventory):
             return Inventory.parse((obj.get("status") or {}).get("inventory"))
         return await self.load_stored_inventory(key_of(obj), stored)
 
     async def load_stored_inventory(self, component: Key, stored: StoredInventory) -> Inventory:
-        """Raises InventoryLost."""
+        """Load an inventory that was too large for the status. Raises InventoryLost."""
         why = "its Secrets are gone or were changed"
         try:
             if blob := await self._read(component, stored.digest, _INVENTORY):
@@ -135,26 +139,25 @@ class RevisionStore:
         """Delete the Secrets that `status`, which must be the API server's, does not vouch for."""
         revision, inventory = status.stored_revision, status.stored_inventory
         refusal = revision.refusal if revision else ""
-        keep = set() if "quota" in refusal else _vouched_for(status)
-        keep |= {inventory.digest} if inventory else set()
-        spare = {e for e in self._cache.roles(component) if e.startswith(_slot(""))}
+        keep = _vouched_for(status) | ({inventory.digest} if inventory else set())
+        spare = {role for role in self._cache.roles(component) if role.startswith(_slot(""))}
         self._cache.drop(component, spare.difference(map(_slot, _in_use(status))))
-        if not refusal:
+        if not refusal and not status.plan:  # a waiting plan's Secrets may have been refused too
             self._cache.irreplaceable.discard(component)
         await self._unless_refused(lambda secrets: secrets.sweep(component, keep))
 
     async def sweep_gone(self, component: Key) -> None:
-        """For a Component that has gone, perhaps since someone has removed its finalizer."""
+        """Delete the Secrets of a Component that has gone, perhaps by losing its finalizer."""
         await self._unless_refused(lambda secrets: secrets.sweep_gone(component))
 
     async def save_status(self, component: ObjectReference, saved: SavedStatus) -> None:
-        """Keep it with the running revision or, before the first one, with the plan that waits."""
+        """Save the status with the running revision or, before the first, with the pending plan."""
         if digests := _in_use(saved.status):
             text = await in_thread(saved.encode) if len(saved.inventory) > _FEW else saved.encode()
             await self._unless_refused(lambda s: s.save_status(component, digests[0], text))
 
     async def saved_status(self, component: Key, *, thorough: bool) -> SavedStatus | None:
-        """What an earlier Component of this name has saved. `thorough` trusts no watch."""
+        """Load what an earlier Component of this name has saved. `thorough` trusts no watch."""
         text = await self._unless_refused(lambda s: s.saved_status(component, thorough=thorough))
         return SavedStatus.decode(text) if text else None
 
@@ -165,28 +168,31 @@ class RevisionStore:
         await self._unless_refused(lambda secrets: secrets.leave_behind(component))
 
     async def is_disowned(self, component: Key, status: Status) -> bool:
-        """Whether the garbage collector has orphaned the running revision's Secrets."""
+        """Tell whether the garbage collector has orphaned the running revision's Secrets."""
         if not (running := status.stored_revision) or not running.digest:
             return False
         return bool(await self._unless_refused(lambda s: s.is_disowned(component, running.digest)))
 
     async def content_with(self, component: Key, status: Status, id_: Id) -> Content | None:
-        """Of the newest stored revision that has the object."""
+        """Return the content of the newest stored revision that has the object."""
         async for content in self.contents(component, status):
-            if any(id_of(e.body, content.namespace) == id_ for e in content.objects):
+            if any(id_of(rendered.body, content.namespace) == id_ for rendered in content.objects):
                 return content
         return None
 
     async def contents(self, component: Key, status: Status) -> AsyncIterator[Content]:
-        """Of the running revision, and then of the history from its newest entry on."""
+        """Yield the running revision's content, and then the history's from the newest on."""
         running = status.stored_revision
-        numbers = [*([running.number] if running else []), *(e.revision for e in status.history)]
+        numbers = [
+            *([running.number] if running else []),
+            *(entry.revision for entry in status.history),
+        ]
         for number in dict.fromkeys(numbers):
             if revision := await self.load_number(component, status, number):
                 yield revision.content
 
     async def _unless_refused(self, use: Callable[[BlobSecrets], Awaitable[T]]) -> T | None:
-        """A Component deploys and deletes even where the service may not touch Secrets."""
+        """Use the Secrets, but only log a refusal: deploying and deleting go on without them."""
         try:
             return await use(self._secrets) if self._secrets else None
         except ApiError as error:
@@ -194,12 +200,6 @@ class RevisionStore:
                 raise
             log.info("the store has refused a request", error=_retold(error))
             return None
-
-    def keep_in_memory(self, component: Key, running: StoredRevision) -> bool:
-        """False if there is no copy in memory."""
-        if found := bool(self._cache.find(component, running.digest)):
-            self._cache.irreplaceable.add(component)
-        return found
 
     def forget(self, component: Key) -> None:
         self._cache.forget(component)
@@ -227,21 +227,21 @@ class RevisionStore:
 
 
 def uncached_store(client: Client | None) -> RevisionStore:
-    """One for reading, which keeps nothing in memory for long. Without a client it is empty."""
+    """Make a store for reading, which keeps nothing for long. Without a client it is empty."""
     return RevisionStore(BlobSecrets(client) if client else None, BlobCache(0))
 
 
 def _slot(digest: str) -> str:
-    """A revision's role in the cache, which may hold several of one Component."""
+    """Name a revision's role in the cache, which may hold several of one Component."""
     return f"{_REVISION}/{digest}"
 
 
 def _vouched_for(status: Status) -> set[str]:
-    return {*_in_use(status), *(each.digest for each in status.history)}
+    return {*_in_use(status), *(entry.digest for entry in status.history)}
 
 
 def _in_use(status: Status) -> list[str]:
-    """The digests of the revisions that are worth their memory, with the running one first."""
+    """List the digests of the revisions that are worth their memory, the running one first."""
     numbers = [
         status.stored_revision.number if status.stored_revision else 0,
         status.plan.revision if status.plan else 0,
@@ -252,12 +252,18 @@ def _in_use(status: Status) -> list[str]:
 
 
 def _retold(error: ApiError) -> str:
-    """A webhook may quote the Secret, whose content is compressed, so no value would be noticed."""
-    return retold(ApiError(error.code, _ENCODED.sub(HIDDEN, error.message)), Redactor())
+    """Word a refusal without base64 text.
+
+    A webhook may quote the Secret, whose content is compressed, so no value would be noticed.
+    """
+    return sanitize_api_error(ApiError(error.code, _ENCODED.sub(HIDDEN, error.message)), Redactor())
 
 
 def _is_refusal(error: ApiError) -> bool:
-    """As opposed to a passing fault. A webhook that is down may be one that we have to deploy."""
+    """Tell a refusal from a passing fault.
+
+    A webhook that is down counts as a refusal, since it may be one that we have to deploy.
+    """
     return (
         not (error.transient or isinstance(error, Conflict)) or "calling webhook" in error.message
     )

@@ -1,1 +1,1 @@
-"""From a source reference to verified files on disk."""
+"""Resolving a source reference, and fetching its verified files onto the disk."""

@@ -10,8 +10,8 @@ from pathlib import Path
 import aiohttp
 
 from holdfast_common.config.units import in_words
-from holdfast_component_reconciler.api.errors import ComponentError
-from holdfast_component_reconciler.api.settings import Artifacts
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.settings import Artifacts
 
 _LONGEST_WAIT = 900.0
 _USUAL_WAIT = 30.0
@@ -63,7 +63,7 @@ def date_in(header: str) -> datetime | None:
 
 
 def shown_url(url: str) -> str:
-    """Without the parts that may hold a password or signature."""
+    """Return the URL without the parts that may hold a password or signature."""
     return re.sub(r"(?<=//)[^/]*@|[?#].*", "", url) or "an empty URL"
 
 
@@ -80,7 +80,7 @@ async def _chunks(
 
 
 def _wait_in(header: str) -> float | None:
-    """Retry-After has either seconds or a date."""
+    """Read the seconds to wait from Retry-After, which has either seconds or a date."""
     if header.isdecimal():
         return min(float(header), _LONGEST_WAIT)
     if date := date_in(header):

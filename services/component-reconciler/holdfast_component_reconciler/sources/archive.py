@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from holdfast_common.config.units import in_words
-from holdfast_component_reconciler.api.errors import ComponentError, is_disk_fault
+from holdfast_component_reconciler.errors import ComponentError, is_disk_fault
 
 _LARGEST_HEADER = 1 << 20
 _ROOM_FOR_A_HEADER = 4096
@@ -22,11 +22,11 @@ _BLOCK = 4096
 
 
 class TooLarge(ComponentError):
-    pass
+    """An artifact is past the limit on its size or on its number of files."""
 
 
 @dataclass
-class Budget:
+class SizeLimit:
     """What may still be unpacked. Nested archives share one."""
 
     max_files: int
@@ -52,10 +52,10 @@ class Budget:
 
 @dataclass
 class _Guarded:
-    """tarfile reads extended headers whole and unasked, however large or many they are."""
+    """A stream with limits, since tarfile reads extended headers whole, however large or many."""
 
     stream: io.BufferedIOBase
-    budget: Budget
+    budget: SizeLimit
 
     def tell(self) -> int:
         return self.stream.tell()
@@ -71,8 +71,8 @@ class _Guarded:
         return self.stream.read(size)
 
 
-def unpack(packed: Path, folder: Path, budget: Budget, gzipped: bool = True) -> int:
-    """Returns what the budget's files take on the disk."""
+def unpack(packed: Path, folder: Path, budget: SizeLimit, gzipped: bool = True) -> int:
+    """Unpack an archive into the folder, and return what the budget's files take on the disk."""
     try:
         with gzip.open(packed) if gzipped else packed.open("rb") as opened:
             stream = _Guarded(opened, budget)
@@ -103,8 +103,8 @@ def is_gzipped(file: Path) -> bool:
         return opened.read(2) == b"\x1f\x8b"
 
 
-def make_parents(path: Path, budget: Budget) -> None:
-    """Folders that have no entry of their own count too."""
+def make_parents(path: Path, budget: SizeLimit) -> None:
+    """Create a path's missing folders, and count them although they have no entry of their own."""
     missing = path.parent
     while not missing.exists():
         budget.spend(0)
@@ -112,8 +112,8 @@ def make_parents(path: Path, budget: Budget) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
 
 
-def _extract(archive: tarfile.TarFile, folder: Path, budget: Budget) -> dict[str, str]:
-    """Returns the links, each with its target as seen from its own folder."""
+def _extract(archive: tarfile.TarFile, folder: Path, budget: SizeLimit) -> dict[str, str]:
+    """Write the files and folders, and return the links with their relative targets."""
     links = {}
     for member in archive:
         name = clean_name(member.name)
@@ -163,9 +163,9 @@ def _resolve(link: str, links: dict[str, str]) -> str:
 
 
 def copy_link(
-    name: str, links: dict[str, str], folder: Path, budget: Budget, within: tuple[str, ...] = ()
+    name: str, links: dict[str, str], folder: Path, budget: SizeLimit, within: tuple[str, ...] = ()
 ) -> None:
-    """Put what the link leads to in its place, after the links among that."""
+    """Replace a link with a copy of its target, after doing so for the links inside that target."""
     target = _resolve(name, links)
     prefix = f"{target}/" if target else ""
     if name.startswith(prefix) or name in within:

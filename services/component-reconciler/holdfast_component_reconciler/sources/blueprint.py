@@ -11,8 +11,8 @@ from holdfast_common import Key
 from holdfast_common.kube.objects import Json, key_of
 from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
 from holdfast_component_reconciler.api.digests import GO_ESCAPES
-from holdfast_component_reconciler.api.errors import ComponentError, Retriable
 from holdfast_component_reconciler.api.names import API_VERSION
+from holdfast_component_reconciler.errors import ComponentError, Retriable
 from holdfast_component_reconciler.sources.download import Downloader
 from holdfast_component_reconciler.sources.input_secrets import with_secret_files
 from holdfast_component_reconciler.sources.protocol import Read
@@ -35,6 +35,8 @@ class Version(NamedTuple):
 
 @dataclass(frozen=True)
 class BlueprintSource:
+    """A source whose files are in a Blueprint."""
+
     key: Key
     read: Read
     downloader: Downloader
@@ -67,7 +69,7 @@ def files_of(obj: Json) -> dict[str, str]:
 
 
 def digest_of_files(files: Mapping[str, str]) -> str:
-    """Upstream's digest, to the byte: BlueprintVersions are named by it."""
+    """Compute exactly upstream's digest of the files, since BlueprintVersions are named by it."""
     spec = {"files": files} if files else {}
     text = json.dumps([spec], sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     return hashlib.sha256(text.translate(GO_ESCAPES).encode()).hexdigest()

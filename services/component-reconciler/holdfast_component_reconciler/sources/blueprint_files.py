@@ -4,12 +4,12 @@ import posixpath
 from collections.abc import Mapping
 from pathlib import Path
 
-from holdfast_component_reconciler.api.errors import ComponentError, is_disk_fault
-from holdfast_component_reconciler.sources.archive import Budget, make_parents
+from holdfast_component_reconciler.errors import ComponentError, is_disk_fault
+from holdfast_component_reconciler.sources.archive import SizeLimit, make_parents
 
 
-def write_files(files: Mapping[str, str], folder: Path, budget: Budget) -> int:
-    """Returns what they take on the disk."""
+def write_files(files: Mapping[str, str], folder: Path, budget: SizeLimit) -> int:
+    """Write the files into the folder, and return what they take on the disk."""
     for name, text in files.items():
         if name != posixpath.normpath(name) or name.split("/")[0] in ("", ".", ".."):
             raise ComponentError(f"the Blueprint's file {name!r} is not a clean relative path")

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from holdfast_common.concurrency import in_thread
-from holdfast_common.kube import turns
-from holdfast_component_reconciler.api.errors import is_disk_fault
+from holdfast_common.kube import stall
+from holdfast_component_reconciler.errors import is_disk_fault
 from holdfast_component_reconciler.workspace import Workspace, remove_folder
 
 #: Each takes some memory too, however small it is on the disk.
@@ -27,14 +27,17 @@ class _Slot:
     folder: Path
     #: Gives the number of files and folders.
     filled: asyncio.Future[int]
-    filler: turns.Turn | None
+    filler: stall.ReconcileSlot | None
     #: The bytes on the disk.
     size: int = 0
     users: int = 0
 
 
 class ArtifactCache:
-    """All who want the same artifact share one download. Folders must not be changed."""
+    """A cache of unpacked artifacts, where all who want the same one share a download.
+
+    Its folders must not be changed.
+    """
 
     def __init__(self, workspace: Workspace, capacity: int) -> None:
         self.size = 0
@@ -44,7 +47,9 @@ class ArtifactCache:
 
     @contextlib.asynccontextmanager
     async def use(self, key: Hashable, fill: Fill, *, whole: bool = True) -> AsyncIterator[Path]:
-        """Raises OSError if files have vanished: a render of the rest would prune their objects.
+        """Lend the artifact's folder for the block, and fill it first if it is not cached.
+
+        Raises OSError if files have vanished: a render of the rest would prune their objects.
 
         Finding that out walks the artifact. Without `whole`, that is done only after a failure.
         """
@@ -55,7 +60,7 @@ class ArtifactCache:
         slot.users += 1
         disk_is_full = False
         try:
-            with turns.waiting_for(slot.filler):
+            with stall.waiting_for(slot.filler):
                 entries = await asyncio.shield(slot.filled)  # others may wait for it too
             try:
                 yield slot.folder
@@ -88,7 +93,7 @@ class ArtifactCache:
             except BaseException:
                 await self._discard(key, slot)
                 raise
-            # The task would keep the context of the reconcile that began it.
+            # Drop the finished task, which would keep the context of the reconcile that began it.
             slot.filler, slot.filled = None, asyncio.get_running_loop().create_future()
             slot.filled.set_result(entries)
             if self._slots.get(key) is slot:
@@ -96,7 +101,7 @@ class ArtifactCache:
                 self.size += size
             return entries
 
-        slot = _Slot(self._workspace.new_folder(), asyncio.create_task(run()), turns.current.get())
+        slot = _Slot(self._workspace.new_folder(), asyncio.create_task(run()), stall.current.get())
         slot.filled.add_done_callback(lambda task: task.cancelled() or task.exception())
         if vanished := self._slots.get(key):
             self._forget(key, vanished)
@@ -105,7 +110,10 @@ class ArtifactCache:
 
     @contextlib.contextmanager
     def _noticing_removal(self) -> Iterator[None]:
-        """Unpacking makes its folders anew, and would go on without the files that it has lost."""
+        """Raise if the workspace was wiped during the block.
+
+        Unpacking makes its folders anew, and would go on without the files that it has lost.
+        """
         witness = self._workspace.new_folder()
         try:
             yield

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from yarl import URL
 
-from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.remotes import LocalReference
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources import docker_config
 from holdfast_component_reconciler.sources.access import Access, SecretData
 from holdfast_component_reconciler.sources.login import Login, SourceTls, origin_of
@@ -22,7 +22,7 @@ _KEYS = (
 
 @dataclass(frozen=True)
 class Credentials:
-    """Equal if they show the same to the same server, so they keep tenants apart in a key."""
+    """A login for one server. It compares by what it sends, so in a key it keeps tenants apart."""
 
     login: Login
     #: Explains a 401 or 403. It names no Secret, since several may share the answer.
@@ -39,7 +39,7 @@ class Credentials:
 async def credentials_for(
     url: URL, reference: LocalReference | None, access: Access
 ) -> Credentials:
-    """The URL's path chooses among the entries of a .dockerconfigjson."""
+    """Read the credentials for a URL, whose path chooses among a .dockerconfigjson's entries."""
     if reference is None:
         return Credentials(Login(origin_of(url)), "it wants credentials, and there is no secretRef")
     secret = await access.secret(reference)

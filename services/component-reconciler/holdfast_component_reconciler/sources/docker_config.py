@@ -22,7 +22,10 @@ class _Config(msgspec.Struct):
 
 
 def login_for(config: str, url: URL) -> tuple[str, str, str]:
-    """The token, user and password, all empty if there is no entry. Raises ValueError."""
+    """Return the URL's token, user and password, all empty if it has no entry.
+
+    Raises ValueError.
+    """
     try:
         entries = msgspec.json.decode(config, type=_Config).auths
     except (msgspec.DecodeError, RecursionError):
@@ -46,19 +49,19 @@ def login_for(config: str, url: URL) -> tuple[str, str, str]:
 
 
 def _fit(key: str, host: list[str], path: list[str]) -> tuple[int, int] | None:
-    """A longer path fits better, and then a host with fewer wildcards."""
+    """Rank how well an entry fits: by a longer path, and then by fewer wildcards in the host."""
     pattern, prefix = _split(key)
     if prefix[:1] in (["v1"], ["v2"]):  # `docker login` has written the API's path too
         prefix = prefix[1:]
     if len(pattern) != len(host) or path[: len(prefix)] != prefix:
         return None
-    if all(each in ("*", label) for each, label in zip(pattern, host, strict=True)):
+    if all(wanted in ("*", label) for wanted, label in zip(pattern, host, strict=True)):
         return len(prefix), -pattern.count("*")
     return None
 
 
 def _split(address: str) -> tuple[list[str], list[str]]:
-    """The host's labels, the last with the port, and the path's steps."""
+    """Split an address into the host's labels, the last with the port, and the path's steps."""
     host, *path = address.rpartition("://")[2].split("/")
     host = host.lower().removesuffix(":443")
     return (DOCKER_HUB[0] if host in DOCKER_HUB else host).split("."), [*filter(None, path)]

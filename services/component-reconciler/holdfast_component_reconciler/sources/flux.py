@@ -7,8 +7,8 @@ from pathlib import Path
 from holdfast_common.kube.conditions import find_condition
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
-from holdfast_component_reconciler.api.errors import Retriable
 from holdfast_component_reconciler.api.spec import SourceObject
+from holdfast_component_reconciler.errors import Retriable
 from holdfast_component_reconciler.sources.download import Downloader
 from holdfast_component_reconciler.sources.protocol import Read
 
@@ -22,6 +22,8 @@ KINDS = {
 
 @dataclass(frozen=True)
 class FluxSource:
+    """A source whose artifact is published by one of Flux's objects."""
+
     reference: SourceObject
     read: Read
     downloader: Downloader
@@ -41,7 +43,7 @@ class FluxSource:
 
 
 def artifact_of(source: Json) -> Artifact | str:
-    """The source's artifact, or why it has no usable one."""
+    """Return the source's artifact, or a text that says why it has no usable one."""
     status = source.get("status")
     status = status if isinstance(status, dict) else {}
     ready = find_condition(status, "Ready") or {}

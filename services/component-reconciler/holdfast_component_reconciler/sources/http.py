@@ -11,6 +11,8 @@ from holdfast_component_reconciler.sources.download import Downloader
 
 @dataclass(frozen=True)
 class HttpSource:
+    """A source whose files are a tarball at a URL."""
+
     repository: HttpRepository
     downloader: Downloader
 

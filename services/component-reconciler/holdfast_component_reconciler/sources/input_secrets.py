@@ -18,8 +18,8 @@ from holdfast_common.kube.errors import Forbidden
 from holdfast_common.kube.objects import SECRETS, Json, key_of
 from holdfast_component_reconciler.api.artifact import ResolvedArtifact
 from holdfast_component_reconciler.api.digests import digest_of
-from holdfast_component_reconciler.api.errors import ComponentError, Retriable
 from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.errors import ComponentError, Retriable
 from holdfast_component_reconciler.sources.protocol import Read
 
 _TYPE = "holdfast.dev/inputs"
@@ -38,7 +38,7 @@ def is_input_secret(name: str) -> bool:
 def pack_inputs(
     component: str, values: Json, files: Mapping[str, str]
 ) -> tuple[Json, dict[str, str]]:
-    """The Secret's manifest, and the placeholder for each of the files."""
+    """Build the Secret's manifest, and the placeholder for each of the files."""
     keys = {path: f"file-{number}" for number, path in enumerate(sorted(files))}
     texts = {key: files[path] for path, key in keys.items()}
     texts["values.yaml"] = json.dumps(values, indent=2, sort_keys=True, ensure_ascii=False)
@@ -59,7 +59,7 @@ def pack_inputs(
 
 
 def require_unchanged(secret: Json) -> None:
-    """Raises if it has the name of an input Secret, but not the content of that name."""
+    """Raise if a Secret has the name of an input Secret, but not the content of that name."""
     match = _NAME.fullmatch(secret["metadata"]["name"])
     if match and match["digest"] != _short_digest(secret.get("data")):
         raise ComponentError(
@@ -68,7 +68,10 @@ def require_unchanged(secret: Json) -> None:
 
 
 def require_named(component: Component, resolved: ResolvedArtifact) -> None:
-    """Only a Component that names the Secret gets its files, since admission checks that name."""
+    """Raise unless the Component names each Secret that has files of its Blueprint.
+
+    Only such a Component gets the files, since admission checks that name.
+    """
     for name in {name for name, _ in _placeholders(resolved.files or {}).values()}:
         blueprint = component.spec.source_ref.blueprint
         beside = blueprint and blueprint.seen_from(component.key)[0] == component.key.namespace
@@ -81,7 +84,7 @@ def require_named(component: Component, resolved: ResolvedArtifact) -> None:
 
 
 async def with_secret_files(files: Mapping[str, str], namespace: str, read: Read) -> dict[str, str]:
-    """A Blueprint's files, with each placeholder replaced by what it stands for."""
+    """Return a Blueprint's files, with each placeholder replaced by what it stands for."""
     whole, texts = dict(files), dict[str, dict[str, str]]()
     for path, (name, key) in _placeholders(files).items():
         if name not in texts:
@@ -102,13 +105,21 @@ def has_input_secret(component: Component) -> bool:
 
 
 async def delete_all_input_secrets(client: Client, component: Component) -> None:
-    """Delete the one that it names, and any that an interrupted or exported run has left."""
-    key, names = component.key, component.spec.secret_names
-    labels = f"{_LABEL}={_short_digest(key.name)}"
-    with contextlib.suppress(Forbidden):  # the service also works without the right to list
-        listed = client.items(SECRETS, Selection(key.namespace, labels=labels, metadata_only=True))
-        names |= {key_of(secret).name async for secret in listed}
-    await delete_input_secrets(client, key, names)
+    """Delete the input Secret that it names, and any left by an interrupted or exported run."""
+    listed = {key_of(secret).name for secret in await list_input_secrets(client, component.key)}
+    await delete_input_secrets(client, component.key, listed | component.spec.secret_names)
+
+
+async def list_input_secrets(client: Client, component: Key) -> list[Json]:
+    """List the metadata of a Component's input Secrets.
+
+    The result is empty without the right to list, which the service can do without.
+    """
+    labels = f"{_LABEL}={_short_digest(component.name)}"
+    selection = Selection(component.namespace, labels=labels, metadata_only=True)
+    with contextlib.suppress(Forbidden):
+        return [secret async for secret in client.items(SECRETS, selection)]
+    return []
 
 
 async def delete_input_secrets(client: Client, component: Key, names: Iterable[str]) -> None:
@@ -124,7 +135,7 @@ async def delete_input_secrets(client: Client, component: Key, names: Iterable[s
 
 
 def _placeholders(files: Mapping[str, str]) -> dict[str, tuple[str, str]]:
-    """For each file that is one, the name and key of its Secret."""
+    """Map each file that is a placeholder to the name and key of its Secret."""
     return {
         path: text.removeprefix(_PLACEHOLDER).strip().partition("/")[::2]
         for path, text in files.items()

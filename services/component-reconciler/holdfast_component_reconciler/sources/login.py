@@ -12,7 +12,7 @@ Origin = tuple[str, str | None, int | None]
 
 @dataclass(frozen=True, repr=False)
 class SourceTls(Tls):
-    """Trusts the system's authorities beside its own, since downloads go on to public hosts."""
+    """TLS settings that trust the system's authorities too, as downloads go on to public hosts."""
 
     def context(self, server_name: str | None = None) -> ssl.SSLContext:
         context = super().context(server_name)
@@ -23,6 +23,8 @@ class SourceTls(Tls):
 
 @dataclass(frozen=True, repr=False)
 class Login:
+    """An Authorization header and TLS settings, and the origin that they are for."""
+
     origin: Origin | None = None
     #: The value of the header.
     authorization: str = ""
@@ -36,7 +38,7 @@ class Login:
         return self if origin_of(url) == self.origin else self.anonymous()
 
     def anonymous(self) -> "Login":
-        """It still trusts the same authorities."""
+        """Return a login without credentials, which still trusts the same authorities."""
         return Login(tls=SourceTls(self.tls.authority))
 
 

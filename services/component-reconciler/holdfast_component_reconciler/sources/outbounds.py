@@ -8,7 +8,7 @@ import aiohttp
 from yarl import URL
 
 from holdfast_common.outbound import Outbound, Route
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources.login import SourceTls
 
 #: Each holds a copy of the system's authorities, which takes about a megabyte.
@@ -17,6 +17,8 @@ _HEADERS = {"Accept-Encoding": "identity", "User-Agent": "holdfast"}
 
 
 class Outbounds:
+    """A bounded pool of HTTP clients, one for each set of certificates."""
+
     def __init__(self, *, guarded: bool) -> None:
         self._guarded = guarded
         #: The one that was used last comes last.
@@ -28,8 +30,8 @@ class Outbounds:
             await self._open.popitem()[1].aclose()
 
     def via(self, url: URL) -> str:
-        """Words that name the URL's proxy, which is the same for all of them."""
-        return next((each.via(url) for each in self._open.values()), "")
+        """Return words that name the URL's proxy, which is the same for all the clients."""
+        return next((outbound.via(url) for outbound in self._open.values()), "")
 
     @contextlib.asynccontextmanager
     async def use(self, tls: SourceTls) -> AsyncIterator[Outbound]:
@@ -37,7 +39,7 @@ class Outbounds:
         self._open[tls] = outbound
         self._users[tls] += 1
         try:
-            idle = (each for each in self._open if each not in self._users)
+            idle = (key for key in self._open if key not in self._users)
             if len(self._open) > _MOST_KEPT and (oldest := next(idle, None)):
                 await self._open.pop(oldest).aclose()
             yield outbound

@@ -8,8 +8,8 @@ from contextvars import Context
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
-from holdfast_common.kube import turns
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_common.kube import stall
+from holdfast_component_reconciler.errors import ComponentError
 
 #: How long a failure is passed on without asking again, unless the interval is shorter.
 _FAILURE_LIFE = 15.0
@@ -27,41 +27,44 @@ class _Poll:
     began: float = -math.inf
     ended: float = -math.inf
     running: asyncio.Task[None] | None = None
-    asker: turns.Turn | None = None
+    asker: stall.ReconcileSlot | None = None
     expiry: asyncio.TimerHandle | None = None
 
     def due(self, interval: float, not_before: float) -> float:
-        """A server that has asked us to wait is not asked earlier for anyone."""
+        """Return when to ask again.
+
+        A server that told us to wait is not asked earlier for anyone.
+        """
         wait = self.failure.retry_after if self.failure else 0.0
         usual = min(interval, _FAILURE_LIFE) if self.failure else interval
         return self.ended + max(wait, usual if self.began >= not_before else 0.0)
 
 
 class Polls:
-    """Its times are on the event loop's clock."""
+    """The latest answer to each question, shared by all. Times are on the event loop's clock."""
 
     def __init__(self) -> None:
         self._polls: dict[Hashable, _Poll] = {}
 
     async def get(self, key: Hashable, ask: Ask[T], interval: float, not_before: float) -> T:
-        """An answer that is at most `interval` old, to a question asked after `not_before`."""
+        """Return an answer at most `interval` old, to a question asked after `not_before`."""
         loop, poll = asyncio.get_running_loop(), self._polls.setdefault(key, _Poll())
         self._keep(key, poll, loop.time() + 2 * interval + 120)
         while poll.due(interval, not_before) <= loop.time():
             if not poll.running:
-                poll.running, poll.asker = asyncio.create_task(_run(poll, ask)), turns.current.get()
-            with turns.waiting_for(poll.asker):
+                poll.running, poll.asker = asyncio.create_task(_run(poll, ask)), stall.current.get()
+            with stall.waiting_for(poll.asker):
                 await asyncio.shield(poll.running)
         if poll.failure:
             raise copy.copy(poll.failure)
         return cast(T, poll.answer)
 
     def due(self, key: Hashable, interval: float) -> float:
-        """When `get` will ask again."""
+        """Return the time at which `get` will ask again."""
         return self._polls[key].due(interval, -math.inf) if key in self._polls else -math.inf
 
     def note_failure(self, key: Hashable, error: ComponentError, began: float) -> None:
-        """Of work that is not done through `get`."""
+        """Record a failure of work that is not done through `get`."""
         now, poll = asyncio.get_running_loop().time(), self._polls.setdefault(key, _Poll())
         poll.failure, poll.began, poll.ended = copy.copy(error), began, now
         self._keep(key, poll, now + max(_FAILURE_LIFE, error.retry_after))
@@ -72,9 +75,9 @@ class Polls:
             raise copy.copy(poll.failure)
 
     async def close(self) -> None:
-        running = [each.running for each in self._polls.values() if each.running]
-        for each in running:
-            each.cancel()
+        running = [poll.running for poll in self._polls.values() if poll.running]
+        for task in running:
+            task.cancel()
         await asyncio.gather(*running, return_exceptions=True)
 
     def _keep(self, key: Hashable, poll: _Poll, until: float) -> None:

@@ -13,11 +13,16 @@ Read = Callable[[str, Key], Awaitable[Json | None]]
 
 
 class Source(Protocol):
+    """A place that offers artifacts."""
+
     async def resolve(self) -> ResolvedArtifact:
-        """What the source offers now. Raises ComponentError or Retriable."""
+        """Return what the source offers now. Raises ComponentError or Retriable."""
 
     async def cache_key(self, artifact: Artifact) -> Hashable:
-        """Never the digest alone: claiming another tenant's would be enough to get its files."""
+        """Return the key under which the artifact is cached.
+
+        It is never the digest alone: claiming another tenant's would be enough to get its files.
+        """
 
     async def fetch(self, resolved: ResolvedArtifact, folder: Path) -> int:
         """Put the artifact's verified files into the folder. Returns their size on the disk."""

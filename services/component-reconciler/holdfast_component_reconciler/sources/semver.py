@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 
 LONGEST_RANGE = 512
 LONGEST_VERSION = 256
@@ -26,11 +26,14 @@ _TERM = re.compile(
 
 
 class Version(NamedTuple):
-    """Its fields are in the order of precedence. Build metadata has none."""
+    """A semantic version.
+
+    Its fields are in the order of precedence, so build metadata is left out.
+    """
 
     numbers: tuple[int, ...]
     released: bool
-    #: Of a prerelease. A number comes before any word.
+    # The labels of a prerelease. A number comes before any word.
     labels: tuple[tuple[bool, int, str], ...]
 
 
@@ -66,7 +69,7 @@ class _Comparison:
         return version >= floor and version.numbers[: len(fixed)] == fixed
 
     def _fixed(self) -> tuple[int, ...]:
-        """The numbers that may not rise, under a caret, a tilde or a wildcard."""
+        """Return the numbers that may not rise under a caret, a tilde or a wildcard."""
         if self.operator != "^":
             return () if self.given == (0, 0, 0) else self.given[:2]
         given = self.given or self.floor.numbers
@@ -74,7 +77,7 @@ class _Comparison:
 
 
 def highest(constraint: str, versions: Iterable[str], *, three_parts: bool = False) -> str | None:
-    """The first of the highest versions in the range. Texts that are no version are skipped."""
+    """Return the first of the highest versions in the range, skipping texts that are no version."""
     admits = parse_range(constraint)
     best: tuple[Version, str] | None = None
     for text in versions:
@@ -95,13 +98,15 @@ def parse_range(constraint: str) -> Callable[[Version], bool]:
     if len(constraint) > LONGEST_RANGE:
         raise ComponentError(f"the version range is longer than {LONGEST_RANGE} characters")
     try:
-        groups = [_group(each.strip()) for each in constraint.split("||")]
+        groups = [_group(part.strip()) for part in constraint.split("||")]
     except ValueError as error:
         raise ComponentError(f"{constraint!r} is not a version range: {error}") from None
     # A prerelease is a candidate only for a group that names one.
-    daring = [group for group in groups if not all(each.floor.released for each in group)]
+    daring = [
+        group for group in groups if not all(comparison.floor.released for comparison in group)
+    ]
     return lambda version: any(
-        all(each.admits(version) for each in group)
+        all(comparison.admits(version) for comparison in group)
         for group in (groups if version.released else daring)
     )
 
@@ -122,7 +127,7 @@ def _group(text: str) -> list[_Comparison]:
 
 
 def _comparison(operator: str, pattern: str, prerelease: str | None) -> _Comparison:
-    given = tuple(int(each) for each in re.split(r"[xX*]", pattern)[0].split(".") if each)
+    given = tuple(int(part) for part in re.split(r"[xX*]", pattern)[0].split(".") if part)
     if (floor := _version(given, prerelease)) is None:
         raise ValueError(f"a number in {prerelease!r} starts with a zero")
     return _Comparison(operator, given, floor)
@@ -130,10 +135,10 @@ def _comparison(operator: str, pattern: str, prerelease: str | None) -> _Compari
 
 def _version(numbers: tuple[int, ...], prerelease: str | None) -> Version | None:
     labels = prerelease.split(".") if prerelease else []
-    if any(each.isdigit() and each != str(int(each)) for each in labels):
+    if any(label.isdigit() and label != str(int(label)) for label in labels):
         return None
     return Version(
         (*numbers, 0, 0, 0)[:3],
         not labels,
-        tuple((False, int(each), "") if each.isdigit() else (True, 0, each) for each in labels),
+        tuple((False, int(label), "") if label.isdigit() else (True, 0, label) for label in labels),
     )

@@ -10,27 +10,25 @@ from holdfast_common import Key
 from holdfast_common.kube.client import Client
 from holdfast_common.kube.objects import CONFIG_MAPS, SECRETS, Json, Resource
 from holdfast_component_reconciler.api.artifact import ResolvedArtifact
-from holdfast_component_reconciler.api.errors import ComponentError, Retriable, Unfetchable
-from holdfast_component_reconciler.api.remotes import GitSpec, HelmSpec, OciSpec, Remote
-from holdfast_component_reconciler.api.settings import Artifacts
+from holdfast_component_reconciler.api.remotes import PolledReference
 from holdfast_component_reconciler.api.spec import HttpRepository, SourceReference
+from holdfast_component_reconciler.errors import ComponentError, Retriable, Unfetchable
+from holdfast_component_reconciler.settings import Artifacts
 from holdfast_component_reconciler.sources.access import Access
 from holdfast_component_reconciler.sources.blueprint import BlueprintSource
 from holdfast_component_reconciler.sources.cache import ArtifactCache
 from holdfast_component_reconciler.sources.download import Downloader
 from holdfast_component_reconciler.sources.flux import FluxSource
-from holdfast_component_reconciler.sources.git.source import GitSource
-from holdfast_component_reconciler.sources.helm.source import HelmSource
 from holdfast_component_reconciler.sources.http import HttpSource
 from holdfast_component_reconciler.sources.input_secrets import require_unchanged
-from holdfast_component_reconciler.sources.oci.source import OciSource
+from holdfast_component_reconciler.sources.kinds import remote_source
 from holdfast_component_reconciler.sources.polls import Polls
 from holdfast_component_reconciler.sources.protocol import Read, Source
 from holdfast_component_reconciler.sources.web import Web
 from holdfast_component_reconciler.workers.pool import Workers
 from holdfast_component_reconciler.workspace import Workspace
 
-_BUILT_IN = {each.plural: each for each in (CONFIG_MAPS, SECRETS)}
+_BUILT_IN = {resource.plural: resource for resource in (CONFIG_MAPS, SECRETS)}
 
 
 def reader(client: Client, resources: Mapping[str, Resource]) -> Read:
@@ -47,6 +45,8 @@ def reader(client: Client, resources: Mapping[str, Resource]) -> Read:
 
 
 class Sources:
+    """Opens sources of every kind, and holds the polls, connections and cache that they share."""
+
     def __init__(self, limits: Artifacts, workspace: Workspace, workers: Workers) -> None:
         self.workers = workers
         self._polls = Polls()
@@ -55,14 +55,17 @@ class Sources:
         self._downloader = Downloader(self.web, limits, workspace, workers)
 
     async def close(self) -> None:
-        """It can be used again afterwards."""
+        """Stop the polls, connections and workers. The object can be used again afterwards."""
         await self._polls.close()
         await self.web.close()
         await self.workers.close()
 
     def open(self, reference: SourceReference, read: Read, not_before: float = -math.inf) -> Source:
-        """A shared answer from before `not_before`, on the event loop's clock, is not used."""
-        if isinstance(reference, Remote):
+        """Return the source for a reference.
+
+        A shared answer from before `not_before`, on the event loop's clock, is not used.
+        """
+        if isinstance(reference, PolledReference):
             return remote_source(reference, self.access(reference, read, not_before))
         if isinstance(reference, HttpRepository):
             return HttpSource(reference, self._downloader)
@@ -70,7 +73,7 @@ class Sources:
             return BlueprintSource(reference.key, read, self._downloader)
         return FluxSource(reference, read, self._downloader)
 
-    def access(self, remote: Remote, read: Read, not_before: float = -math.inf) -> Access:
+    def access(self, remote: PolledReference, read: Read, not_before: float = -math.inf) -> Access:
         return Access(
             remote.namespace, read, self._downloader, self._polls, remote.interval, not_before
         )
@@ -79,14 +82,16 @@ class Sources:
     async def fetched(
         self, source: Source, resolved: ResolvedArtifact, *, whole: bool = True
     ) -> AsyncIterator[Path]:
-        """The artifact's files, for as long as the block lasts. Raises Unfetchable."""
+        """Lend a folder with the artifact's files for as long as the block lasts.
+
+        Raises Unfetchable.
+        """
 
         async def fill(folder: Path) -> int:
             try:
-                if isinstance(source, GitSource | HelmSource | OciSource):
-                    fetch = functools.partial(source.fetch, resolved, folder)
-                    return await source.access.unless_failed(("fetch", key), fetch)
-                return await source.fetch(resolved, folder)
+                fetch = functools.partial(source.fetch, resolved, folder)
+                access: Access | None = getattr(source, "access", None)  # a polled source has one
+                return await (access.unless_failed(("fetch", key), fetch) if access else fetch())
             except ComponentError as error:
                 unfetchable = Unfetchable(str(error))
                 unfetchable.retry_after = error.retry_after
@@ -95,13 +100,3 @@ class Sources:
         key = await source.cache_key(resolved.artifact)
         async with self.cache.use(key, fill, whole=whole) as folder:
             yield folder
-
-
-def remote_source(remote: Remote, access: Access) -> Source:
-    match remote.spec:
-        case GitSpec():
-            return GitSource(remote.spec, access)
-        case HelmSpec():
-            return HelmSource(remote.spec, access)
-        case OciSpec():
-            return OciSource(remote.spec, access)

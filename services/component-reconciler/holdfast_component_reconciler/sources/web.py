@@ -14,9 +14,9 @@ from yarl import URL
 
 from holdfast_common.outbound import CannotConnect, redirect_of
 from holdfast_component_reconciler.api.artifact import Artifact
-from holdfast_component_reconciler.api.errors import ComponentError
-from holdfast_component_reconciler.api.settings import Artifacts
 from holdfast_component_reconciler.api.spec import HttpRepository
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.settings import Artifacts
 from holdfast_component_reconciler.sources.answers import Refusal, save, shown_url
 from holdfast_component_reconciler.sources.login import ANONYMOUS, Login
 from holdfast_component_reconciler.sources.outbounds import Outbounds
@@ -27,6 +27,8 @@ _MOST_TOKENS = 1024
 
 
 class Web:
+    """The HTTP client for all downloads."""
+
     def __init__(self, limits: Artifacts) -> None:
         self._limits = limits
         self._outbounds = Outbounds(guarded=not limits.allow_link_local)
@@ -40,7 +42,7 @@ class Web:
         return (await self._head(repository))[0]
 
     async def download(self, artifact: Artifact, file: Path, origin: HttpRepository | None) -> None:
-        """Raises ComponentError unless `file` then holds the bytes that the digest stands for."""
+        """Download an artifact to `file`. Raises ComponentError unless it fits the digest."""
         checksum = _CHECKSUM.fullmatch(artifact.digest)
         if not checksum and origin is None:
             raise ComponentError(
@@ -61,7 +63,7 @@ class Web:
             await self._confirm(artifact, origin, response.headers.get(_digest_header(origin)))
 
     async def _confirm(self, artifact: Artifact, origin: HttpRepository, seen: str | None) -> None:
-        """An opaque digest cannot be computed, so the server has to vouch for it once more."""
+        """Have the server vouch once more for an opaque digest, which cannot be computed."""
         if seen == artifact.digest:
             return
         offered, by_redirect = await self._head(origin)
@@ -97,7 +99,10 @@ class Web:
         login: Login = ANONYMOUS,
         headers: Mapping[str, str] | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """The answer after all redirects. The deadline holds for the caller's block too."""
+        """Send a request and follow its redirects.
+
+        The deadline holds for the caller's block too.
+        """
         what = asked = f"{method} {shown_url(address)}"
         try:
             async with asyncio.timeout(timeout):
@@ -126,7 +131,7 @@ class Web:
         raise ComponentError(f"{asked}: more than {limit} redirects (artifacts.maxRedirects)")
 
     def refusal(self, address: str, response: aiohttp.ClientResponse, why: str = "") -> Refusal:
-        """The error for an unwanted status. `why` explains one that is about credentials."""
+        """Build the error for an unwanted status. `why` explains one that is about credentials."""
         # Over plain HTTP, the status may be the proxy's own.
         via = self._outbounds.via(response.url)
         return Refusal.of(f"{response.method} {shown_url(address)}{via}", response, why)

@@ -8,19 +8,23 @@ from typing import NamedTuple
 import psutil
 
 from holdfast_common.config.units import in_words
-from holdfast_component_reconciler.api.errors import OverBudget
-from holdfast_component_reconciler.api.settings import Rendering
+from holdfast_component_reconciler.errors import OverBudget
+from holdfast_component_reconciler.settings import Rendering
 
 _WEIGH_EVERY = 0.025
 
 
 class TimeLimit(NamedTuple):
+    """How long a job may take."""
+
     seconds: float
     #: The name of the setting that it comes from.
     setting: str
 
 
 class Budget:
+    """The time and memory that one job may still use."""
+
     def __init__(self, limits: Rendering, activity: str, time: TimeLimit | None = None) -> None:
         self.limits = limits
         self.time = time or TimeLimit(limits.timeout, "rendering.timeout")
@@ -33,12 +37,15 @@ class Budget:
 
     @contextlib.asynccontextmanager
     async def spending(self) -> AsyncIterator[None]:
-        """Only the time in such blocks counts. Raises OverBudget."""
+        """Count the block's time against the budget, and watch its memory. Raises OverBudget."""
         began, timeout = self._loop.time(), asyncio.timeout(self._seconds_left)
         timer: asyncio.TimerHandle
 
         def weigh() -> None:
-            """RLIMIT_DATA holds for one process, and misses what Go maps over its reservations."""
+            """End the job if its processes together use too much memory.
+
+            RLIMIT_DATA holds for one process, and misses what Go maps over its reservations.
+            """
             nonlocal timer
             timer = self._loop.call_later(_WEIGH_EVERY, weigh)
             if self.resident_bytes() > self.limits.max_memory and not timeout.expired():
@@ -67,9 +74,9 @@ class Budget:
 
     def resident_bytes(self) -> int:
         total = 0
-        for each in self._processes:
+        for process in self._processes:
             with contextlib.suppress(psutil.Error):
-                total += each.memory_info().rss
+                total += process.memory_info().rss
         return total
 
     def too_much_memory(self) -> OverBudget:

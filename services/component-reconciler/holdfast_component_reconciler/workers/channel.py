@@ -6,7 +6,7 @@ import struct
 from typing import Any
 
 from holdfast_common import KubeError
-from holdfast_component_reconciler.api.errors import ComponentError, Retriable
+from holdfast_component_reconciler.errors import ComponentError, Retriable
 
 #: The length of the message that follows.
 HEADER = struct.Struct("!Q")
@@ -29,7 +29,7 @@ def decode(body: bytes) -> tuple[Any, ...]:
 
 class _Pickler(pickle.Pickler):
     def reducer_override(self, obj: object) -> Any:
-        """Our errors' constructors take other arguments than `args`, so they are left out."""
+        """Pickle our errors without their constructors, which take other arguments than `args`."""
         if isinstance(obj, OUR_ERRORS):
             return _rebuilt, (type(obj), obj.args), vars(obj)
         return NotImplemented

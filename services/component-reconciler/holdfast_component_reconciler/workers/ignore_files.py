@@ -1,22 +1,30 @@
 """Matching names against patterns in gitignore's syntax, which is work for a worker."""
 
-import contextlib
 import re
 from collections.abc import Callable
 
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
+
+#: re2 has no room for thousands of patterns in one set.
+_PATTERNS_IN_A_SET = 200
 
 
 def gitignore_matcher(lines: list[str], name: str) -> Callable[[str], bool]:
-    """`name` is for errors."""
-    import pathspec  # here, since they would slow each worker's start
+    """Compile the lines of an ignore file to a test of paths. `name` is for errors."""
+    import pathspec  # imported here, since they would slow each worker's start
     import re2
 
     try:
-        # Python's own engine takes time to the power of a pattern's stars. re2 does not, but has
-        # no room for thousands of patterns, so there only the job's budget protects.
-        with contextlib.suppress(re2.error):
-            return pathspec.GitIgnoreSpec.from_lines(lines, backend="re2").match_file
-        return pathspec.GitIgnoreSpec.from_lines(lines, backend="simple").match_file
-    except (ValueError, re.error) as error:
+        # Python's own engine would take time to the power of a pattern's stars.
+        sets = [
+            pathspec.GitIgnoreSpec.from_lines(lines[at : at + _PATTERNS_IN_A_SET], backend="re2")
+            for at in range(0, len(lines), _PATTERNS_IN_A_SET)
+        ]
+    except (ValueError, re.error, re2.error) as error:
         raise ComponentError(f"{name}: {error}") from None
+
+    def is_ignored(path: str) -> bool:
+        verdicts = (patterns.check_file(path).include for patterns in reversed(sets))
+        return next((verdict for verdict in verdicts if verdict is not None), False)
+
+    return is_ignored

@@ -9,9 +9,9 @@ from typing import Any, TypeVar, TypeVarTuple, cast
 
 import structlog
 
-from holdfast_common.kube import turns
+from holdfast_common.kube import stall
 from holdfast_common.kube.fair_slots import FairSlots
-from holdfast_component_reconciler.api.errors import ComponentError, OverBudget
+from holdfast_component_reconciler.errors import ComponentError, OverBudget
 from holdfast_component_reconciler.workers import channel
 from holdfast_component_reconciler.workers.budget import Budget, TimeLimit
 from holdfast_component_reconciler.workers.programs import Programs
@@ -57,8 +57,10 @@ class _Worker:
 
 
 class Workers:
+    """A pool of worker processes, which runs each job within a budget."""
+
     def __init__(self, programs: Programs, preload: Sequence[str] = ()) -> None:
-        """Loading the modules in `preload` counts for no job's time."""
+        """Set up the pool. Loading the modules in `preload` counts for no job's time."""
         self.limits = programs.limits
         self.programs = programs
         self._preload = preload
@@ -76,18 +78,18 @@ class Workers:
         answer: Answerer | None = None,
         limit: TimeLimit | None = None,
     ) -> T:
-        """Returns or raises what `job` does in a worker. Raises OverBudget, naming `activity`."""
+        """Run `job` in a worker, and return or raise what it does. OverBudget names `activity`."""
         while True:
             budget = Budget(self.limits, activity, limit)  # repeated work must not count twice
             async with contextlib.AsyncExitStack() as waiting:
-                with contextlib.suppress(channel.Abandoned), turns.working_locally():
+                with contextlib.suppress(channel.Abandoned), stall.working_locally():
                     async with self._worker() as worker:
                         with budget.weighing(worker.process.pid):
                             worker.send(job, arguments, budget.time.seconds)
                             return cast(T, await self._follow(worker, budget, answer, waiting))
 
     async def close(self) -> None:
-        """It can be used again afterwards."""
+        """End the idle workers. The pool can be used again afterwards."""
         for worker in list(self._idle):
             self._retire(worker)
         await asyncio.gather(*self._ending)
@@ -121,10 +123,10 @@ class Workers:
     async def _unless_needed(
         self, answering: Awaitable[object], waiting: contextlib.AsyncExitStack
     ) -> tuple[str, object]:
-        """If others need the worker first, the job ends, and starts again after the answer."""
+        """Wait for an answer. If others need the worker first, end the job to restart it later."""
         reply = asyncio.ensure_future(_reply(answering))
         try:
-            with turns.working_locally(pause=True):
+            with stall.working_locally(pause=True):
                 while not (await asyncio.wait([reply], timeout=_PATIENCE))[0]:
                     if self._slots.contended:
                         waiting.push_async_exit(functools.partial(_await_unless_failed, reply))
@@ -136,7 +138,7 @@ class Workers:
 
     @contextlib.asynccontextmanager
     async def _worker(self) -> AsyncIterator[_Worker]:
-        turn = turns.current.get()
+        turn = stall.current.get()
         await self._slots.acquire(tenant := turn and turn.tenant)
         worker = None
         try:
@@ -154,7 +156,7 @@ class Workers:
             self._slots.release(tenant)
 
     def _take_idle(self) -> _Worker | None:
-        """The one that was used last, so that the others can retire."""
+        """Take the idle worker that was used last, so that the others can retire."""
         for worker in reversed(list(self._idle)):
             if worker.process.returncode is None:
                 self._idle.pop(worker).cancel()

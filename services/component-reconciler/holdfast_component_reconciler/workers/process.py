@@ -18,12 +18,12 @@ in_job = contextvars.ContextVar("in_job", default=False)
 
 
 def ask(*question: object) -> Any:
-    """Returns or raises what the service's `answer` for this job does."""
+    """Ask the service, and return or raise what its `answer` for this job does."""
     return _exchange("ask", question)
 
 
 def run_program(*arguments: object) -> Any:
-    """As `Programs.run` does, within this job's budget."""
+    """Have the service run a program as `Programs.run` does, within this job's budget."""
     return _exchange("run", arguments)
 
 
@@ -34,7 +34,10 @@ def doing(activity: str) -> None:
 
 
 def serve() -> None:
-    """The arguments are the most memory, and the modules to load."""
+    """Run jobs until the service goes.
+
+    The command line has the memory limit and modules to load.
+    """
     memory, *modules = sys.argv[1:]
     for module in modules:
         importlib.import_module(module)

@@ -10,9 +10,10 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from holdfast_common.children import die_with_parent
 from holdfast_common.runtime.supervision import first_cause
-from holdfast_component_reconciler.api.errors import ComponentError, too_much_output
-from holdfast_component_reconciler.api.settings import Rendering
+from holdfast_component_reconciler.errors import ComponentError, too_much_output
+from holdfast_component_reconciler.settings import Rendering
 from holdfast_component_reconciler.workers.budget import Budget
 from holdfast_component_reconciler.workers.groups import kill_group
 
@@ -21,6 +22,8 @@ _NO_NETWORK = "http://127.0.0.1:0"
 
 
 class Programs:
+    """Finds and runs programs, with limits and without a network."""
+
     def __init__(self, limits: Rendering, find: Callable[[str], str | None] = shutil.which) -> None:
         self.limits = limits
         self.on_start: list[Callable[[str], None]] = []
@@ -34,7 +37,7 @@ class Programs:
         folder: Path,
         variables: Mapping[str, str],
     ) -> tuple[int, bytes, str]:
-        """Its exit status, output and standard error."""
+        """Run a program, and return its exit status, output and standard error."""
         activity, budget.activity = budget.activity, name
         process = await self._start(name, arguments, folder, variables)
         try:
@@ -79,6 +82,7 @@ class Programs:
                 cwd=folder,
                 env=environment,
                 start_new_session=True,
+                preexec_fn=die_with_parent(),
             )
         except OSError as error:
             raise ComponentError(f"cannot start {name}: {error.strerror}") from None
@@ -94,7 +98,7 @@ class Programs:
 
     def _confine(self, pid: int) -> None:
         if sys.platform == "linux":
-            # The limit on CPU time ends a runaway even after this process was killed.
+            # The limit on CPU time ends a runaway even while this process is stopped.
             seconds = math.ceil(self.limits.timeout) * (os.cpu_count() or 1) + 1
             with contextlib.suppress(OSError, ValueError):  # gone already, or confined more tightly
                 resource.prlimit(pid, resource.RLIMIT_DATA, (self.limits.max_memory,) * 2)

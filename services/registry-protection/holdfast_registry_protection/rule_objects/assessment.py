@@ -7,15 +7,15 @@ from holdfast_common.kube.client import Client
 from holdfast_common.kube.discovery import Discovery
 from holdfast_common.kube.objects import CRDS, NAMESPACES, Resource
 from holdfast_common.kube.reviews import Right, lacking
-from holdfast_common.refcount.binding import BoundRule
-from holdfast_common.refcount.path_check import PathFindings, check_paths
-from holdfast_common.refcount.presets import RuleSet
+from holdfast_common.protection.binding import BoundRule
+from holdfast_common.protection.path_check import PathFindings, check_paths
+from holdfast_common.protection.presets import RuleSet
 from holdfast_common.runtime.resolver import Resolution, resolve
 
 
 @dataclass(frozen=True)
 class Assessment:
-    """Two are equal if the rule can go on running from one to the other."""
+    """What the cluster says about a rule. The rule runs on while new assessments are equal."""
 
     resolution: Resolution
     lacking: Sequence[Right]
@@ -25,21 +25,24 @@ class Assessment:
 
     @property
     def runnable(self) -> list[BoundRule]:
-        """A rule that cannot see some referrers still runs: it protects, and releases nothing."""
+        """The rules that can run.
+
+        A rule that cannot see some referrers still runs: it protects, and releases nothing.
+        """
         return [
-            each
-            for each in self.bound
-            if each.protected
+            bound
+            for bound in self.bound
+            if bound.protected
             if not any(
-                right.resource == each.protected
-                or (right.resource == NAMESPACES and each.reads_namespaces)
+                right.resource == bound.protected
+                or (right.resource == NAMESPACES and bound.reads_namespaces)
                 for right in self.lacking
             )
         ]
 
     @property
     def protected(self) -> list[Resource]:
-        return [each.protected for each in self.runnable if each.protected]
+        return [bound.protected for bound in self.runnable if bound.protected]
 
     @property
     def may_improve(self) -> bool:
@@ -56,8 +59,9 @@ async def assess(
     preset: bool,
     thorough: bool,
 ) -> Assessment:
-    """It trusts what was in order `before`, unless it is `thorough` or the served kinds changed.
+    """Check a rule's kinds, its paths and our rights against the cluster.
 
+    It trusts what was in order `before`, unless it is `thorough` or the served kinds changed.
     Raises ConfigError for a rule that cannot work, and KubeError.
     """
     discovery = Discovery(client)
@@ -65,8 +69,10 @@ async def assess(
     if before:
         resolution = resolution.filled_from(before.resolution)
         before = None if thorough or resolution != before.resolution else before
-    bound = [BoundRule(each, resolution, ()) for each in rules.rules]
-    needed = dict.fromkeys(right for each in bound for right in _rights(each, namespace))
+    bound = [BoundRule(rule, resolution, ()) for rule in rules.rules]
+    needed = dict.fromkeys(
+        right for bound_rule in bound for right in _rights(bound_rule, namespace)
+    )
     missing = await lacking(client, before.lacking if before else list(needed))
     if preset:  # it knows the paths of several releases, so some are always missing
         paths = PathFindings()
@@ -74,8 +80,8 @@ async def assess(
         paths = before.paths
     else:
         paths = await check_paths(discovery, bound[0])
-    for each in bound:
-        each.blind_spots += paths.broken
+    for bound_rule in bound:
+        bound_rule.blind_spots += paths.broken
     return Assessment(resolution, missing, paths.broken, paths, bound)
 
 
@@ -89,8 +95,8 @@ def _rights(bound: BoundRule, namespace: str) -> Iterator[Right]:
     if bound.protected is None:
         return
     yield from on(bound.protected, "get", "list", "watch", "patch")
-    for each in bound.referrers:
-        yield from on(each.resource, "list", "watch", everywhere=each.crosses_namespaces)
+    for referrer in bound.referrers:
+        yield from on(referrer.resource, "list", "watch", everywhere=referrer.crosses_namespaces)
     if bound.grants:
         yield from on(bound.grants, "list", "watch")
     if bound.reads_namespaces:

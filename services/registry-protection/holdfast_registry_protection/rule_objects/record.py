@@ -15,7 +15,7 @@ from holdfast_common import Conflict, KubeError, add_finalizer, remove_finalizer
 from holdfast_common.fresh import FreshRead
 from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.objects import PROTECTION_RULES, Entry, Json, entry_of, managed_metadata
-from holdfast_common.refcount.rules import FINALIZER_PREFIX
+from holdfast_common.protection.rules import FINALIZER_PREFIX
 from holdfast_registry_protection.rule_objects.status import Health, Report
 from holdfast_registry_protection.rule_objects.sweep import sweep
 
@@ -25,6 +25,8 @@ _OWN_FINALIZER = "holdfast.dev/release-protected"
 
 
 class Fields(NamedTuple):
+    """What the cache keeps of a ProtectionRule."""
+
     spec: Json
     status: Json
     managed: Json
@@ -39,12 +41,12 @@ def fields_of(obj: Json) -> Fields:
 
 
 def own_finalizer(namespace: str) -> str:
-    """An instance that is limited to a namespace answers for that one alone."""
+    """Return our finalizer for rules. An instance limited to a namespace has one of its own."""
     return f"{namespace}.{_OWN_FINALIZER}".removeprefix(".")
 
 
 def is_own_finalizer(finalizer: str, namespace: str) -> bool:
-    """Whether an instance of this scope has done all that the finalizer waits for."""
+    """Tell whether an instance of this scope has done all that the finalizer waits for."""
     if namespace:
         return finalizer == own_finalizer(namespace)
     return f".{finalizer}".endswith(f".{_OWN_FINALIZER}")
@@ -55,6 +57,8 @@ def _same_spec(live: Entry[Fields], entry: Entry[Fields]) -> bool:
 
 
 class Record:
+    """One ProtectionRule object, with the reads and writes that its reconciler makes."""
+
     def __init__(self, client: Client, entry: Entry[Fields], namespace: str) -> None:
         #: The newest state that we know, from the watch or from our own write.
         self.entry = entry
@@ -64,22 +68,22 @@ class Record:
         self._live = FreshRead(self._read)
 
     async def confirm(self, entry: Entry[Fields]) -> None:
-        """Raises Conflict unless the rule is still what `entry`, which a watch brought, says."""
-        if not any(_same_spec(each, entry) for each in await self._live.get()):
+        """Raise Conflict unless the live rule is still what the cached `entry` says."""
+        if not any(_same_spec(live, entry) for live in await self._live.get()):
             raise Conflict(409, "the rule has changed")
 
     async def release(self, entry: Entry[Fields], resources: Collection[str]) -> None:
-        """Takes the finalizer off all objects of what `entry` has given up. Raises KubeError."""
+        """Take the finalizer off all objects of what `entry` has given up. Raises KubeError."""
         finalizer = FINALIZER_PREFIX + entry.key.name
-        for each in resources:
-            is_due = functools.partial(self._is_given_up, entry, each)
+        for resource in resources:
+            is_due = functools.partial(self._is_given_up, entry, resource)
             try:
-                released = await sweep(self._client, each, finalizer, self._namespace, is_due)
+                released = await sweep(self._client, resource, finalizer, self._namespace, is_due)
             except Conflict:
                 raise
             except KubeError as error:
-                raise KubeError(f"cannot release {each}: {error}") from error
-            log.info("released all", resource=each, count=released)
+                raise KubeError(f"cannot release {resource}: {error}") from error
+            log.info("released all", resource=resource, count=released)
 
     async def hold(self) -> None:
         finalizer = own_finalizer(self._namespace)
@@ -89,17 +93,17 @@ class Record:
             )
 
     async def let_go(self) -> None:
-        for each in self.entry.finalizers:
-            if is_own_finalizer(each, self._namespace):
+        for finalizer in self.entry.finalizers:
+            if is_own_finalizer(finalizer, self._namespace):
                 entry = self.entry
                 self._written(
-                    entry, await remove_finalizer(self._client, PROTECTION_RULES, entry, each)
+                    entry, await remove_finalizer(self._client, PROTECTION_RULES, entry, finalizer)
                 )
 
     async def report(
         self, generation: int, health: Health, count: int | None, recorded: Collection[str]
     ) -> None:
-        """Only news is written, so that two instances do not overwrite each other for ever."""
+        """Write the status if there is news, so that two instances do not overwrite each other."""
         entry = self.entry
         report = Report(generation, health, count, tuple(sorted(recorded)))
         before = entry.fields.status
@@ -121,10 +125,10 @@ class Record:
         return True
 
     async def _read(self) -> list[Entry[Fields]]:
-        """A list, since that right is needed for the watch anyway."""
+        """Read the live rule with a list, since the watch needs that right anyway."""
         selection = Selection(fields=f"metadata.name={self.entry.key.name}")
         listed = self._client.items(PROTECTION_RULES, selection)
-        return [entry_of(each, fields_of(each)) async for each in listed]
+        return [entry_of(obj, fields_of(obj)) async for obj in listed]
 
     def _written(self, before: Entry[Fields], after: Entry[object]) -> None:
         if self.entry is before:  # else the watch has been quicker

@@ -22,11 +22,11 @@ _CONFIGURATIONS = Resource(
 
 
 def _rules_by_webhook(obj: Json) -> dict[str, list[Json]]:
-    return {each["name"]: each.get("rules") or [] for each in obj.get("webhooks") or ()}
+    return {webhook["name"]: webhook.get("rules") or [] for webhook in obj.get("webhooks") or ()}
 
 
 def admission_rules(resources: Iterable[str]) -> list[Json]:
-    """For names such as `issuers.cert-manager.io`."""
+    """Build the webhook's `rules` for resources such as `issuers.cert-manager.io`."""
     return [
         {
             "operations": ["DELETE"],
@@ -35,12 +35,12 @@ def admission_rules(resources: Iterable[str]) -> list[Json]:
             "resources": [plural],
             "scope": "*",
         }
-        for plural, _, group in (each.partition(".") for each in sorted(set(resources)))
+        for plural, _, group in (resource.partition(".") for resource in sorted(set(resources)))
     ]
 
 
 class Registration:
-    """It owns only `rules`, so the chart can go on upgrading all the rest."""
+    """Keeps a webhook's `rules` current. It owns nothing else, so the chart can upgrade that."""
 
     def __init__(self, client: Client, name: str, watch_timeout: float) -> None:
         self.failure: str | None = None
@@ -79,7 +79,7 @@ class Registration:
     async def _update(self, rules: list[Json]) -> None:
         if (found := self.informer.cache.get(self._key)) is None:
             raise self.informer.failure or KubeError("it does not exist")
-        if any(each != rules for each in found.fields.values()):
+        if any(current != rules for current in found.fields.values()):
             guard = {"uid": found.uid, "resourceVersion": found.resource_version}
             change = {
                 "apiVersion": _CONFIGURATIONS.api_version,

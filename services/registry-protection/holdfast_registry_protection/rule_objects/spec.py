@@ -11,8 +11,8 @@ from holdfast_common import ConfigError, Section
 from holdfast_common.config.load import problem_of
 from holdfast_common.config.shape import dotted
 from holdfast_common.kube.objects import Json, annotations_of
-from holdfast_common.refcount.presets import Preset, RuleSet, preset_rules
-from holdfast_common.refcount.rules import FINALIZER_PREFIX, UNPROTECTED
+from holdfast_common.protection.presets import Preset, RuleSet, preset_rules
+from holdfast_common.protection.rules import FINALIZER_PREFIX, UNPROTECTED
 from holdfast_registry_protection import registry_rule
 from holdfast_registry_protection.config import RegistryProtectionConfiguration
 from holdfast_registry_protection.custom_rules import ReferrerSettings, RuleResource, custom_rule
@@ -34,17 +34,19 @@ class _Spec(Section):
 
 
 def rules_of(name: str, given: Json, config: RegistryProtectionConfiguration) -> RuleSet:
-    """Raises ConfigError."""
+    """Turn a ProtectionRule's spec into rules. Raises ConfigError if it is invalid."""
     try:
         spec = _Spec.model_validate(given)
     except ValidationError as failure:
-        problems = (f"{dotted(('spec', *e['loc']))}: {problem_of(e)}" for e in failure.errors())
+        problems = (
+            f"{dotted(('spec', *error['loc']))}: {problem_of(error)}" for error in failure.errors()
+        )
         raise ConfigError("; ".join(problems)) from None
     finalizer = FINALIZER_PREFIX + name
-    for each in config.rules:
-        if each.finalizer == finalizer:
-            raise ConfigError(f"the rule {each.name} of the configuration file has {finalizer}")
-    if name in (registry_rule.NAME, *(each.name for each in config.rules)):
+    for settings in config.rules:
+        if settings.finalizer == finalizer:
+            raise ConfigError(f"the rule {settings.name} of the configuration file has {finalizer}")
+    if name in (registry_rule.NAME, *(settings.name for settings in config.rules)):
         name = f"ProtectionRule/{name}"
     if spec.protected and spec.referrers:
         found = custom_rule(name, finalizer, spec.protected, spec.referrers)
@@ -53,17 +55,17 @@ def rules_of(name: str, given: Json, config: RegistryProtectionConfiguration) ->
         issuers = config.protection_rules.cluster_issuer_namespace
         found = preset_rules(spec.preset, name, finalizer, issuers)
     selects, selects_namespace = (
-        each.compiled().matches if each and each.compiled().requirements else None
-        for each in (spec.selector, spec.namespace_selector)
+        selector.compiled().matches if selector and selector.compiled().requirements else None
+        for selector in (spec.selector, spec.namespace_selector)
     )
     rules = [
         dataclasses.replace(
-            each,
+            rule,
             selects=selects,
             selects_namespace=selects_namespace,
-            skips=functools.partial(_skips, each.skips),
+            skips=functools.partial(_skips, rule.skips),
         )
-        for each in found.rules
+        for rule in found.rules
     ]
     return RuleSet(rules, found.watched)
 

@@ -57,9 +57,9 @@ def health_of(assessment: Assessment, progress: Progress, *, preset: bool) -> He
     if assessment.broken_paths:
         return Health("InvalidPath", f"{'. '.join(assessment.broken_paths)}. Until then {_KEEPS}")
     unserved = [
-        assessment.resolution.locations[each.rule.protected].explanation
-        for each in assessment.bound
-        if each.protected is None
+        assessment.resolution.locations[bound.rule.protected].explanation
+        for bound in assessment.bound
+        if bound.protected is None
     ]
     if unserved:
         return Health("ResourceMissing", "; ".join(unserved))
@@ -73,17 +73,21 @@ def health_of(assessment: Assessment, progress: Progress, *, preset: bool) -> He
         return Health(
             "WebhookOutdated", f"Deletions are held, not refused: {progress.webhook_failure}"
         )
-    kinds = " and ".join(each.qualified_name for each in assessment.protected)
+    kinds = " and ".join(resource.qualified_name for resource in assessment.protected)
     notes = [*assessment.paths.spare, *assessment.paths.unchecked]
     if not preset:  # an optional referrer with a typo in its name looks just the same
         locations = assessment.resolution.locations
-        notes += [locations[name].explanation for each in assessment.bound for name in each.absent]
+        notes += [
+            locations[name].explanation for bound in assessment.bound for name in bound.absent
+        ]
     return Health(
-        PROTECTING, f"Protects the {kinds} that are in use" + "".join(f"; {e}" for e in notes)
+        PROTECTING, f"Protects the {kinds} that are in use" + "".join(f"; {note}" for note in notes)
     )
 
 
 class Report(NamedTuple):
+    """All that goes into a ProtectionRule's status."""
+
     generation: int
     health: Health
     #: None if the rule does not run, and so cannot count.

@@ -1,4 +1,4 @@
-"""Watching ProtectionRules, and giving each a keeper."""
+"""Watching ProtectionRules, and giving each a rule reconciler."""
 
 import asyncio
 import functools
@@ -11,13 +11,13 @@ from holdfast_common import Iteration, Key, Manager
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.informer import Informer
 from holdfast_common.kube.objects import CRDS, CRDS_PER_PAGE, PROTECTION_RULES, Entry
-from holdfast_common.refcount.engine import Engine
+from holdfast_common.protection.engine import Engine
 from holdfast_common.runtime.supervision import supervised
 from holdfast_registry_protection.config import RegistryProtectionConfiguration
-from holdfast_registry_protection.rule_objects.keeper import Keeper
+from holdfast_registry_protection.rule_objects.context import RuleContext
 from holdfast_registry_protection.rule_objects.record import Fields, fields_of
 from holdfast_registry_protection.rule_objects.registration import Registration
-from holdfast_registry_protection.rule_objects.site import Site
+from holdfast_registry_protection.rule_objects.rule_reconciler import RuleReconciler
 
 log = structlog.get_logger()
 
@@ -40,14 +40,19 @@ def follow_rule_objects(manager: Manager[RegistryProtectionConfiguration], engin
 
 
 class Supervisor:
-    """Best effort: without the CRD or the right to watch it, the file's rules run as ever."""
+    """Runs a rule reconciler for each ProtectionRule.
+
+    This is best effort: without the CRD or the right to watch it, the file's rules run as ever.
+    """
 
     def __init__(
         self, iteration: Iteration, config: RegistryProtectionConfiguration, engine: Engine
     ) -> None:
         client, timeout = iteration.client, config.client.watch_timeout
-        self._site = Site(iteration.surroundings, config, engine, self._webhook_failure)
-        self._keepers: dict[Key, Keeper] = {}
+        self._context = RuleContext(
+            iteration.manager_context, config, engine, self._webhook_failure
+        )
+        self._reconcilers: dict[Key, RuleReconciler] = {}
         self._arrived = asyncio.Event()
         self._rules = Informer(
             client, PROTECTION_RULES, fields_of, watch_timeout=timeout, best_effort=True
@@ -63,36 +68,41 @@ class Supervisor:
             best_effort=True,
         )
         self._crds.on_key.append(self._on_crd_change)
-        for job in (self._rules.run, self._keep_all, self._wake_when_elected):
+        for job in (self._rules.run, self._reconcile_all, self._wake_when_elected):
             iteration.background(job)
         self._registration = None
         if (name := config.protection_rules.webhook_configuration) and not config.read_only:
             self._registration = registration = Registration(client, name, timeout)
             self._rules.on_key.append(registration.wake)
-            ready = self._rules.synced, iteration.surroundings.elected
+            ready = self._rules.synced, iteration.manager_context.elected
             iteration.background(registration.informer.run)
             iteration.background(functools.partial(registration.follow, self._protected, *ready))
 
     def count(self, *, ready: bool) -> int:
-        return sum(each.health.ready == ready for each in self._keepers.values())
+        return sum(reconciler.health.ready == ready for reconciler in self._reconcilers.values())
 
     def _webhook_failure(self) -> str | None:
         return self._registration.failure if self._registration else None
 
     def _protected(self) -> Iterator[str]:
-        return (name for e in self._rules.cache if not e.terminating for name in e.fields.recorded)
+        return (
+            name
+            for entry in self._rules.cache
+            if not entry.terminating
+            for name in entry.fields.recorded
+        )
 
     def _on_change(self, old: Entry[Fields] | None, new: Entry[Fields] | None) -> None:
-        if old and (keeper := self._keepers.get(old.key)) and keeper.uid == old.uid:
-            keeper.update(new)
+        if old and (reconciler := self._reconcilers.get(old.key)) and reconciler.uid == old.uid:
+            reconciler.update(new)
         else:
             self._arrived.set()
 
     def _on_crd_change(self, key: Key) -> None:
-        for keeper in self._keepers.values():
-            keeper.on_crd_change(key.name.partition(".")[2])
+        for reconciler in self._reconcilers.values():
+            reconciler.on_crd_change(key.name.partition(".")[2])
 
-    async def _keep_all(self) -> None:
+    async def _reconcile_all(self) -> None:
         await self._rules.tried.wait()
         if failure := self._rules.failure:
             log.info("no ProtectionRules for now", why=str(failure))
@@ -103,20 +113,20 @@ class Supervisor:
                 self._arrived.clear()
                 # A successor of the same name waits until its predecessor has let everything go.
                 for entry in self._rules.cache:
-                    if entry.key not in self._keepers:
-                        self._keepers[entry.key] = Keeper(self._site, entry)
+                    if entry.key not in self._reconcilers:
+                        self._reconcilers[entry.key] = RuleReconciler(self._context, entry)
                         tasks.create_task(self._keep(entry.key))
-                if self._keepers and not watches_crds:
+                if self._reconcilers and not watches_crds:
                     watches_crds = True
                     tasks.create_task(supervised(self._crds.run, RuntimeError))
 
     async def _keep(self, key: Key) -> None:
-        await self._keepers[key].run()
-        del self._keepers[key]
+        await self._reconcilers[key].run()
+        del self._reconcilers[key]
         self._arrived.set()
 
     async def _wake_when_elected(self) -> None:
-        await self._site.surroundings.elected.wait()
-        for keeper in self._keepers.values():
-            keeper.wake()
+        await self._context.manager_context.elected.wait()
+        for reconciler in self._reconcilers.values():
+            reconciler.wake()
         await asyncio.Future()

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from urllib.parse import quote
 
 from holdfast_common import Conflict, KubeError, NotFound, remove_finalizer
-from holdfast_common.concurrency import each_of
+from holdfast_common.concurrency import gather_limited
 from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.discovery import Discovery, State
 from holdfast_common.kube.objects import Entry, Resource, entry_of
@@ -18,9 +18,9 @@ async def sweep(
     namespace: str,
     is_due: Callable[[], Awaitable[bool]],
 ) -> int:
-    """Returns how many it released, once a list shows that none is left. Raises KubeError.
+    """Remove the finalizer until a list shows none left, and return how many were released.
 
-    It ends early once `is_due`, which is asked before each release, says no.
+    It ends early once `is_due`, which is asked before each release, says no. Raises KubeError.
     """
     if (resource := await _locate(client, qualified_name)) is None:
         return 0
@@ -40,18 +40,18 @@ async def sweep(
         async for obj in client.items(resource, selection)
         if finalizer in obj["metadata"].get("finalizers", ())
     ]:
-        released += sum(await each_of(left, release))
+        released += sum(await gather_limited(left, release))
         if not await is_due():
             break
     return released
 
 
 async def _locate(client: Client, qualified_name: str) -> Resource | None:
-    """In whichever version is served now; None if the kind is gone."""
+    """Find the resource in whichever version is served now, or return None if it is gone."""
     plural, _, group = qualified_name.partition(".")
     discovery, versions = Discovery(client), [f"{group}/v1" if group else "v1"]
     if group and (served := await discovery.document(f"/apis/{quote(group)}")):
-        versions += [each["groupVersion"] for each in served["versions"]]
+        versions += [version["groupVersion"] for version in served["versions"]]
     found = await discovery.locate(plural, versions)
     if found.state in (State.ELSEWHERE, State.FAILED):
         raise KubeError(found.explanation)

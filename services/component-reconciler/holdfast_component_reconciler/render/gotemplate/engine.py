@@ -15,13 +15,13 @@ from typing import Any
 
 from holdfast_common import KubeError
 from holdfast_component_reconciler.api.digests import GO_ESCAPES
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.render import files
 from holdfast_component_reconciler.render.files import Files
 from holdfast_component_reconciler.render.gotemplate.literals import go_string, toml_value
 from holdfast_component_reconciler.render.gotemplate.rewriting import Dialect, rewrite
+from holdfast_component_reconciler.render.gotemplate.schemas import without_values
 from holdfast_component_reconciler.render.runner import ProgramFailed, Runner
-from holdfast_component_reconciler.render.schemas import without_values
 
 Call = Sequence[Any]
 #: Bytes reach the template as a string, and all else with its own type.
@@ -37,10 +37,15 @@ _IN_DECRYPTED = "a template action fails here; the file is encrypted, so the cau
 
 
 class Engine:
+    """Runs helm on a chart, again and again until its templates' questions are all answered."""
+
     def __init__(
         self, runner: Runner, dialect: Dialect, answer: Answer, file_of: Callable[[str], str | None]
     ) -> None:
-        """`file_of` gives the user's file for a template's name in helm's errors."""
+        """Set up the engine.
+
+        `file_of` maps a template's name in helm's errors to the user's file.
+        """
         self._runner = runner
         self._dialect = dialect
         self._answer = answer
@@ -48,7 +53,10 @@ class Engine:
         self._answers: dict[str, bytes] = {}
 
     def foresee(self, calls: Iterable[Call]) -> None:
-        """Save a run for each call. One that fails may never be made, so that is no error yet."""
+        """Answer calls ahead of time, which saves a run of helm for each.
+
+        A call that fails here may never be made, so its failure is no error yet.
+        """
         for call in calls:
             text = json.dumps(call, separators=(",", ":"), ensure_ascii=False)
             question = base64.b64encode(text.translate(GO_ESCAPES).encode()).decode()
@@ -84,7 +92,7 @@ class Engine:
         )
 
     def _refuse_old_helm(self) -> None:
-        """Asked only after a failure, so that a good render costs no further process."""
+        """Raise if helm is too old. Only a failed render checks, so a good one saves a process."""
         with contextlib.suppress(ProgramFailed):
             version = self._runner.run("helm", ["version", "--short"]).decode(errors="replace")
             found = re.search(r"v(\d+)\.(\d+)[.\d]*", version)
@@ -127,10 +135,10 @@ class Engine:
         return helpers
 
     def _placed(self, complaint: str, cause: str) -> str:
-        """With the innermost of the user's files that the error passed through."""
+        """Prefix the cause with the innermost of the user's files that the error passed through."""
         places = [(self._file_of(name), line) for name, line in _PLACE.findall(complaint)]
         file, line = next(((file, line) for file, line in reversed(places) if file), ("", ""))
-        if any(f"/{file}".endswith(f"/{each}") for each in self._runner.decrypted):
+        if any(f"/{file}".endswith(f"/{path}") for path in self._runner.decrypted):
             cause = _IN_DECRYPTED
         return f"{file}:{line}: {cause}" if file else cause
 

@@ -26,10 +26,10 @@ def go_value(value: object) -> str:
 
 
 def toml_value(value: object) -> str:
-    """TOML has no null, so such entries are left out."""
+    """Write a value as TOML. Null entries are left out, since TOML has no null."""
     if isinstance(value, dict):
         pairs = (f"{toml_value(k)}={toml_value(v)}" for k, v in value.items() if v is not None)
         return f"{{{','.join(pairs)}}}"
     if isinstance(value, list):
-        return f"[{','.join(toml_value(each) for each in value if each is not None)}]"
+        return f"[{','.join(toml_value(item) for item in value if item is not None)}]"
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

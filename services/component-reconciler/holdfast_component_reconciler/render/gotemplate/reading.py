@@ -13,7 +13,7 @@ _OF_DOT = re.compile(r"(?<![\w)])\.[^\W\d]|^\.$|\bindex\s+\.\s")
 
 
 def reads_values(template: str, dialect: Dialect) -> bool:
-    """Whether an action reads from the dot where that is the root."""
+    """Tell whether an action reads from the dot in a place where the dot is the root."""
     #: For each open block, whether it has a dot of its own.
     blocks: list[bool] = []
     for part in template.split(dialect.left)[1:]:
@@ -28,16 +28,16 @@ def reads_values(template: str, dialect: Dialect) -> bool:
 
 
 def with_helpers(path: str, templates: dict[str, str], folder: str) -> dict[str, str]:
-    """This template, and after it those of the folder that it may call."""
-    defined = {each: set(_DEFINED.findall(text)) for each, text in templates.items()}
+    """Return this template, followed by those of the folder that it may call."""
+    defined = {file: set(_DEFINED.findall(text)) for file, text in templates.items()}
     found = [path]
-    for each in found:
-        names = set(INCLUDED.findall(templates[each]))
+    for file in found:
+        names = set(INCLUDED.findall(templates[file]))
         paths = {posixpath.join(folder, name) for name in names}
-        computed = _INCLUDES_ANY.search(templates[each])
+        computed = _INCLUDES_ANY.search(templates[file])
         found += [
             other
             for other, own in defined.items()
             if other not in found and (other in paths or own & names or (own and computed))
         ]
-    return {each: templates[each] for each in found}
+    return {file: templates[file] for file in found}

@@ -25,7 +25,7 @@ _ARITHMETIC = (
 _LIST_PARSERS = ("fromYamlArray", "fromJsonArray")
 _TAKE_TEXT = ("toString", "quote", "squote", "print", "printf", "println", "cat", "semverCompare")
 
-# TOML, because helm's other parsers would turn every integer into a float.
+# Answers are passed as TOML, because helm's other parsers would turn every integer into a float.
 _ASK = 'include "holdfast.ask" | b64dec | fromToml | values | first'
 _PARSE = 'include "holdfast.parsed" | fromJsonArray | first'
 _EVERYWHERE = {
@@ -40,12 +40,12 @@ _EVERYWHERE = {
 _OUTSIDE_CHARTS = {
     **_EVERYWHERE,
     **dict.fromkeys((*WITHOUT_ARGUMENTS, "existsFile", "listFiles", "fail"), _ASK),
-    # helm's own return their error as data.
+    # helm's own parsers return their error as data, so these are made to fail instead.
     **{name: f'include "holdfast.parsable" | {name}' for name in _LIST_PARSERS},
     **dict.fromkeys(("fromYaml", "fromJson"), _PARSE),
     "readFile": 'include "holdfast.ask" | b64dec',
 }
-#: In tokens. An operand is written twice, so nested ones would grow without bound.
+# The limit in tokens. An operand is written twice, so nested ones would grow without bound.
 _LONGEST_OPERAND = 200
 _TOKEN = r"""
     "(?:[^"\\\n]|\\.)*" | `[^`]*` | '(?:[^'\\\n]|\\.)*' | /\*.*?\*/ | [.$]?\w+ | \s+ | .
@@ -54,6 +54,8 @@ _TOKEN = r"""
 
 @dataclass(frozen=True)
 class Dialect:
+    """The flavour of a template: its delimiters, and whether it is part of a chart."""
+
     chart: bool = False
     left: str = "{{"
     right: str = "}}"
@@ -66,20 +68,25 @@ class Dialect:
     def needs_rewriting(self) -> str:
         """A regular expression that Go understands too, for text that `rewrite` may change."""
         if (self.left, self.right) != ("{{", "}}"):
-            return r"\{|" + "".join(f"\\x{{{ord(each):x}}}" for each in self.left)
+            return r"\{|" + "".join(f"\\x{{{ord(char):x}}}" for char in self.left)
         apis = r"|\.APIVersions\b" if self.chart else ""
         return rf"(?s)\{{\{{(.*[^.$\w])?({'|'.join(self.pipelines)})\b{apis}"
 
 
 @dataclass
 class Rewritten:
+    """A template as helm gets it, and the calls that were found in it."""
+
     text: str
     #: The calls whose arguments are all literal, so that they can be answered beforehand.
     calls: list[list[str]] = field(default_factory=list)
 
 
 def rewrite(template: str, dialect: Dialect, name: str = "") -> Rewritten:
-    """With the template's `name`, each message of `required` begins with its place."""
+    """Rewrite a template so that helm can run it.
+
+    If the template's `name` is given, each message of `required` begins with its place.
+    """
     result, parts, at = Rewritten(""), [], 0
     usual = (dialect.left, dialect.right) == ("{{", "}}")
     token = re.compile(
@@ -109,7 +116,7 @@ def rewrite(template: str, dialect: Dialect, name: str = "") -> Rewritten:
 
 
 def _with_place(tokens: list[str], place: str) -> list[str]:
-    """helm's own error for `required` names only the outermost template."""
+    """Prefix each message of `required` with its place: helm names only the outermost template."""
     tokens = list(tokens)
     for at in reversed([at for at, token in enumerate(tokens) if token == "required"]):
         start = at + 1
@@ -125,7 +132,10 @@ def _with_place(tokens: list[str], place: str) -> list[str]:
 
 
 def _with_served_apis(tokens: list[str]) -> list[str]:
-    """Cuts helm's built-in APIs off the list. A slice keeps the type that has the method Has."""
+    """Cut helm's built-in APIs off each use of `.APIVersions`.
+
+    This is done with a slice, which keeps the type that has the method Has.
+    """
     result: list[str] = []
     for token in tokens:
         result.append(token)
@@ -141,7 +151,7 @@ def _with_served_apis(tokens: list[str]) -> list[str]:
 
 
 def _start_of_operand(tokens: list[str]) -> int:
-    """Of the chain of fields at the end, such as `$.a.b` or `(first .).a.b`."""
+    """Find where the final chain of fields starts, such as `$.a.b` or `(first .).a.b`."""
     at, depth = len(tokens), 0
     while at and (depth or tokens[at - 1].startswith((".", "$", ")"))):
         at -= 1
@@ -175,12 +185,17 @@ def _rewrite_action(tokens: list[str], dialect: Dialect, calls: list[list[str]])
 
 
 def _is_printed(tokens: list[str], at: int) -> bool:
-    """Whether this operand is made text. Upstream's version is a struct that can print itself."""
-    before, after = ([e for e in part if e.strip()] for part in (tokens[:at], tokens[at + 1 :]))
+    """Tell whether this operand is turned into text.
+
+    That matters since upstream's version is a struct that can print itself.
+    """
+    before, after = (
+        [word for word in part if word.strip()] for part in (tokens[:at], tokens[at + 1 :])
+    )
     if tokens[at + 1 :] and tokens[at + 1].startswith("."):
         return False
     if before[-1:] == ["("] and after[:1] == [")"]:
-        start = max(each for each in range(at) if tokens[each] == "(")
+        start = max(index for index in range(at) if tokens[index] == "(")
         return _is_printed([*tokens[:start], "it", *tokens[tokens.index(")", at) + 1 :]], start)
     depth, command = 0, ""
     for token in reversed(before):

@@ -4,7 +4,7 @@ import base64
 import re
 
 from holdfast_common.kube.objects import Json
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.render.files import Files, relative_to
 from holdfast_component_reconciler.render.gotemplate.engine import Answer, Call, Engine
 from holdfast_component_reconciler.render.gotemplate.literals import go_string, go_value
@@ -28,7 +28,7 @@ def run_templates(
     *,
     only_first: bool = False,
 ) -> dict[str, bytes]:
-    """Each template's output. They form one group, and may include each other by path."""
+    """Run the templates and return each one's output. They may include each other by path."""
     paths = list(templates)
     wanted = paths[:1] if only_first else paths
 

@@ -4,7 +4,7 @@ import posixpath
 import re
 from dataclasses import dataclass, replace
 
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 
 _HOST = r"(?P<host>\w[\w.-]{0,252}|\[[0-9a-fA-F:.]{2,45}\])"
 _USER = r"(?P<user>\w[\w.+-]{0,99})@"
@@ -19,8 +19,10 @@ _PORTS = {"http": 80, "https": 443, "ssh": 22}
 
 @dataclass(frozen=True)
 class Address:
+    """The parts of a git URL."""
+
     scheme: str
-    #: For SSH.
+    # The user for SSH, and empty for HTTP.
     user: str
     #: An IPv6 address is in brackets.
     host: str
@@ -30,7 +32,7 @@ class Address:
 
     @classmethod
     def parse(cls, url: str) -> "Address":
-        """No error quotes the URL, which may hold a password."""
+        """Check a URL and take it apart. No error quotes the URL, which may hold a password."""
         found = _URL.fullmatch(url) or _SCP.fullmatch(url)
         scheme = found.groupdict().get("scheme", "ssh") if found else ""
         if re.match(r"https?://[^/]*@|ssh://[^/]*:[^/]*@", url):

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from holdfast_common.config.units import in_words
-from holdfast_component_reconciler.api.errors import ComponentError
-from holdfast_component_reconciler.api.redaction import Redactor
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.redaction.redactor import Redactor
 from holdfast_component_reconciler.sources.access import SecretData
 from holdfast_component_reconciler.sources.download import Downloader
 from holdfast_component_reconciler.sources.git.address import Address
@@ -45,6 +45,8 @@ _CAUSES = {
 
 
 class GitFailed(ComponentError):
+    """git has ended with an error, whose text is in `complaint`."""
+
     def __init__(self, message: str, complaint: str) -> None:
         super().__init__(message)
         self.complaint = complaint
@@ -52,6 +54,8 @@ class GitFailed(ComponentError):
 
 @dataclass(frozen=True)
 class Git:
+    """Runs git against one repository, within limits of time, memory and size."""
+
     address: Address
     secret: SecretData
     downloader: Downloader
@@ -64,7 +68,7 @@ class Git:
 
     @property
     def variables(self) -> dict[str, str]:
-        """Those for commands that reach no server."""
+        """The environment variables for commands that reach no server."""
         return {
             "HOME": str(self.home),
             "GIT_DIR": str(self.home / "repository"),
@@ -81,7 +85,7 @@ class Git:
         await self._run(["init", "--bare", "--template=", f"--object-format={kind}"], {})
 
     async def ask(self, command: list[str], refs: list[str]) -> bytes:
-        """A command that takes the repository's URL, and refs after it."""
+        """Run a command that takes the repository's URL and then refs, and return its output."""
         try:
             return await self._ask(command, refs)
         except GitFailed as error:
@@ -122,7 +126,7 @@ class Git:
             raise ComponentError(
                 f"{address}: {getattr(error, 'strerror', None) or error}"
             ) from None
-        for at, (key, value) in enumerate(settings.items()):  # off the command line
+        for at, (key, value) in enumerate(settings.items()):  # not on the command line
             variables |= {f"GIT_CONFIG_KEY_{at}": key, f"GIT_CONFIG_VALUE_{at}": value}
         return url, variables | {"GIT_CONFIG_COUNT": str(len(settings))}
 
@@ -155,9 +159,9 @@ class Git:
     def _failure(self, complaint: str) -> Exception:
         if "No space left on device" in complaint and "remote:" not in complaint:
             return OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        lines = [each.strip() for each in complaint.splitlines() if each.strip()]
+        lines = [line.strip() for line in complaint.splitlines() if line.strip()]
         told = "; ".join(
-            re.sub(r"^(fatal|error): (unable to access '.*?': )?", "", e) for e in lines
+            re.sub(r"^(fatal|error): (unable to access '.*?': )?", "", line) for line in lines
         )
         hidden = Redactor(map(self.secret.text, ("password", "bearerToken", "identity", "tls.key")))
         told = hidden(told.partition("; Could not read from remote")[0])[:500]
@@ -166,7 +170,7 @@ class Git:
             self.home.glob("repository/objects/pack/*"),
             self.downloader.limits.max_packed_size,
         )
-        if any(each.stat().st_size >= largest - _BLOCK for each in packs):
+        if any(path.stat().st_size >= largest - _BLOCK for path in packs):
             limit = in_words(largest)
             cause = f"its commit is larger than {limit} (artifacts.maxPackedSize)"
         failure = GitFailed(f"{self.address}: {cause or 'git fails without a word'}", complaint)

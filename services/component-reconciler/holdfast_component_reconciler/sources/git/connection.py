@@ -13,7 +13,7 @@ from yarl import URL
 from holdfast_common.addresses import refuse_link_local
 from holdfast_common.outbound import addresses_of
 from holdfast_common.proxies import ProxyVariables
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources.access import SecretData
 from holdfast_component_reconciler.sources.git.address import Address
 
@@ -43,7 +43,7 @@ LogLevel ERROR
 async def http_settings(
     address: Address, secret: SecretData, home: Path, *, guarded: bool
 ) -> dict[str, str]:
-    """Entries of git's configuration. Raises OSError if the host is unknown or refused."""
+    """Build git's settings for an HTTP server. Raises OSError if the host is unknown or refused."""
     if secret.data and secret.data.keys().isdisjoint(_HTTP_KEYS):
         raise ComponentError(f"its Secret has none of the keys {', '.join(_HTTP_KEYS)}")
     settings = _login(secret) | _certificates(secret, home)
@@ -63,10 +63,10 @@ async def http_settings(
     else:
         found = await addresses_of(host)
         if found != [host]:  # git then dials only the addresses that are checked here
-            listed = ",".join(f"[{each}]" if ":" in each else each for each in found)
+            listed = ",".join(f"[{ip}]" if ":" in ip else ip for ip in found)
             settings["http.curloptResolve"] = f"{address.host}:{address.port}:{listed}"
-    for each in found if guarded else ():
-        refuse_link_local(each)
+    for ip in found if guarded else ():
+        refuse_link_local(ip)
     return settings
 
 
@@ -99,8 +99,11 @@ def _certificates(secret: SecretData, home: Path) -> dict[str, str]:
 async def ssh_variables(
     address: Address, secret: SecretData, home: Path, program: Path, *, guarded: bool
 ) -> dict[str, str]:
-    """Raises OSError if the host is unknown or refused."""
-    if missing := [each for each in ("identity", "known_hosts") if not secret.data.get(each)]:
+    """Write ssh's files and return its variables.
+
+    Raises OSError if the host is unknown or refused.
+    """
+    if missing := [name for name in ("identity", "known_hosts") if not secret.data.get(name)]:
         raise ComponentError(f"SSH needs a secretRef whose Secret has {' and '.join(missing)}")
     host = address.host.strip("[]")
     dialled = (await addresses_of(host))[0]
@@ -126,7 +129,7 @@ async def ssh_variables(
 
 
 def _write(file: Path, text: str, mode: int = 0o600) -> Path:
-    """ssh takes no key with Windows line endings, or without a last one."""
+    """Write a private file with Unix line endings and a final one, which ssh needs in a key."""
     file.touch(mode)
     file.write_text(text.replace("\r\n", "\n") + "\n", "utf-8")
     return file

@@ -8,9 +8,9 @@ from holdfast_component_reconciler.workers.ignore_files import gitignore_matcher
 
 IGNORE_FILE = ".sourceignore"
 _ALWAYS = [".git/", ".gitignore", ".gitmodules", ".gitattributes"]
-#: Any rule of the repository's own takes their place.
+# These are ignored only if the repository has no rule of its own.
 _BY_DEFAULT = [
-    *(f"*.{each}" for each in ("jpg", "jpeg", "gif", "png", "wmv", "flv", "tar.gz", "zip")),
+    *(f"*.{suffix}" for suffix in ("jpg", "jpeg", "gif", "png", "wmv", "flv", "tar.gz", "zip")),
     *(".github/", ".circleci/", ".travis.yml", ".gitlab-ci.yml", "appveyor.yml", ".drone.yml"),
     *("cloudbuild.yaml", "codeship-services.yml", "codeship-steps.yml"),
     *(".goreleaser.yml", ".sops.yaml", ".flux.yaml"),
@@ -18,7 +18,7 @@ _BY_DEFAULT = [
 
 
 def _rules_in(name: str, text: str) -> list[str]:
-    """Those of the ignore file at this path, as the artifact's root would write them."""
+    """Return an ignore file's rules, rewritten to start at the artifact's root."""
     folder = re.sub(r"[][*?\\]", r"\\\g<0>", posixpath.dirname(name))
     rules = []
     for line in text.splitlines():
@@ -32,9 +32,9 @@ def _rules_in(name: str, text: str) -> list[str]:
 def ignores_among(
     names: Iterable[str], read: Callable[[str], str], rules: list[str] | None = None
 ) -> Callable[[str], bool]:
-    """Reads the ignore files among the names, and adds their rules to the earlier `rules`."""
+    """Build a matcher from the ignore files among the names, adding to the earlier `rules`."""
     rules = [] if rules is None else rules
-    own = (each for each in names if posixpath.basename(each) == IGNORE_FILE)
-    for name in sorted(own, key=lambda each: each.count("/")):
+    own = (name for name in names if posixpath.basename(name) == IGNORE_FILE)
+    for name in sorted(own, key=lambda path: path.count("/")):
         rules += _rules_in(name, read(name))
     return gitignore_matcher([*_ALWAYS, *(rules or _BY_DEFAULT)], IGNORE_FILE)

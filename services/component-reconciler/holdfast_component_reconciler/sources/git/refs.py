@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.remotes import GitSpec
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources import semver
 
 HASH = r"[0-9a-f]{40}(?:[0-9a-f]{24})?"
@@ -14,13 +14,15 @@ _DEFAULT_BRANCH = re.compile(r"^ref: refs/heads/(\S+)\tHEAD$", re.M)
 
 @dataclass(frozen=True)
 class Refs:
+    """The commit of each branch and tag in a repository."""
+
     commits: dict[str, str]
     default_branch: str
     _highest: dict[str, str | None] = field(default_factory=dict)
 
     @classmethod
     def parse(cls, listing: bytes) -> "Refs":
-        """An annotated tag's commit follows the tag itself, and so replaces it."""
+        """Parse ls-remote's output. An annotated tag's commit follows the tag, and replaces it."""
         text = listing.decode(errors="replace")
         default = _DEFAULT_BRANCH.search(text)
         return cls(
@@ -28,7 +30,7 @@ class Refs:
         )
 
     def chosen(self, spec: GitSpec) -> tuple[str, str]:
-        """The name of a branch or tag, and its commit."""
+        """Return the name of the branch or tag that the spec asks for, and its commit."""
         if spec.semver:
             if (tag := self._highest_tag(spec.semver)) is None:
                 raise ComponentError(f"it has no tag in the range {spec.semver!r}")
@@ -45,7 +47,9 @@ class Refs:
     def _highest_tag(self, constraint: str) -> str | None:
         if constraint not in self._highest:
             tags = (
-                e.removeprefix("refs/tags/") for e in self.commits if e.startswith("refs/tags/")
+                ref.removeprefix("refs/tags/")
+                for ref in self.commits
+                if ref.startswith("refs/tags/")
             )
             self._highest[constraint] = semver.highest(constraint, tags, three_parts=True)
         return self._highest[constraint]

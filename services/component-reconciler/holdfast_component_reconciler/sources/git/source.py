@@ -7,14 +7,15 @@ from pathlib import Path
 
 from holdfast_common.concurrency import in_thread
 from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
-from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.remotes import GitSpec
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources.access import Access, SecretData
 from holdfast_component_reconciler.sources.download import new_budget
 from holdfast_component_reconciler.sources.git import tree
 from holdfast_component_reconciler.sources.git.address import Address
 from holdfast_component_reconciler.sources.git.client import Git, GitFailed
 from holdfast_component_reconciler.sources.git.refs import HASH, Refs, as_commit
+from holdfast_component_reconciler.sources.semver import parse_range
 
 _MOST_SUBMODULES = 50
 _FETCH = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"]
@@ -23,8 +24,18 @@ _ONLY_TIPS = "does not allow request for unadvertised object"
 
 @dataclass(frozen=True)
 class GitSource:
+    """A source whose files are a commit of a git repository."""
+
     spec: GitSpec
     access: Access
+
+    @staticmethod
+    def check(spec: GitSpec) -> None:
+        Address.parse(spec.url)
+        if spec.commit:
+            as_commit(spec.commit)
+        if spec.semver:
+            parse_range(spec.semver)
 
     async def resolve(self) -> ResolvedArtifact:
         address, name = Address.parse(self.spec.url), ""
@@ -46,7 +57,10 @@ class GitSource:
         return Address.parse(self.spec.url), secret, artifact.digest, self.spec.submodules
 
     async def fetch(self, resolved: ResolvedArtifact, folder: Path) -> int:
-        """From the spec's URL, since the credentials are not for one that a status may name."""
+        """Fetch the commit and its submodules into the folder.
+
+        It uses the spec's URL, since the credentials are not for one that a status may name.
+        """
         name, _, digest = resolved.artifact.revision.rpartition("@")
         if not re.fullmatch(HASH, commit := digest.partition(":")[2]):
             raise ComponentError(f"{resolved.artifact.revision!r} is no revision of git")
@@ -68,7 +82,10 @@ class GitSource:
                     progress,
                     self.spec.submodules,
                 )
-            wanted += [(_address_of(each, address), each.commit, each.path) for each in submodules]
+            wanted += [
+                (_address_of(submodule, address), submodule.commit, submodule.path)
+                for submodule in submodules
+            ]
             if len(wanted) > 1 + _MOST_SUBMODULES:
                 raise ComponentError(
                     f"{first} has more than the limit of {_MOST_SUBMODULES} submodules"
@@ -91,7 +108,7 @@ class GitSource:
         return await self.access.poll((address, secret), ask)
 
     async def _secret_for(self, address: Address, first: Address) -> SecretData:
-        """A submodule's URL is the repository's choice, so another server gets no credentials."""
+        """Return the Secret only for the same server: the repository picks submodules' URLs."""
         same = address.server == first.server
         return await self.access.secret(self.spec.secret_ref if same else None)
 

@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
-from holdfast_component_reconciler.api.errors import ComponentError, is_disk_fault
+from holdfast_component_reconciler.errors import ComponentError, is_disk_fault
 from holdfast_component_reconciler.sources import archive
 from holdfast_component_reconciler.sources.git import ignoring
 
 _LINK, _SUBMODULE = "120000", "160000"
 _LARGEST_NOTE = 1 << 20
-#: Ignored files count for no other limit.
+# This bounds the ignored files, which count for no other limit.
 _MOST_LISTED_PER_FILE = 10
 
 
@@ -25,13 +25,15 @@ _MOST_LISTED_PER_FILE = 10
 class Progress:
     """What a repository hands on to its submodules."""
 
-    budget: archive.Budget
+    budget: archive.SizeLimit
     rules: list[str] = field(default_factory=list)
     links: dict[str, str] = field(default_factory=dict)
 
 
 class Submodule(NamedTuple):
-    #: In the artifact.
+    """A submodule that is still to be fetched."""
+
+    # Its path in the artifact.
     path: str
     url: str
     commit: str
@@ -45,6 +47,8 @@ class _Entry(NamedTuple):
 
 
 class Repository(NamedTuple):
+    """A fetched commit in a bare repository, and the git that reads it."""
+
     program: Path
     variables: dict[str, str]
     commit: str
@@ -65,30 +69,37 @@ class Repository(NamedTuple):
 def export(
     repository: Repository, folder: Path, prefix: str, progress: Progress, with_submodules: bool
 ) -> tuple[Progress, list[Submodule]]:
-    """Writes the files below `prefix` in `folder`."""
+    """Write the commit's files below `prefix` in `folder`, and return its submodules."""
     entries = _entries(repository, prefix, progress.budget)
     with repository.running("cat-file", "--batch") as reader:
-        named = {each.name: each for each in entries}
-        ignores = ignoring.ignores_among(named, lambda e: _text(reader, named[e]), progress.rules)
-        kept = [e for e in entries if not ignores(e.name + "/" * (e.mode == _SUBMODULE))]
-        for each in (each for each in kept if each.mode != _SUBMODULE):
-            with _blaming(each.name):
-                progress.budget.spend(each.size)
-                archive.make_parents(folder / each.name, progress.budget)
-                if each.mode == _LINK:
-                    progress.links[each.name] = _text(reader, each)
+        named = {entry.name: entry for entry in entries}
+        ignores = ignoring.ignores_among(
+            named, lambda name: _text(reader, named[name]), progress.rules
+        )
+        kept = [
+            entry for entry in entries if not ignores(entry.name + "/" * (entry.mode == _SUBMODULE))
+        ]
+        for entry in (candidate for candidate in kept if candidate.mode != _SUBMODULE):
+            with _blaming(entry.name):
+                progress.budget.spend(entry.size)
+                archive.make_parents(folder / entry.name, progress.budget)
+                if entry.mode == _LINK:
+                    progress.links[entry.name] = _text(reader, entry)
                 else:
-                    with (folder / each.name).open("xb") as file:
-                        file.writelines(_content(reader, each))
-    wanted = [each for each in kept if each.mode == _SUBMODULE and with_submodules]
+                    with (folder / entry.name).open("xb") as file:
+                        file.writelines(_content(reader, entry))
+    wanted = [entry for entry in kept if entry.mode == _SUBMODULE and with_submodules]
     urls = _submodule_urls(repository, prefix) if wanted else {}
-    if unknown := [each.name for each in wanted if each.name not in urls]:
+    if unknown := [entry.name for entry in wanted if entry.name not in urls]:
         raise ComponentError(f"the submodule {unknown[0]!r} is not in .gitmodules")
-    return progress, [Submodule(each.name, urls[each.name], each.hash) for each in wanted]
+    return progress, [Submodule(entry.name, urls[entry.name], entry.hash) for entry in wanted]
 
 
 def copy_links(folder: Path, progress: Progress) -> int:
-    """Returns the size on the disk. Flux drops every link, so one that is of no use is no error."""
+    """Replace links with copies of their targets, and return the size on the disk.
+
+    Flux drops every link, so one that is of no use is no error.
+    """
     for name in progress.links:
         try:
             with _blaming(name):
@@ -111,7 +122,7 @@ def _blaming(name: str) -> Iterator[None]:
         raise ComponentError(f"cannot write the commit's file {name[:200]!r}: {why}") from None
 
 
-def _entries(repository: Repository, prefix: str, budget: archive.Budget) -> list[_Entry]:
+def _entries(repository: Repository, prefix: str, budget: archive.SizeLimit) -> list[_Entry]:
     entries, rest, most = [], b"", budget.max_files * _MOST_LISTED_PER_FILE
     with repository.running("ls-tree", "-r", "-z", "-l", f"{repository.commit}^{{commit}}") as git:
         while chunk := cast(IO[bytes], git.stdout).read(1 << 16):
@@ -151,11 +162,13 @@ def _text(reader: subprocess.Popen[bytes], entry: _Entry) -> str:
 
 
 def _submodule_urls(repository: Repository, prefix: str) -> dict[str, str]:
-    """By path in the artifact."""
+    """Read the submodules' URLs from .gitmodules, by their paths in the artifact."""
     blob = f"--blob={repository.commit}:.gitmodules"
     with repository.running("config", blob, "--no-includes", "--null", "--list") as git:
         listed = cast(IO[bytes], git.stdout).read(_LARGEST_NOTE).decode(errors="replace")
-    settings = {key: value for key, _, value in (e.partition("\n") for e in listed.split("\0"))}
+    settings = {
+        key: value for key, _, value in (part.partition("\n") for part in listed.split("\0"))
+    }
     return {
         posixpath.normpath(posixpath.join(prefix, path)): url
         for key, path in settings.items()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from holdfast_common.config.units import in_words
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources import semver
 from holdfast_component_reconciler.sources.helm.index_file import read_entries
 
@@ -23,14 +23,19 @@ Catalog = dict[str, bytes]
 
 
 class Entry(NamedTuple):
+    """One version of a chart in an index."""
+
     version: str
     url: str
-    #: As the index has it. Empty if it has none.
+    # The digest as the index has it, or empty if it has none.
     digest: str
 
 
 def read_catalog(file: Path, limit: int) -> Catalog | str:
-    """Or what is wrong with the file. Unlike a worker's failure, that will not pass by itself."""
+    """Read an index into a catalog, or return what is wrong with the file.
+
+    That is returned and not raised since, unlike a worker's failure, it will not pass by itself.
+    """
     try:
         return _catalog_of(read_entries(file, limit))
     except ComponentError as error:
@@ -42,8 +47,8 @@ def _catalog_of(listed: dict[str, Any]) -> Catalog:
     for chart, items in listed.items():
         usable = filter(_is_usable, items if isinstance(items, list) else ())
         entries = [
-            Entry(each["version"], each["urls"][0], str(each.get("digest") or "")[:200])
-            for each in sorted(usable, key=_created, reverse=True)
+            Entry(item["version"], item["urls"][0], str(item.get("digest") or "")[:200])
+            for item in sorted(usable, key=_created, reverse=True)
         ]
         catalog[chart] = zlib.compress(msgspec.msgpack.encode(entries))
         if (size := size + len(chart) + len(catalog[chart]) + _OVERHEAD) > _LARGEST_CATALOG:
@@ -55,10 +60,10 @@ def _catalog_of(listed: dict[str, Any]) -> Catalog:
 
 
 def choose(packed: bytes, constraint: str, what: str) -> Entry:
-    """The version with this very text, or else the highest in the range."""
+    """Choose the version with this very text, or else the highest in the range."""
     entries: dict[str, Entry] = {}
-    for each in msgspec.msgpack.decode(zlib.decompress(packed), type=list[Entry]):
-        entries.setdefault(each.version, each)
+    for entry in msgspec.msgpack.decode(zlib.decompress(packed), type=list[Entry]):
+        entries.setdefault(entry.version, entry)
     if version := constraint if constraint in entries else semver.highest(constraint, entries):
         return entries[version]
     latest = semver.highest(semver.ANY, entries)
@@ -67,7 +72,7 @@ def choose(packed: bytes, constraint: str, what: str) -> Entry:
 
 
 def _is_usable(item: object) -> bool:
-    """One broken entry must not hide a whole repository."""
+    """Tell whether an entry is well formed. One that is not must not hide a whole repository."""
     match item:
         case {"version": str(version), "urls": [str(url), *_]}:
             return 0 < len(url) <= _LONGEST_URL and semver.parse_version(version) is not None

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources import answers
 from holdfast_component_reconciler.sources.credentials import Credentials
 from holdfast_component_reconciler.sources.download import Downloader
@@ -13,7 +13,9 @@ from holdfast_component_reconciler.sources.helm.catalog import Catalog, read_cat
 
 @dataclass(frozen=True)
 class Index:
-    #: Of the bytes that the server sent.
+    """What is kept of a repository's index.yaml between polls."""
+
+    # The hash of the bytes that the server sent.
     checksum: bytes
     #: The headers that ask whether it has changed.
     conditions: Mapping[str, str]
@@ -55,8 +57,8 @@ async def _download(
 
 def _conditions(headers: Mapping[str, str]) -> dict[str, str]:
     conditions = {"If-None-Match": headers.get("ETag", "")}
-    modified, now = (answers.date_in(headers.get(each, "")) for each in ("Last-Modified", "Date"))
-    # The date would hide a second change within the same second.
+    modified, now = (answers.date_in(headers.get(name, "")) for name in ("Last-Modified", "Date"))
+    # A date in the current second is not used, since it would hide another change in that second.
     if modified and (not now or modified < now):
         conditions["If-Modified-Since"] = headers["Last-Modified"]
     return {name: value for name, value in conditions.items() if value and value.isprintable()}

@@ -11,7 +11,7 @@ import msgspec
 import yaml
 
 from holdfast_common.config.units import in_words
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources.archive import is_gzipped
 
 _DEEPEST = 128
@@ -37,7 +37,7 @@ class _Index(TypedDict, total=False):
 
 
 def read_entries(file: Path, limit: int) -> dict[str, Any]:
-    """For each chart, what ought to be a list of mappings. `limit` is for the unpacked size."""
+    """Read each chart's entries, which are still unchecked. `limit` is for the unpacked size."""
     try:
         with gzip.open(file) if is_gzipped(file) else file.open("rb") as stream:
             index = _parse(stream, limit)
@@ -95,7 +95,7 @@ class _Sieve:
         return self._node(self._next(), _INDEX, 0)
 
     def _node(self, event: Any, shape: _Shape | None, depth: int) -> object:
-        """Without a shape, it is only read past."""
+        """Build the part of a node that the shape asks for. Without a shape, only read past it."""
         kind = type(event)
         value: object
         if kind is yaml.ScalarEvent:
@@ -127,8 +127,8 @@ class _Sieve:
                 self._node(self._next(), None, depth)
             elif key == "<<":
                 merged = self._node(self._next(), shape, depth)
-                for each in merged if isinstance(merged, list) else [merged]:
-                    found = each | found if isinstance(each, dict) else found
+                for source in merged if isinstance(merged, list) else [merged]:
+                    found = source | found if isinstance(source, dict) else found
             else:
                 inner = shape.get(key, shape.get("*"))
                 value = self._node(self._next(), inner, depth)

@@ -10,8 +10,8 @@ from pathlib import Path
 from yarl import URL
 
 from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
-from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.remotes import HelmSpec
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources import answers, archive, semver
 from holdfast_component_reconciler.sources.access import Access
 from holdfast_component_reconciler.sources.answers import shown_url
@@ -27,6 +27,8 @@ from holdfast_component_reconciler.sources.oci.reference import DIGEST, as_tag, 
 
 @dataclass(frozen=True)
 class IndexedChart:
+    """A source whose chart is listed in a repository's index.yaml."""
+
     spec: HelmSpec
     access: Access
     #: Its path ends in a slash.
@@ -90,7 +92,10 @@ class IndexedChart:
         )
 
     async def _place_of(self, artifact: Artifact) -> tuple[str, Credentials]:
-        """The index has the whole URL, but it may be down or have dropped a pinned version."""
+        """Find the URL and credentials with which to download the chart.
+
+        The index has the whole URL, but it may be down or have dropped a pinned version.
+        """
         with contextlib.suppress(ComponentError):
             entry = await self._entry(await self._index(), artifact.revision)
             if entry.version == artifact.revision:
@@ -125,7 +130,7 @@ class IndexedChart:
 
 
 def repository_of(spec: HelmSpec) -> URL:
-    """Refuses the fields that only a registry has."""
+    """Return the repository's URL, and refuse the fields that only a registry has."""
     repository = repository_url(spec.repository)
     if spec.verify:
         raise ComponentError("verify needs an oci:// repository, where cosign keeps signatures")

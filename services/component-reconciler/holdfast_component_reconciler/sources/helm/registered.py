@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
-from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.remotes import HelmSpec
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources import semver
 from holdfast_component_reconciler.sources.access import Access
 from holdfast_component_reconciler.sources.oci.artifacts import OciArtifacts
@@ -15,6 +15,8 @@ from holdfast_component_reconciler.sources.oci.reference import as_tag
 
 @dataclass(frozen=True)
 class RegisteredChart:
+    """A source whose chart is in an OCI registry."""
+
     artifacts: OciArtifacts
     version: str
 

@@ -1,4 +1,4 @@
-"""The source, which is one of two by its repository's scheme."""
+"""The Helm source, which reads an index or a registry, by its repository's scheme."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -7,15 +7,29 @@ from pathlib import Path
 from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
 from holdfast_component_reconciler.api.remotes import HelmSpec
 from holdfast_component_reconciler.sources.access import Access
-from holdfast_component_reconciler.sources.helm.indexed import IndexedChart
-from holdfast_component_reconciler.sources.helm.registered import RegisteredChart
+from holdfast_component_reconciler.sources.helm.indexed import IndexedChart, repository_of
+from holdfast_component_reconciler.sources.helm.registered import RegisteredChart, url_of
+from holdfast_component_reconciler.sources.oci.reference import Repository
 from holdfast_component_reconciler.sources.protocol import Source
+from holdfast_component_reconciler.sources.semver import parse_range
 
 
 @dataclass(frozen=True)
 class HelmSource:
+    """A source whose files are a chart from a Helm repository of either kind."""
+
     spec: HelmSpec
     access: Access
+
+    @staticmethod
+    def check(spec: HelmSpec) -> None:
+        in_registry = spec.repository.startswith("oci://")
+        if in_registry:
+            Repository.at(url_of(spec))
+        else:
+            repository_of(spec)
+        if spec.version:
+            parse_range(spec.version.replace("_", "+") if in_registry else spec.version)
 
     async def resolve(self) -> ResolvedArtifact:
         return await (await self._chart()).resolve()

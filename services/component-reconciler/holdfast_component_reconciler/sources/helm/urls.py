@@ -5,7 +5,7 @@ import re
 
 from yarl import URL
 
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources.answers import shown_url
 from holdfast_component_reconciler.sources.login import origin_of
 
@@ -14,7 +14,7 @@ _PLAIN_PATH = re.compile(r"\w(?:[\w+~-]|%2B|[./]\w)*+", re.ASCII)
 
 
 def repository_url(text: str) -> URL:
-    """Its path ends in a slash."""
+    """Check a repository's URL, and return it with a path that ends in a slash."""
     with contextlib.suppress(ValueError):
         url = _parse(text)
         if (
@@ -32,7 +32,10 @@ def repository_url(text: str) -> URL:
 
 
 def chart_url(repository: URL, listed: str) -> str:
-    """A relative URL gets the repository's query, which may be a signature for all its files."""
+    """Resolve a URL from the index against the repository's.
+
+    A relative URL gets the repository's query, which may be a signature for all its files.
+    """
     if listed.startswith("oci://"):
         return listed
     try:
@@ -46,7 +49,7 @@ def chart_url(repository: URL, listed: str) -> str:
 
 
 def path_below(repository: URL, text: str) -> str | None:
-    """The URL's path from the repository's folder, if it is inside."""
+    """Return the URL's path from the repository's folder, or None if it is not inside."""
     with contextlib.suppress(ValueError):
         url = _parse(text)
         if origin_of(url) == origin_of(repository) and url.raw_path.startswith(repository.raw_path):

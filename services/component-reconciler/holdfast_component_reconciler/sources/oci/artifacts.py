@@ -5,8 +5,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
 
-from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.remotes import HelmSpec, OciSpec
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources import archive, semver
 from holdfast_component_reconciler.sources.access import Access
 from holdfast_component_reconciler.sources.answers import Refusal
@@ -22,10 +22,12 @@ from holdfast_component_reconciler.sources.oci.tags import highest_tag
 
 @dataclass(frozen=True)
 class OciArtifacts:
+    """Resolves, verifies and unpacks the artifacts of one repository in a registry."""
+
     registry: Registry
     access: Access
     keys: Keys
-    #: Only Helm charts will do.
+    # Whether only Helm charts are accepted.
     charts: bool
 
     @classmethod
@@ -59,7 +61,10 @@ class OciArtifacts:
         return as_tag(tag)
 
     async def digest_at(self, reference: str) -> str:
-        """Of the manifest under a checked tag or digest. Raises unless it is signed as required."""
+        """Poll the manifest's digest for a checked tag or digest.
+
+        Raises unless signed as required.
+        """
 
         async def ask(last: str | None) -> str:
             if last and await self.registry.claimed_digest(reference) == last:
@@ -71,7 +76,7 @@ class OciArtifacts:
         return digest
 
     async def content_at(self, reference: str) -> tuple[str, Descriptor]:
-        """The manifest's digest, and its layer with the files."""
+        """Fetch a manifest, and return its digest and the layer with the files."""
         what = f"{self.registry.url}{'@' if ':' in reference else ':'}{reference}"
         try:
             digest, manifest = await self.registry.manifest(reference)
@@ -82,7 +87,10 @@ class OciArtifacts:
         return digest, manifest.content(what, chart=self.charts)
 
     async def unpack(self, digest: str, folder: Path) -> int:
-        """Returns the size on the disk. The digest may come from a status, so it is not trusted."""
+        """Verify and unpack an artifact, and return its size on the disk.
+
+        The digest may come from a status, so it is not trusted.
+        """
         await self._require_signed(as_digest(digest))
         return await self.unpack_layer((await self.content_at(digest))[1], folder)
 
@@ -95,12 +103,14 @@ class OciArtifacts:
             return await downloader.workers.run("unpacking the artifact", archive.unpack, *job)
 
     async def _require_signed(self, digest: str) -> None:
+        """Check the signature anew at each poll, since deleting one is how it is withdrawn."""
+
+        async def check(_: object) -> bool:
+            await require_signed(self.registry, digest, self.keys, self.access.downloader.workers)
+            return True
+
         if self.keys:
-            workers = self.access.downloader.workers
-            await self.access.once(
-                ("signed", self.key, digest),
-                lambda: require_signed(self.registry, digest, self.keys, workers),
-            )
+            await self.access.poll(("signed", self.key, digest), check)
 
 
 def open_registry(repository: Repository, credentials: Credentials, access: Access) -> Registry:

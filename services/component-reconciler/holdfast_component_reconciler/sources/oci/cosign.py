@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 
 _STATEMENT = "application/vnd.in-toto+json"
 #: Any other statement is an attestation, which says something of an artifact but approves nothing.
@@ -27,18 +27,20 @@ _Check = Callable[[bytes, bytes], object]
 
 
 class Signature(NamedTuple):
+    """One signature as the registry stores it, in either of cosign's layouts."""
+
     blob: bytes
-    #: In base64, beside a payload of the tag layout. None for a bundle, which has its own.
+    # The signature in base64, if the blob is a payload of the tag layout. A bundle has its own.
     detached: str | None
 
 
 def any_valid(signatures: list[Signature], digest: str, keys: Mapping[str, bytes]) -> bool:
-    """Whether one of the keys has signed the manifest with this digest."""
+    """Tell whether one of the keys has signed the manifest with this digest."""
     from cryptography.exceptions import InvalidSignature
     from nacl.exceptions import CryptoError
 
     checks = [check for name, pem in keys.items() for check in _checks_of(name, pem)]
-    for signature, signed in (pair for each in signatures for pair in _claims(each, digest)):
+    for signature, signed in (pair for found in signatures for pair in _claims(found, digest)):
         for check in checks:
             with contextlib.suppress(InvalidSignature, CryptoError):
                 check(signature, signed)
@@ -47,7 +49,7 @@ def any_valid(signatures: list[Signature], digest: str, keys: Mapping[str, bytes
 
 
 def _claims(signature: Signature, digest: str) -> Iterable[tuple[bytes, bytes]]:
-    """Signatures with their signed bytes, if those approve of this very manifest."""
+    """Return the signatures with their signed bytes, if those approve of this very manifest."""
     with contextlib.suppress(*_MALFORMED):
         content = msgspec.json.decode(signature.blob)
         if signature.detached is None:
@@ -63,14 +65,14 @@ def _claims_in(envelope: Any, digest: str) -> list[tuple[bytes, bytes]]:
     statement = msgspec.json.decode(payload)
     if (envelope["payloadType"], statement["predicateType"]) != (_STATEMENT, _APPROVAL):
         return []
-    if not any(each["digest"].get(algorithm) == value for each in statement["subject"]):
+    if not any(subject["digest"].get(algorithm) == value for subject in statement["subject"]):
         return []
     signed = b"DSSEv1 %d %b %d %b" % (len(_STATEMENT), _STATEMENT.encode(), len(payload), payload)
-    return [(base64.b64decode(each["sig"]), signed) for each in envelope["signatures"]]
+    return [(base64.b64decode(entry["sig"]), signed) for entry in envelope["signatures"]]
 
 
 def _checks_of(name: str, pem: bytes) -> list[_Check]:
-    """cosign's releases differ in how they sign with the same key, so each way is tried."""
+    """Return a check for each way to sign with this key, since cosign's releases differ in that."""
     from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives import hashes, serialization
     from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
@@ -82,8 +84,8 @@ def _checks_of(name: str, pem: bytes) -> list[_Check]:
     if isinstance(key, ec.EllipticCurvePublicKey):
         matching = {384: hashes.SHA384, 521: hashes.SHA512}.get(key.key_size, hashes.SHA256)
         return [
-            functools.partial(key.verify, signature_algorithm=ec.ECDSA(each()))
-            for each in {hashes.SHA256, matching}
+            functools.partial(key.verify, signature_algorithm=ec.ECDSA(algorithm()))
+            for algorithm in {hashes.SHA256, matching}
         ]
     if isinstance(key, rsa.RSAPublicKey):
         return [
@@ -97,7 +99,7 @@ def _checks_of(name: str, pem: bytes) -> list[_Check]:
 
 
 def _check_prehashed(key: bytes, signature: bytes, signed: bytes) -> None:
-    """cosign 3 signs with Ed25519ph, which `cryptography` lacks."""
+    """Verify an Ed25519ph signature, which cosign 3 makes and `cryptography` cannot check."""
     from nacl import bindings
 
     state = bindings.crypto_sign_ed25519ph_state()

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
-from holdfast_component_reconciler.api.errors import ComponentError, some_of
+from holdfast_component_reconciler.errors import ComponentError, join_truncated
 
 MEDIA_TYPES = (
     "application/vnd.oci.image.manifest.v1+json",
@@ -20,6 +20,8 @@ T = TypeVar("T")
 
 
 class Descriptor(msgspec.Struct, frozen=True, rename="camel"):
+    """A manifest's pointer to a layer or to another manifest."""
+
     digest: str
     media_type: str = ""
     size: int = 0
@@ -28,21 +30,24 @@ class Descriptor(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class Manifest(msgspec.Struct, frozen=True):
-    """An image manifest has layers, and an index has manifests."""
+    """An image manifest, which has layers, or an index, which has manifests."""
 
     layers: list[Descriptor] | None = None
     manifests: list[Descriptor] | None = None
 
     def content(self, what: str, *, chart: bool) -> Descriptor:
-        """The layer with the files. Like Flux, it takes one of an unknown type for a tar."""
+        """Pick the layer with the files. Like Flux, take one of an unknown type for a tar."""
         if self.manifests is not None:
             raise ComponentError(f"{what} is an index of manifests; name one of them by its digest")
         if not self.layers:
             raise ComponentError(f"{what} has no layer")
         wanted = _CHARTS if chart else _TARS
-        found = next((each for each in self.layers if each.media_type.endswith(wanted)), None)
+        found = next(
+            (descriptor for descriptor in self.layers if descriptor.media_type.endswith(wanted)),
+            None,
+        )
         if chart and not found:
-            types = some_of(repr(each.media_type[:100]) for each in self.layers)
+            types = join_truncated(repr(descriptor.media_type[:100]) for descriptor in self.layers)
             raise ComponentError(f"{what} is not a Helm chart: its layers are {types}")
         return found or self.layers[0]
 
@@ -59,7 +64,7 @@ def hasher_for(digest: str) -> "hashlib._Hash":
 
 
 def checked_digest(hasher: "hashlib._Hash", wanted: str, what: str) -> str:
-    """`wanted` is empty if nothing says what to expect."""
+    """Return the hasher's digest, and raise if it is not `wanted`, unless that is empty."""
     found = f"{hasher.name}:{hasher.hexdigest()}"
     if wanted and found != wanted:
         raise ComponentError(f"{what} has the digest {found}, not {wanted}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from yarl import URL
 
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources.answers import shown_url
 from holdfast_component_reconciler.sources.docker_config import DOCKER_HUB
 
@@ -19,10 +19,12 @@ DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
 
 @dataclass(frozen=True)
 class Repository:
+    """The checked address of a repository in a registry."""
+
     #: The scheme, host and port of the registry's API.
     server: URL
     name: str
-    #: As the user has written it.
+    # The URL as the user has written it.
     url: str
 
     @classmethod
@@ -55,7 +57,7 @@ class Repository:
 
 
 def as_tag(text: str) -> str:
-    """A tag cannot have a plus, so helm writes an underscore for it."""
+    """Check a tag. It cannot have a plus, so that becomes an underscore, as in helm."""
     if not _TAG.fullmatch(tag := text.replace("+", "_")):
         raise ComponentError(f"{text[:200]!r} is not a tag: up to 128 letters, digits and . _ -")
     return tag
@@ -68,7 +70,7 @@ def as_digest(text: str) -> str:
 
 
 def split_url(url: str) -> tuple[Repository, str]:
-    """The repository and the digest or tag of oci://HOST/NAME:TAG@DIGEST. Both may be missing."""
+    """Split oci://HOST/NAME:TAG@DIGEST into the repository and its digest or tag, if it has one."""
     folder, _, last = url.rpartition("/")
     last, _, digest = last.partition("@")
     name, _, tag = last.partition(":")

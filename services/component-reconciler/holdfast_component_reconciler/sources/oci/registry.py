@@ -11,8 +11,8 @@ import msgspec
 from yarl import URL
 
 from holdfast_common.config.units import in_words
-from holdfast_component_reconciler.api.errors import ComponentError
-from holdfast_component_reconciler.api.settings import Artifacts
+from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.settings import Artifacts
 from holdfast_component_reconciler.sources import answers
 from holdfast_component_reconciler.sources.oci import manifests
 from holdfast_component_reconciler.sources.oci.manifests import Descriptor, Manifest
@@ -34,6 +34,8 @@ class _Tags(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Registry:
+    """A client for the tags, manifests and blobs of one repository."""
+
     session: Session
     limits: Artifacts
 
@@ -48,10 +50,10 @@ class Registry:
 
     async def referrers(self, digest: str) -> list[Descriptor]:
         pages = await self._pages(self._address("referrers", digest), Manifest)
-        return [each for page in pages for each in page.manifests or ()]
+        return [descriptor for page in pages for descriptor in page.manifests or ()]
 
     async def claimed_digest(self, reference: str) -> str | None:
-        """Asks with HEAD, which registries do not count as a pull."""
+        """Ask for a manifest's digest with HEAD, which registries do not count as a pull."""
         address = self._address("manifests", reference)
         try:
             async with self.session.request("HEAD", address, _ACCEPT) as answer:
@@ -62,7 +64,10 @@ class Registry:
             raise
 
     async def manifest(self, reference: str) -> tuple[str, Manifest]:
-        """With its digest. `reference` is a checked tag or digest."""
+        """Fetch a manifest, and return it with its digest.
+
+        `reference` is a checked tag or digest.
+        """
         address = self._address("manifests", reference)
         async with self.session.request("GET", address, _ACCEPT) as answer:
             body = await answers.read(answer, address, _LARGEST_MANIFEST)
@@ -85,7 +90,7 @@ class Registry:
 
     @contextlib.asynccontextmanager
     async def deadline(self, activity: str) -> AsyncIterator[None]:
-        """For several requests together."""
+        """Apply the download timeout to several requests together."""
         seconds = self.limits.download_timeout
         try:
             async with asyncio.timeout(seconds):

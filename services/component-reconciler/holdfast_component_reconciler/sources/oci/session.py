@@ -11,7 +11,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources import answers
 from holdfast_component_reconciler.sources.credentials import TOKEN, Credentials
 from holdfast_component_reconciler.sources.login import origin_of
@@ -34,6 +34,8 @@ class _Grant(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Session:
+    """Sends requests to one repository, and logs in when the registry asks for that."""
+
     repository: Repository
     credentials: Credentials
     web: Web
@@ -41,14 +43,14 @@ class Session:
 
     @property
     def key(self) -> tuple[URL, str, Credentials]:
-        """The same for all who may see the same."""
+        """A key that is equal for all sessions that may see the same content."""
         return self.repository.server, self.repository.name, self.credentials
 
     @contextlib.asynccontextmanager
     async def request(
         self, method: str, address: str, headers: Mapping[str, str] | None = None
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """Raises Refusal unless the status is 200."""
+        """Send a request, logging in if challenged. Raises Refusal unless the status is 200."""
         login, target = self.credentials.login, address
         known, until = self.web.tokens.get(self.key, ("", 0.0))
         if until > asyncio.get_running_loop().time():
@@ -77,7 +79,7 @@ class Session:
     async def _meet(
         self, challenge: aiohttp.ClientResponse, credentials: Credentials
     ) -> tuple[str, float] | None:
-        """The header to try next and its end, if there is any."""
+        """Answer a challenge with the header to try next and its expiry, or with None."""
         own = credentials.login.authorization
         if own.startswith("Bearer "):
             return None
@@ -106,7 +108,10 @@ class Session:
         return realm
 
     async def _token(self, realm: URL, credentials: Credentials) -> tuple[str, float]:
-        """The registry chooses this server, which may be on another host, as Docker Hub's is."""
+        """Get a token from the server that the registry names, which may be another host.
+
+        Docker Hub's is, for example.
+        """
         address, began = str(realm), asyncio.get_running_loop().time()
         login = replace(credentials.login, origin=origin_of(realm))
         async with self.web.request("GET", address, self.timeout, login=login) as answer:

@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 
-from holdfast_component_reconciler.api.errors import ComponentError
 from holdfast_component_reconciler.api.remotes import Verification
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources.access import Access
 from holdfast_component_reconciler.sources.answers import Refusal
 from holdfast_component_reconciler.sources.oci import cosign
@@ -18,16 +18,16 @@ _LARGEST_SIGNATURE = 128 << 10
 _BUNDLE = "application/vnd.dev.sigstore.bundle"
 _ANNOTATION = "dev.cosignproject.cosign/signature"
 
-#: Names and PEM.
+# The public keys, each as its name and its PEM.
 Keys = tuple[tuple[str, bytes], ...]
 
 
 async def keys_of(verify: Verification | None, access: Access) -> Keys:
-    """Empty only if nothing is to be verified."""
+    """Read the public keys from their Secret. There are none only if nothing is to be verified."""
     if verify is None:
         return ()
     secret = await access.secret(verify.secret_ref)
-    if keys := tuple(sorted(each for each in secret.data.items() if each[0].endswith(".pub"))):
+    if keys := tuple(sorted(entry for entry in secret.data.items() if entry[0].endswith(".pub"))):
         return keys
     raise ComponentError(
         f"Secret {access.namespace}/{verify.secret_ref.name} has no key whose name ends in .pub"
@@ -69,7 +69,7 @@ async def _among_the_referrers(registry: Registry, digest: str) -> list[cosign.S
         with _unless(404):
             referrers = (await registry.manifest(_tag_for(digest)))[1].manifests or []
     # Some registries give a bundle the wrong type, so the others are opened too, but later.
-    referrers.sort(key=lambda each: (each.artifact_type or "").startswith(_BUNDLE))
+    referrers.sort(key=lambda descriptor: (descriptor.artifact_type or "").startswith(_BUNDLE))
     found = []
     for referrer in referrers[-_MOST_SIGNATURES:]:
         with _unless(404):
@@ -87,7 +87,7 @@ def _tag_for(digest: str) -> str:
 
 @contextlib.contextmanager
 def _unless(*statuses: int) -> Iterator[None]:
-    """Skips the rest of the block if the registry answers with one of these."""
+    """Skip the rest of the block if the registry answers with one of these statuses."""
     try:
         yield
     except Refusal as refusal:

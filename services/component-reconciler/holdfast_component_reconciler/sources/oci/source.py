@@ -8,13 +8,26 @@ from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifac
 from holdfast_component_reconciler.api.remotes import OciSpec
 from holdfast_component_reconciler.sources.access import Access
 from holdfast_component_reconciler.sources.oci.artifacts import OciArtifacts
-from holdfast_component_reconciler.sources.oci.reference import as_digest, as_tag
+from holdfast_component_reconciler.sources.oci.reference import Repository, as_digest, as_tag
+from holdfast_component_reconciler.sources.semver import parse_range
 
 
 @dataclass(frozen=True)
 class OciSource:
+    """A source whose files are an artifact in an OCI registry."""
+
     spec: OciSpec
     access: Access
+
+    @staticmethod
+    def check(spec: OciSpec) -> None:
+        Repository.at(spec.url)
+        if spec.digest:
+            as_digest(spec.digest)
+        if spec.tag:
+            as_tag(spec.tag)
+        if spec.semver:
+            parse_range(spec.semver)
 
     async def resolve(self) -> ResolvedArtifact:
         spec, artifacts = self.spec, await self._artifacts()

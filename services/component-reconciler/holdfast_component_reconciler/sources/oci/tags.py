@@ -1,11 +1,14 @@
 """Choosing among a repository's tags by a version range. It runs in a worker."""
 
-from holdfast_component_reconciler.api.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources import semver
 
 
 def highest_tag(tags: bytes, constraint: str, url: str, chart: bool) -> str:
-    """`tags` has one on each line. Like helm, it skips those of a chart that start with a v."""
+    """Pick the highest tag in the range from `tags`, which has one on each line.
+
+    Like helm, it skips a chart's tags that start with a v.
+    """
     versions = [
         tag.replace("_", "+")
         for tag in sorted(tags.decode().split("\n"))

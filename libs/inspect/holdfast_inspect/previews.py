@@ -1,0 +1,39 @@
+"""What a prune or a deletion would do, by the reconciler's own code."""
+
+import contextlib
+from collections.abc import AsyncIterator, Mapping
+from typing import cast
+
+from holdfast_common.kube.client import Client
+from holdfast_common.kube.objects import Resource
+from holdfast_common.runtime.resolver import resolve
+from holdfast_component_reconciler.facade import (
+    ComponentReconcilerConfiguration,
+    Previewer,
+    Removals,
+)
+from holdfast_inspect.services import RECONCILER
+from holdfast_inspect.session import Session
+
+
+@contextlib.asynccontextmanager
+async def removals_in(session: Session) -> AsyncIterator[Removals]:
+    """Open the reconciler's view of removals.
+
+    `session` has to be `with_cluster_config`, since the service's settings say what is data.
+    """
+    config = reconciler_config(session)
+
+    async def connect() -> tuple[Client, Mapping[str, Resource]]:
+        return session.client, resources
+
+    resources = (await resolve(session.discovery, config.watched, {})).resources
+    previewer = Previewer(config, connect, session.find_program, None, session.warn)
+    try:
+        yield await previewer.removals()
+    finally:
+        await previewer.close()
+
+
+def reconciler_config(session: Session) -> ComponentReconcilerConfiguration:
+    return cast(ComponentReconcilerConfiguration, session.configs[RECONCILER])

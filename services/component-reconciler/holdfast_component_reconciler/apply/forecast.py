@@ -1,0 +1,69 @@
+"""Working out a plan's `ChangeSet` from the live objects. It only reads."""
+
+from collections.abc import Awaitable, Callable
+
+from holdfast_common.concurrency import gather_limited
+from holdfast_common.kube.errors import ServerError
+from holdfast_component_reconciler.api.inventory import SCHEDULED
+from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.apply.adoption import Observed, require_adoptable
+from holdfast_component_reconciler.plan.changes import ChangeSet, PlannedWrite
+from holdfast_component_reconciler.plan.decision import Action, decide, unless_data
+from holdfast_component_reconciler.plan.manifests import Manifest
+from holdfast_component_reconciler.plan.planner import Plan
+from holdfast_component_reconciler.plan.removal import Occasion, Verdict
+from holdfast_component_reconciler.prune.inspector import Inspector
+from holdfast_component_reconciler.prune.outlook import Outlook, is_newly_obsolete
+
+
+async def forecast(
+    plan: Plan,
+    component: Component,
+    inspector_for: Callable[[Occasion], Awaitable[Inspector]],
+    outlook: Outlook,
+    *,
+    approved: bool,
+    with_drift: bool,
+    observed: Observed,
+) -> ChangeSet:
+    """Decide about each object as the service would now.
+
+    With `approved`, the data goes that an approval of the plan would delete. Without `with_drift`,
+    objects that the revision leaves as they were are not read. Neither are those in `observed`.
+    """
+    recreating = await inspector_for(Occasion.RECREATE)
+    owner, target = recreating.owner, recreating.target
+
+    async def planned(manifest: Manifest) -> PlannedWrite:
+        item, resource = manifest.item, None
+        try:
+            resource = await target.mapper.find(item.api_version, item.kind)
+        except ServerError as error:
+            if error.code != 503:  # which an APIService gives until its backend is up
+                raise
+        if not resource:
+            return PlannedWrite(manifest, None, None, Action.CREATE)
+        known = item.id in observed
+        live = observed[item.id] if known else await target.client.find(resource, item.id.key)
+        if live and "deletionTimestamp" not in live["metadata"]:
+            await require_adoptable(manifest, live, component, owner, recreating.peers)
+        decision, loss = decide(manifest, live, owner, reapply=False), ""
+        if live and decision.action is Action.RECREATE:
+            removal = await recreating.decide(item, live)
+            loss = removal.why if removal.verdict is Verdict.RETAIN else removal.loss
+            decision = decision if approved else unless_data(decision, removal)
+        return PlannedWrite(manifest, resource, live, decision.action, loss)
+
+    due = [
+        manifest
+        for manifest in plan.manifests
+        if not manifest.item.purged and (with_drift or manifest.item.phase == SCHEDULED)
+    ]
+    writes = tuple(await gather_limited(due, planned))
+    if not plan.inventory.obsolete:
+        return ChangeSet(writes)
+    removals = await outlook.of(
+        await inspector_for(Occasion.PRUNE),
+        agrees=lambda item: approved and is_newly_obsolete(item),
+    )
+    return ChangeSet(writes, tuple(removals))

@@ -1,0 +1,1 @@
+"""Describing a deployed Component, for `holdfast why`, `tree`, `doctor` and `prune`."""

@@ -1,0 +1,1 @@
+"""Reading all that a revision is made from: source, values and dependencies."""

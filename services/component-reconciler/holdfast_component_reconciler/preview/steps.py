@@ -1,0 +1,35 @@
+"""The steps of a reconcile that write nothing, for `holdfast render` and `diff`."""
+
+from dataclasses import dataclass
+
+from holdfast_component_reconciler.api.inputs import Inputs
+from holdfast_component_reconciler.api.revision import Revision
+from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.cluster.targets import Clusters
+from holdfast_component_reconciler.plan.planner import Plan
+from holdfast_component_reconciler.reconcile.planning import plan_revision
+from holdfast_component_reconciler.reconcile.status_patcher import WorkingStatus
+from holdfast_component_reconciler.revisions.loader import RevisionLoader
+
+
+@dataclass(frozen=True)
+class ReadOnlySteps:
+    """Resolves, renders and plans one Component for a preview."""
+
+    component: Component
+    clusters: Clusters
+    loader: RevisionLoader
+
+    async def resolve(self, patcher: WorkingStatus) -> Inputs:
+        inputs = await self.loader.resolver.resolve(self.component, patcher.status)
+        await patcher.accept(self.component, inputs)
+        return inputs
+
+    async def revise(self, inputs: Inputs, patcher: WorkingStatus) -> Revision:
+        status, inventory = patcher.status, patcher.inventory
+        return await self.loader.revise(self.component, inputs, status, inventory, self.clusters)
+
+    async def plan(self, revision: Revision, patcher: WorkingStatus) -> Plan:
+        status, inventory = patcher.status, patcher.inventory
+        with revision.redactor.masking():
+            return await plan_revision(self.component, revision, status, inventory, self.clusters)

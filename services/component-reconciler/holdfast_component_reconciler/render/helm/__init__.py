@@ -1,0 +1,1 @@
+"""Rendering a chart with the real helm."""

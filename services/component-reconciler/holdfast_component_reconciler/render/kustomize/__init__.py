@@ -1,0 +1,1 @@
+"""Rendering a folder of manifests with the real kustomize."""

@@ -1,0 +1,1 @@
+"""Substituting variables in rendered objects."""

@@ -1,0 +1,1 @@
+"""Decrypting files and objects with the real sops."""

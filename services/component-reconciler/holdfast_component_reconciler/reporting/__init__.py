@@ -1,1 +1,0 @@
-"""What a Component says about itself: its status, Events and metrics."""

@@ -1,1 +1,0 @@
-"""The steps of `pipeline.py`, each of which joins several packages."""

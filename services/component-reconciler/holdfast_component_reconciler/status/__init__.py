@@ -1,0 +1,1 @@
+"""The state machine and history, the one status writer, Events and metrics."""

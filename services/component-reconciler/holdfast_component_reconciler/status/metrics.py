@@ -1,0 +1,143 @@
+"""component-reconciler's metrics."""
+
+import functools
+import itertools
+import sys
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
+from holdfast_common.kube.metrics import zeroed_counter
+from holdfast_component_reconciler.api.history import FAILED, READY, Rollback
+from holdfast_component_reconciler.api.status import STATES, TIMEOUT, Status
+
+_BUCKETS = (1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
+_FAILURES = "Error", "Failed", TIMEOUT
+_TRIGGERS = "failure", "annotation"
+
+
+def terms_of(status: Status) -> tuple[str, ...]:
+    """Return the keys of `Metrics.gauges` under which the Component counts."""
+    rollback, reason = status.rollback, status.ready.reason
+    if status.state in ("Deleting", "DeletionPending"):  # its plan or rollback no longer matters
+        return (status.state,)
+    stranded = (
+        rollback.result == FAILED if rollback else status.rejected and status.state == "Error"
+    )
+    terms = {
+        status.state: True,
+        "timed out": reason == TIMEOUT,
+        "failed": reason in ("Error", "Failed"),
+        "awaiting approval": status.plan,
+        "rollback failed": stranded,
+        "paused objects": status.bookkeeping.paused,
+    }
+    if rollback:
+        terms[_trigger(rollback)] = True
+    return tuple(sys.intern(term) for term, applies in terms.items() if applies)
+
+
+def _trigger(rollback: Rollback) -> str:
+    return _TRIGGERS[rollback.held]
+
+
+def _ending(status: Status) -> tuple[int, str, str] | None:
+    """Return the revision, trigger and result of a rollback that has ended."""
+    rollback = status.rollback
+    return (
+        (rollback.revision, _trigger(rollback), rollback.result)
+        if rollback and rollback.result
+        else None
+    )
+
+
+class Metrics:
+    """The service's gauges, counters and histogram."""
+
+    def __init__(self, registry: CollectorRegistry) -> None:
+        counter = functools.partial(zeroed_counter, registry, "holdfast")
+
+        def gauge(suffix: str, about: str, *labels: str) -> Gauge:
+            return Gauge(f"holdfast_components{suffix}", about, labels, registry=registry)
+
+        states = gauge("", "Deployed Components.", "state")
+        rolled_back = gauge("_rolled_back", "Those that run an earlier revision.", "trigger")
+        #: The numbers of Components, by `terms_of`.
+        self.gauges = {
+            **{state: states.labels(state) for state in STATES},
+            **{trigger: rolled_back.labels(trigger) for trigger in _TRIGGERS},
+            "timed out": gauge("_timed_out", "Those with the reason Timeout."),
+            "failed": gauge("_failed", "Those with the reason Failed or Error."),
+            "awaiting approval": gauge("_awaiting_approval", "Those with a held plan."),
+            "paused objects": gauge("_with_paused_objects", "Those with an object that is paused."),
+            "rollback failed": gauge(
+                "_rollback_failed", "Those whose rollback has failed, or cannot begin."
+            ),
+        }
+        self._rollbacks = Counter(
+            "holdfast_rollbacks_total",
+            "Rollbacks that have ended.",
+            ["trigger", "result"],
+            registry=registry,
+        )
+        for labels in itertools.product(_TRIGGERS, (READY, FAILED)):
+            self._rollbacks.labels(*map(str.lower, labels))
+        self._failures = counter(
+            "component_failures", "Times that a Component began to fail.", "reason", *_FAILURES
+        )
+        self._held_plans = Counter(
+            "holdfast_held_plans_total", "Revisions that were held for approval.", registry=registry
+        )
+        self.longest_deletion = Gauge(
+            "holdfast_component_longest_deletion_seconds",
+            "How long the oldest terminating Component has been so.",
+            registry=registry,
+        )
+        self.retained = Gauge(
+            "holdfast_retained_objects",
+            "Objects that have left their source, and stay since they are data.",
+            registry=registry,
+        )
+        self.left_behind = Gauge(
+            "holdfast_left_behind_claims",
+            "Claims that deleted Components have left behind.",
+            registry=registry,
+        )
+        self.time_to_ready = Histogram(
+            "holdfast_component_time_to_ready_seconds",
+            "From the start of a countdown to Ready.",
+            buckets=_BUCKETS,
+            registry=registry,
+        )
+        self.changes = counter(
+            "dependent_changes",
+            "Writes to dependents.",
+            "reason",
+            "Created",
+            "Updated",
+            "Deleted",
+            "DriftCorrected",
+            "Retained",
+            "Orphaned",
+        )
+        self.renders = counter(
+            "renders", "Revisions rendered, or used again.", "result", "rendered", "cached"
+        )
+        self.programs = counter(
+            "program_runs", "Programs started.", "program", "git", "helm", "kustomize", "sops"
+        )
+        self.notifications = counter(
+            "notifications", "Events for Flux.", "result", "sent", "failed", "dropped"
+        )
+        self.cached_bytes = Gauge(
+            "holdfast_artifact_cache_bytes", "Artifacts on the disk.", registry=registry
+        )
+
+    def count_change(self, before: Status, status: Status) -> None:
+        """Count what differs from the stored status, so that a restart counts nothing again."""
+        if (reason := status.ready.reason) in _FAILURES and reason != before.ready.reason:
+            self._failures.labels(reason).inc()
+        if status.plan and status.plan.revision != (before.plan and before.plan.revision):
+            self._held_plans.inc()
+        if (ending := _ending(status)) and ending != _ending(before):
+            _, trigger, result = ending
+            self._rollbacks.labels(trigger, result.lower()).inc()
