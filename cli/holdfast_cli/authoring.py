@@ -3,7 +3,7 @@
 import posixpath
 import re
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 
 from holdfast_cli.gitignore import ignored_by_git
@@ -13,9 +13,10 @@ from holdfast_component_reconciler.facade import (
     API_VERSION,
     CONFIG_FILE,
     ComponentError,
+    gaps,
     list_files,
     merge_values,
-    read_mapping,
+    read_values_file,
     source_ignores,
     text_of,
 )
@@ -25,6 +26,7 @@ _LARGEST_BLUEPRINT = 1 << 20
 _MOST_LISTED = 5
 #: What file managers and editors leave behind.
 _LITTER = re.compile(r"\.DS_Store|Thumbs\.db|\._.*|\..+\.sw[op]")
+_PICTURE_OR_ARCHIVE = re.compile(r"\.(jpe?g|gif|png|wmv|flv|tar\.gz|zip)$", re.IGNORECASE)
 _PACKED_CHART = re.compile(r"(?:^|/)charts/[^/]+\.tgz$")
 
 
@@ -41,41 +43,60 @@ def read_values(names: list[str]) -> Json:
             raw = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
         except OSError as error:
             raise ComponentError(f"--values {name}: {error.strerror}") from None
-        layers.append(read_mapping(raw, name))
+        layers.append(read_values_file(raw, name))
     return merge_values(*layers)
 
 
 def read_folder(folder: Path, *, include_ignored: bool) -> dict[str, str]:
-    """Read the folder's files, less what git ignores and what a git source leaves out."""
+    """Read the folder's files, less what git and .sourceignore leave out.
+
+    What a Blueprint cannot hold is recorded in it, so that a render which uses it fails.
+    """
     if not folder.is_dir():
         raise ComponentError(f"--dir: {folder} is not a folder")
-    files, size = {}, 0
-    names = _names_in(folder, include_ignored=include_ignored)
+    files, lacking, size = {}, dict[str, gaps.Cause](), 0
+    listed = _listed(folder, include_ignored=include_ignored)
     try:
-        ignores = source_ignores(names, lambda name: text_of((folder / name).read_bytes(), name))
-        for name in (link for link in _lost_links(folder) if not ignores(link)):
-            notice(f"--dir {folder}: {name} is left out: it links to nothing inside the folder")
-        for name in (file for file in names if not ignores(file) and not _is_litter(file)):
+        ignores = source_ignores(listed, lambda name: text_of((folder / name).read_bytes(), name))
+        for name, content in listed.items():
+            if ignores(name) or _is_litter(name):
+                continue
             if _PACKED_CHART.search(name):
                 raise ComponentError(f"{name} is packed, and a Blueprint holds text; unpack it")
-            if (size := size + (folder / name).stat().st_size) > _LARGEST_BLUEPRINT:
+            if cause := _why_lacking(name, content):
+                lacking[name] = cause
+                notice(f"--dir {folder}: left out: {gaps.Gap(name, cause).error()}")
+            elif (size := size + (folder / name).stat().st_size) > _LARGEST_BLUEPRINT:
                 raise ComponentError(
                     f"with {name} it passes the 1 MiB of a Blueprint; use --git or --oci"
                 )
-            files[name] = text_of((folder / name).read_bytes(), name)
+            else:
+                files[name] = text_of((folder / name).read_bytes(), name)
     except OSError as error:
         raise ComponentError(f"--dir: {error.filename}: {error.strerror}") from None
     except ComponentError as error:
         raise ComponentError(f"--dir {folder}: {error}, or list it in .sourceignore") from None
     if not files:
         raise ComponentError(f"--dir: {folder} has no files")
-    return files
+    return files | gaps.as_file(lacking)
 
 
-def _names_in(folder: Path, *, include_ignored: bool) -> list[str]:
+def _why_lacking(name: str, content: object) -> gaps.Cause | None:
+    if not isinstance(content, Path):
+        return gaps.Cause.LINK
+    if gaps.is_lfs_pointer(content, content.stat().st_size):
+        return gaps.Cause.LFS
+    return gaps.Cause.BINARY if _PICTURE_OR_ARCHIVE.search(name) else None
+
+
+def _listed(folder: Path, *, include_ignored: bool) -> dict[str, object]:
     try:
-        names = [name for name in list_files(folder, "") if (folder / name).is_file()]
-        ignored = set() if include_ignored else ignored_by_git(folder, names)
+        listed = {
+            name: content
+            for name, content in list_files(folder, "").items()
+            if not isinstance(content, Path) or content.is_file()
+        }
+        ignored = set() if include_ignored else ignored_by_git(folder, list(listed))
     except OSError as error:
         raise ComponentError(f"--dir: {error.filename}: {error.strerror}") from None
     if ignored:
@@ -83,7 +104,7 @@ def _names_in(folder: Path, *, include_ignored: bool) -> list[str]:
             f"--dir {folder}: left out what git ignores: {listing(ignored)}; "
             "--include-ignored would take it"
         )
-    return [name for name in names if name not in ignored]
+    return {name: content for name, content in listed.items() if name not in ignored}
 
 
 def listing(names: Collection[str]) -> str:
@@ -91,12 +112,6 @@ def listing(names: Collection[str]) -> str:
     first = sorted(names, key=lambda name: (name.count("/"), name))[:_MOST_LISTED]
     more = f" and {len(names) - len(first)} more" if len(names) > len(first) else ""
     return ", ".join(first) + more
-
-
-def _lost_links(folder: Path) -> Iterator[str]:
-    for path in filter(Path.is_symlink, folder.rglob("*")):
-        if not path.exists() or not path.resolve().is_relative_to(folder.resolve()):
-            yield path.relative_to(folder).as_posix()
 
 
 def _is_litter(name: str) -> bool:

@@ -32,7 +32,7 @@ def ignored_by_git(folder: Path, names: Collection[str]) -> set[str]:
 
 def _real_paths(folder: Path, name: str) -> Iterator[Path]:
     """Yield the file, and each link and nested checkout on the way, since git follows no link."""
-    yield (folder / name).resolve()
+    yield Path(os.path.realpath(folder / name))  # unlike Path.resolve, it takes a loop of links
     for step in (Path(name), *Path(name).parents[:-1]):
         if (path := folder / step).is_symlink() or (path / ".git").exists():
             yield path.parent.resolve() / path.name

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from holdfast_common.config.durations import format_duration, parse_duration
 from holdfast_common.field_paths import parse_steps
+from holdfast_component_reconciler import semver
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.render import folder_config
 from holdfast_component_reconciler.render.gotemplate.reading import reads_values
@@ -19,7 +20,7 @@ from holdfast_component_reconciler.render.kustomize.dates import quote_dates
 from holdfast_component_reconciler.render.postbuild import substitution
 from holdfast_component_reconciler.render.postbuild.quoting import Quoting
 from holdfast_component_reconciler.render.yaml import documents, values
-from holdfast_component_reconciler.sources import archive, semver
+from holdfast_component_reconciler.sources import archive
 from holdfast_component_reconciler.sources.helm import catalog
 from holdfast_component_reconciler.ssa import paths
 from tests.support.artifacts import tarball

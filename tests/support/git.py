@@ -45,7 +45,8 @@ class Forge(GitServer):
     @property
     def polls(self):
         """A fetch of a commit by its hash lists no branches."""
-        return sum(b"command=ls-refs" in e[1] and b"ref-prefix" not in e[1] for e in self.requests)
+        listings = (body for _, body, _ in self.requests if b"command=ls-refs" in body)
+        return sum(b"ref-prefix" not in body or b"refs/heads/\n" in body for body in listings)
 
 
 def new_key(file, passphrase=""):

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import functools
 import sys
 from typing import NamedTuple, TextIO
 
@@ -13,6 +12,7 @@ from holdfast_cli.connecting import run_connected
 from holdfast_cli.errors import CommandError
 from holdfast_cli.terminal import notice
 from holdfast_common import Key, NotFound
+from holdfast_common.kube.errors import NotServed
 from holdfast_common.kube.objects import SECRETS, Json, key_of
 from holdfast_common.kube.retry import retry_on_conflict
 from holdfast_component_reconciler.facade import (
@@ -153,9 +153,13 @@ async def _delete(session: Session, found: LeftBehind) -> bool:
 async def _lingering(session: Session, deleted: list[LeftBehind], patience: float) -> list[Id]:
     """Wait until the objects have gone, and return those that have not."""
 
+    async def exists(found: LeftBehind) -> bool:
+        with contextlib.suppress(NotServed):  # its CRD was among them
+            return bool(await session.client.find(found.resource, found.id.key, metadata_only=True))
+        return False
+
     async def still_there() -> list[Id]:
-        find = functools.partial(session.client.find, metadata_only=True)
-        return [found.id for found in deleted if await find(found.resource, found.id.key)]
+        return [found.id for found in deleted if await exists(found)]
 
     if await still_there():
         async for _ in fates.ticks(patience):

@@ -12,7 +12,7 @@ from holdfast_common.config.document import read_document
 from holdfast_common.config.load import load
 from holdfast_common.config.overrides import CONFIG_VARIABLE
 from holdfast_common.kube.client import Client
-from holdfast_common.kube.credentials import find_credentials
+from holdfast_common.kube.credentials import find_credentials_as_kubectl
 from holdfast_common.kube.discovery import Discovery
 from holdfast_common.kube.errors import CredentialsError, Forbidden
 from holdfast_common.kube.metrics import KubeMetrics
@@ -88,7 +88,7 @@ async def open_session(
         return next(filter(None, given), None)
 
     try:
-        credentials = find_credentials(
+        credentials = find_credentials_as_kubectl(
             setting("kubeconfig"), setting("context"), attended=connection.attended
         )
         await credentials.current()

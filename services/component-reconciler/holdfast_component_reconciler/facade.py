@@ -1,5 +1,6 @@
 """All that the `holdfast` command may use of this service."""
 
+from holdfast_component_reconciler import gaps
 from holdfast_component_reconciler.api.history import (
     FAILED,
     READY,
@@ -48,8 +49,9 @@ from holdfast_component_reconciler.preview.previewer import Previewer
 from holdfast_component_reconciler.prune.holdings import CLAIMS
 from holdfast_component_reconciler.render.files import list_files
 from holdfast_component_reconciler.render.folder_config import CONFIG_FILE
-from holdfast_component_reconciler.render.yaml.documents import as_yaml, read_mapping, text_of
+from holdfast_component_reconciler.render.yaml.documents import as_yaml, text_of
 from holdfast_component_reconciler.render.yaml.values import merge as merge_values
+from holdfast_component_reconciler.render.yaml.values import read_values_file
 from holdfast_component_reconciler.service import SERVICE
 from holdfast_component_reconciler.sources.git.ignoring import ignores_among as source_ignores
 from holdfast_component_reconciler.sources.input_secrets import (
@@ -101,6 +103,7 @@ __all__ = [
     "counts_of",
     "delete_input_secrets",
     "describe",
+    "gaps",
     "held_by",
     "inventory_of",
     "is_input_secret",
@@ -113,8 +116,8 @@ __all__ = [
     "objects_of",
     "pack_inputs",
     "planned_changes",
-    "read_mapping",
     "read_status",
+    "read_values_file",
     "retained_by",
     "shortened_hold",
     "source_ignores",

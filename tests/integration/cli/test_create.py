@@ -76,7 +76,8 @@ def test_a_folder_becomes_a_blueprint_without_what_git_would_leave_out(export, t
         (path := tmp_path / "app" / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(b"a: 1" if name.endswith("yaml") else b"\xff")
     blueprint, component = export("--dir app -n shop")
-    assert blueprint["spec"]["files"] == {"a.yaml": "a: 1", "d/b.yaml": "a: 1"}
+    lacking = {".git/holdfast-gaps.json": '{"logo.png":"binary"}'}
+    assert blueprint["spec"]["files"] == {"a.yaml": "a: 1", "d/b.yaml": "a: 1"} | lacking
     assert blueprint["metadata"] == component["metadata"] == {"name": "app", "namespace": "shop"}
     assert component["spec"]["templating"] == "Disabled"
     (tmp_path / "app/d/.component-config.yaml").touch()
@@ -94,7 +95,7 @@ def test_a_folder_becomes_a_blueprint_without_what_git_would_leave_out(export, t
         ("--git https://host/a --chart c", "--chart does not go with --git"),
         ("--git https://host/a --tag a --branch b", "give only one"),
         ("--git https://host/a --interval soon", "is not a duration"),
-        ("--git https://me:pw@host/a", "may hold no login"),
+        ("--git https://me:pw@host/a", "may hold no password"),
         ("--oci oci://host/a --semver newest", "range"),
         ("--helm https://me:pw@host --chart c", "cannot have a user"),
         ("--helm oci://me:pw@host --chart c", "cannot have a user"),
@@ -126,8 +127,8 @@ def test_a_folders_lost_links_and_packed_charts_are_named(capsys, export, tmp_pa
         (folder / name).symlink_to(target)
     assert main(["create", "app", "--dir=app", "--export"]) == 0
     out, errors = capsys.readouterr()
-    assert list(next(yaml.safe_load_all(out))["spec"]["files"]) == ["a.yaml", "charts/in"]
-    assert "charts/out is left out" in errors and "charts/broken is left out" in errors
+    assert list(next(yaml.safe_load_all(out))["spec"]["files"])[1:] == ["a.yaml", "charts/in"]
+    assert "left out: charts/out is a link" in errors and "charts/broken is a link" in errors
     (folder / "db-1.0.0.tgz").write_bytes(b"\x1f\x8b")
     assert "db-1.0.0.tgz is packed" in export("--dir app")[1]
 

@@ -219,15 +219,15 @@ def test_what_git_ignores_is_left_out_and_named(capsys, tmp_path, monkeypatch):
     rules = {".gitignore": "*.parent\nbuild/", "app/d/.gitignore": "nested"}
     write(tmp_path, rules | {f"app/{name}": "a" for name in names} | {"build/a": "a"})
     (tmp_path / "app/link").symlink_to("d/nested")
-    assert export()[0] == {*names} - {"d/nested"}  # outside a checkout, its own rules count
+    assert export()[0] == {*names, "d/.gitignore"} - {"d/nested"}  # its own rules count anywhere
     git("init")
     git("init", "app/sub")
     git("add", "--force", "app/tracked.parent")
     write(tmp_path, {".git/info/exclude": "excluded", "app/sub/.git/info/exclude": "own"})
     files, errors = export()
-    assert files == {"a", "tracked.parent", "d/b", "sub/c"}
+    assert files == {"a", "tracked.parent", "d/.gitignore", "d/b", "sub/c"}
     assert "left out what git ignores: excluded, link, x.parent, d/nested, sub/own" in errors
-    assert export("--include-ignored") == ({*names, "link"}, "")
+    assert export("--include-ignored") == ({*names, "d/.gitignore", "link"}, "")
     status, errors = export(folder="build")
     assert status == 2 and "--include-ignored" in errors
     monkeypatch.setenv("PATH", str(tmp_path))

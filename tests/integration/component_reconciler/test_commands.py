@@ -126,7 +126,7 @@ def test_diff_of_files_masks_old_values_and_sees_no_change_in_the_same_source(
 
 def test_a_renders_warning_reaches_the_status_and_the_command(app, start, holdfast, tmp_path):
     first = start()
-    app.deploy(config_map("rules", "is {{ .Status }}"))
+    app.deploy(config_map("rules", "is {{ range .Alerts }}firing{{ end }}"))
     app.wait("Ready", "spec.templating: Disabled")
     first.kill()
     start()

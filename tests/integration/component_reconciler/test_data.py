@@ -202,7 +202,8 @@ def test_the_owners_of_a_claim_stay_with_their_crd(api, app, start, holdfast, de
     bound_claim(api, owner=api.create(CONFIG_MAP, "between", metadata=owner))
     app.remove() if deleting else app.update(A)
     assert api.names(database) == ["main"] and not api.terminating(CRD, database.crd_name)
-    assert holdfast("prune", "app", "--yes")[0] == 0
+    status, *said = holdfast("prune", "app", "--yes")
+    assert status == 0, said
     api.wait_gone(CRD, database.crd_name)
 
 

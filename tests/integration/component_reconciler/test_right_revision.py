@@ -1,6 +1,7 @@
 """The right revision runs, and a hook runs only when something that is deployed changes."""
 
 import contextlib
+from datetime import UTC, datetime, timedelta
 
 import psutil
 import pytest
@@ -65,6 +66,52 @@ def test_a_dependency_that_is_rolled_back_promotes_nothing(api, app, start):
     app.wait("Pending", "is rolled back", name="prod")
     api.patch(CONFIG_MAP, "prod", {"data": {"v": "drift"}})
     app.wait_value("prod", "good")
+
+
+def test_a_shared_secret_reaches_the_dependency_first(api, app, start):
+    start()
+    app.secret("shared", values="{v: good}")
+    app.publish(files=files_of(config_map("{{ name }}", "{{ .v }}")))
+    source = {"sourceRef": {"blueprint": {"name": "app"}}, "valuesFrom": [{"name": "shared"}]}
+    app.create("dev", **source)
+    app.create("prod", dependencies=[{"name": "dev"}], **source)
+    app.wait("Ready", name="prod")
+    api.annotate(CONFIG_MAP, "dev", {"holdfast.dev/paused": "true"})
+    app.secret("shared", values="{v: untried}")
+    app.wait("Pending", "has a paused object", name="prod")
+    assert app.value("prod") == "good"
+    api.annotate(CONFIG_MAP, "dev", {"holdfast.dev/paused": None})
+    app.wait_value("prod", "untried")
+
+
+def test_an_annotation_retries_no_rejected_revision(api, app, start):
+    start()
+    deploy_sound_revision(app)
+    app.publish(deployment("web", "broken"))
+    app.time_out(2)
+    app.wait_image("1")
+    app.report_ready()
+    app.wait("Error/RolledBack")
+    api.annotate(COMPONENT, "app", {"example.com/owner": "team-a"})
+    app.edit(suspend=True)
+    app.wait("Pending/Suspended")
+    app.edit(suspend=False)
+    assert app.wait("Error/RolledBack")["revision"] == 2
+
+
+def test_an_unrelated_commit_puts_off_no_timeout(api, app, start):
+    files = files_of(deployment("web"))
+    start()
+    app.deploy(files=files, timeout="1h", reapplyInterval="1000000h")
+    status = app.wait("Processing", "waiting for")
+    earlier = f"{datetime.now(UTC) - timedelta(minutes=30):%Y-%m-%dT%H:%M:%SZ}"
+    status["history"][0]["appliedAt"] = status["inventory"][0]["lastAppliedAt"] = earlier
+    backdated = {name: status[name] for name in ("history", "inventory")}
+    api.patch(COMPONENT, "app", {"status": backdated}, "status")
+    revision = app.publish(files=files | {"README.md": "news"})
+    status = app.wait("Processing", "waiting for", lastAttemptedRevision=revision)
+    since = datetime.fromisoformat(status["processingSince"])
+    assert since - datetime.fromisoformat(earlier) == timedelta(seconds=1)
 
 
 def test_an_unrelated_commit_voids_no_plan(api, app, start, holdfast):

@@ -15,7 +15,7 @@ data:
   port: "${PORT}"
   debug: "${DEBUG}"
   tenant: '${TENANT}'
-  empty: "${UNSET}"
+  empty: "${UNSET:-}"
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -5,6 +5,7 @@ import json
 import pytest
 import yaml
 
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.render.files import list_files
 from tests.support.api import CONFIG_MAP, SECRET
 from tests.support.deployed import P, config_map, deployment, files_of, manifest
@@ -72,7 +73,7 @@ def test_every_function_gives_upstreams_result(render, api):
     files = {
         "app/out.yaml": HEAD
         + "".join(lines)
-        + '  missing: "{{ .nothing }}"\n  version: {{ kubernetesVersion }}',
+        + '  missing: "{{ .nothing | default `` }}"\n  version: {{ kubernetesVersion }}',
         "app/_helpers.tpl": '{{ define "greet" }}hello {{ . }}{{ end }}',
         "app/.component-config.yaml": yaml.safe_dump(config),
         "app/.component-ignore": "data/\n",
@@ -199,7 +200,9 @@ def test_a_render_has_limits(refusal, template, limits, complaint):
 
 def test_post_build_substitutes_then_patches(render):
     untouched = config_map("raw", "${A}", {"disableSubstitution": "true"})
-    files = files_of(config_map("a", "${A}-${B}-${C:=c}-${D}"), untouched, deployment("web", "app"))
+    files = files_of(
+        config_map("a", "${A}-${B}-${C:=c}-${D:-}"), untouched, deployment("web", "app")
+    )
     secret = manifest(SECRET, "vars", stringData={"A": "secret", "B": "secret"})
     add = [{"op": "add", "path": "/data/w", "value": "${A}"}]
     merge = manifest(CONFIG_MAP, "raw", data={"merged": "yes"})
@@ -231,7 +234,9 @@ def test_values_merge_in_upstreams_order_and_stay_out_of_errors(render, refusal)
 def test_a_config_map_with_values_is_watched(api, app, start):
     reference = {"kind": "ConfigMap", "name": "given", "key": "k", "targetPath": "a"}
     start()
-    app.deploy(files={"a.yaml": printing(".a")}, valuesFrom=[reference | {"optional": True}])
+    app.deploy(
+        files={"a.yaml": printing(".a | default 0")}, valuesFrom=[reference | {"optional": True}]
+    )
     app.wait("Ready", revision=1)
     api.create(CONFIG_MAP, "given", data={"k": "007"})
     app.wait("Ready", revision=2)
@@ -290,10 +295,10 @@ def test_without_templating_actions_stay_text(render, refusal):
     assert "set spec.templating: Disabled" in refusal(files, path="app")
 
 
-async def test_an_action_without_a_value_gives_a_warning(warnings_of):
+async def test_an_action_without_a_value_is_an_error(warnings_of):
     files = {"rules.yaml": yaml.safe_dump(config_map("a", "is {{ .Status }}")), "a.md": "{{ .a }}"}
-    (warning,) = await warnings_of(files)
-    assert warning.startswith("rules.yaml: ") and "spec.templating: Disabled" in warning
+    with pytest.raises(ComponentError, match=r"of rules\.yaml: .*spec\.templating: Disabled"):
+        await warnings_of(files)
     assert await warnings_of(files, values={"Status": "up"}) == ()
     (warning,) = await warnings_of(files, values={"Status": "up"}, templating="Disabled")
     assert "values are not used" in warning
@@ -304,7 +309,7 @@ def test_a_chart_among_other_files_is_pointed_out(refusal):
     assert "set spec.path: charts/demo" in refusal(files)
 
 
-async def test_one_warning_lists_the_files_that_read_missing_values(warnings_of):
+async def test_one_error_lists_the_files_that_print_missing_values(warnings_of):
     actions = {
         "a": '"{{ range .Alerts }}{{ .summary }}{{ end }}"',
         "b": "{{ .Status | quote }}",
@@ -312,10 +317,10 @@ async def test_one_warning_lists_the_files_that_read_missing_values(warnings_of)
         "d": '"{{ range list (dict "a" "x.y") }}{{ .a }}{{ end }} {{ print " .b" }} <nil>"',
     }
     files = {f"{name}.yaml": f"{HEAD}  v: {text}\n" for name, text in actions.items()}
-    (warning,) = await warnings_of(files)
-    assert warning.startswith("a.yaml, b.yaml, c.yaml: ")
-    (warning,) = await warnings_of(files, values={"other": 1})
-    assert warning.startswith("c.yaml: ")
+    with pytest.raises(ComponentError, match=r"^line 5 .* of b\.yaml, line 5 .* of c\.yaml: "):
+        await warnings_of(files)
+    (warning,) = await warnings_of({name: files[name] for name in ("a.yaml", "d.yaml")})
+    assert warning.startswith("a.yaml: ")
 
 
 @pytest.mark.parametrize("action", [".Status | upper", 'index .Labels "a"', "len .Alerts"])
@@ -357,7 +362,9 @@ def test_a_local_source_has_the_files_of_linked_folders_inside_it(tmp_path):
         (tmp_path / name).touch()
     for link, target in {"o/b": "../b", "b/loop": "../o", "o/out": "../../other"}.items():
         (tmp_path / "source" / link).symlink_to(target)
-    assert list(list_files(tmp_path / "source", "o")) == ["o/b/a.yaml", "o/x.yaml"]
+    listed = list_files(tmp_path / "source", "o")
+    assert [name for name in listed if name.endswith(".yaml")] == ["o/b/a.yaml", "o/x.yaml"]
+    assert {"o/b/loop", "o/out"} < set(listed), "a render that needs one of them must fail"
 
 
 @pytest.mark.parametrize("path", ["p.yaml", "../p.yaml"])
@@ -378,3 +385,18 @@ def test_a_base_without_a_kustomization_and_a_packed_chart_are_explained(refusal
     files = {"o/kustomization.yaml": "resources: [../d]", "d/a.yaml": HEAD}
     assert "d is named as a base, but has no kustomization.yaml" in refusal(files, path="o")
     assert "demo-1.0.0.tgz is packed" in refusal({"demo-1.0.0.tgz": b"\x1f\x8b"})
+
+
+@pytest.mark.parametrize("action", [".pasword", ".pasword | quote", 'printf "%s" .pasword'])
+def test_an_action_that_gives_no_value_is_an_error(refusal, action):
+    files = {
+        "a.yaml": f"apiVersion: v1\nkind: Secret\nmetadata: {{name: a}}\ntype: x{{{{ {action} }}}}"
+    }
+    told = refusal(files, values={"password": "hunter2"})
+    assert "line 4 of the output of a.yaml: a template action gives no value" in told
+
+
+def test_a_variable_without_a_value_is_named(refusal):
+    files = files_of(config_map("a", "${DB_HOST:?must be set}"))
+    told = refusal(files, postBuild={"substitute": {"OTHER": "1"}})
+    assert "data.v: the variable DB_HOST has no value (must be set)" in told

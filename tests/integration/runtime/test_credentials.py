@@ -9,7 +9,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import yaml
 
-from holdfast_common.kube.credentials import InClusterCredentials, find_credentials
+from holdfast_common.kube.credentials import (
+    InClusterCredentials,
+    find_credentials,
+    find_credentials_as_kubectl,
+)
 from holdfast_common.kube.errors import CredentialsError
 from holdfast_common.kube.exec_plugin import run_plugin
 from holdfast_common.kube.transport import Request
@@ -159,3 +163,36 @@ async def test_an_oidc_auth_provider_gives_its_token(api, kubeconfig, connect):
     assert await whoami(connect(kubeconfig(**{"auth-provider": provider}))) == "person"
     with pytest.raises(CredentialsError, match="only oidc and gcp"):
         await whoami(connect(kubeconfig(**{"auth-provider": {"name": "other"}})))
+
+
+def test_in_a_pod_the_command_takes_kubectls_cluster_and_namespace(tmp_path, monkeypatch):
+    (tmp_path / "namespace").write_text("runners")
+    monkeypatch.setattr("holdfast_common.kube.credentials.SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("KUBECONFIG", raising=False)
+    assert find_credentials_as_kubectl(None, None, attended=False).namespace == "runners"
+    config = {
+        "current-context": "prod",
+        "contexts": [{"name": "prod", "context": {"cluster": "prod", "namespace": "shop"}}],
+        "clusters": [{"name": "prod", "cluster": {"server": "https://127.0.0.1:1"}}],
+    }
+    (tmp_path / ".kube").mkdir()
+    (file := tmp_path / ".kube" / "config").write_text(json.dumps(config))
+    for given in (None, str(file)):
+        assert find_credentials_as_kubectl(given, None, attended=False).namespace == "shop"
+
+
+async def test_a_plugin_is_skipped_for_a_user_with_a_token(plane, connect, kubeconfig):
+    user = {"token": plane.token, "exec": {"command": "/bin/false"}}
+    assert await connect(kubeconfig(**user)).get_path("/api")
+
+
+async def test_a_plugin_gets_the_content_of_the_ca_file(tmp_path):
+    (tmp_path / "ca.crt").write_text("authority")
+    cluster = 'json.loads(os.environ["KUBERNETES_EXEC_INFO"])["spec"]["cluster"]'
+    answer = f'{{"status": {{"token": {cluster}["certificate-authority-data"]}}}}'
+    code = f"import json, os; print(json.dumps({answer}))"
+    plugin = {"command": sys.executable, "args": ["-c", code], "provideClusterInfo": True}
+    issued = await run_plugin(plugin, {"certificate-authority": tmp_path / "ca.crt"}, tmp_path)
+    assert base64.b64decode(issued.token) == b"authority"

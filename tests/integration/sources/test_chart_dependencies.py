@@ -96,3 +96,16 @@ def test_a_dependency_that_cannot_be_had_is_named(forge, versions, url, complain
     repository.commit(chart_of("app", "0.1.0", {"name": "db", "version": "*", "repository": url}))
     errors = versions(repository)
     assert "the dependency db of app: " in errors and complaint in errors
+
+
+def test_a_copy_in_charts_counts_only_at_the_version_that_is_asked_for(forge, publish, versions):
+    repository = forge.repository()
+    db = {"name": "db", "version": "2.0.0", "repository": publish("2.0.0")}
+    outdated = chart_of("db", "1.0.0", folder="app/charts/db")
+    repository.commit(chart_of("app", "0.1.0", db) | outdated)
+    assert versions(repository) == {"app": "0.1.0", "db": "2.0.0"}
+    repository.commit(chart_of("app", "0.1.0", db | {"repository": ""}))
+    assert "it has 1.0.0 in charts/, not 2.0.0" in versions(repository)
+    lock = json.dumps({"dependencies": [db | {"version": "1.0.0"}]})
+    repository.commit(chart_of("app", "0.1.0", db) | {"app/Chart.lock": lock})
+    assert "the lock file is out of date" in versions(repository)

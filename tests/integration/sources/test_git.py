@@ -9,12 +9,19 @@ import ssl
 
 import msgspec
 import pytest
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    load_ssh_private_key,
+)
 
 from holdfast_component_reconciler.api.remotes import GitSpec, PolledReference
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.settings import Artifacts, Rendering
 from holdfast_component_reconciler.sources.git import connection
 from holdfast_component_reconciler.sources.git.address import Address
+from holdfast_component_reconciler.sources.git.connection import _first_reachable
 from holdfast_component_reconciler.sources.sources import Sources
 from holdfast_component_reconciler.wiring import new_workers
 from holdfast_component_reconciler.workers.programs import Programs
@@ -44,7 +51,8 @@ class Fetcher:
     async def files(self, source, resolved):
         async with self.sources.fetched(source, resolved) as root:
             assert not any(each.is_symlink() for each in root.rglob("*"))
-            return {str(e.relative_to(root)): e.read_text() for e in root.rglob("*") if e.is_file()}
+            listed = (path for path in root.rglob("*") if path.parent.name != ".git")
+            return {str(e.relative_to(root)): e.read_text() for e in listed if e.is_file()}
 
     async def get(self, *arguments, **spec):
         """The revision and the files."""
@@ -146,9 +154,10 @@ async def test_what_one_tenant_has_fetched_is_not_given_to_another(git, forge):
 
 async def test_a_server_that_refuses_is_named_and_no_redirect_gets_the_login(git, forge, web):
     forge.repository("app.git").commit({"a": "1"})
-    elsewhere = {"Location": web.serve("/elsewhere")}
+    refs = "/info/refs?service=git-upload-pack"
+    elsewhere = {"Location": web.serve("/elsewhere") + refs}
     forge.refusals = {
-        "/app": (301, elsewhere),
+        "/app": (301, {"Location": f"/app.git{refs}"}),
         "/busy": (429, {}),
         "/moved": (302, elsewhere),
         "/broken": (503, {}),
@@ -156,7 +165,7 @@ async def test_a_server_that_refuses_is_named_and_no_redirect_gets_the_login(git
     assert (await git.get(f"{forge.url}/app", LOGIN))[1] == {"a": "1"}
     for url, complaint in {
         f"{forge.url}/busy": "limits the rate",
-        f"{forge.url}/moved": "it redirects",
+        f"{forge.url}/moved": "it has moved to http://.*/elsewhere; give that",
         f"{forge.url}/broken": "503",
         f"{forge.url}/none": "no such repository",
         "http://127.0.0.1:1/app": "Failed to connect",
@@ -197,6 +206,9 @@ async def test_ssh_needs_a_known_host_and_a_key(git, tmp_path):
     try:
         for spec, revision, value in with_history(repository):
             assert await git.get(url, secret, anew=False, **spec) == (revision, {"v": value})
+        form = Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()
+        as_by_flux = load_ssh_private_key(key.encode(), None).private_bytes(*form).decode()
+        assert await git.open(url, secret | {"identity": as_by_flux}).resolve()
         with_phrase = secret | {"identity": locked, "password": "open sesame"}
         assert (await git.open(url, with_phrase).resolve()).artifact.revision.startswith("main@")
         for given, complaint in [
@@ -216,7 +228,7 @@ async def test_ssh_needs_a_known_host_and_a_key(git, tmp_path):
         *("/etc", "file:///etc", "ext::sh -c id", "--upload-pack=id", "git://host/a", "fd::1"),
         *("ssh://-oProxyCommand=id/a", "ssh://-x@host/a", "me@host:-a", "ssh://host/a;id"),
         *("https://host/a\nb", "https://host\\@other/a", "https://host:0/a", "me@$(id):a"),
-        *("https://me:hunter2@host/a", "https://hunter2@host/a", "ssh://me:hunter2@host/a"),
+        *("https://me:hunter2@host/a", "ssh://me:hunter2@host/a"),
     ],
 )
 def test_a_url_can_be_no_program_option_file_or_login(url):
@@ -269,10 +281,10 @@ async def test_ignored_files_and_links(git, forge):
         (repository.folder / name).symlink_to(target)
     repository.git("add", ".")
     repository.commit(dict.fromkeys(names, "x\n") | attributes)
-    by_default = {*names, "link"} - {"logo.png", ".github/ci.yaml"}
-    assert (await git.get(repository.url))[1] == dict.fromkeys(by_default, "x\n")
+    every_file = dict.fromkeys((*names, "link"), "x\n") | attributes
+    assert (await git.get(repository.url))[1] == every_file
     repository.commit({".sourceignore": "\ufeff*.md\r\n", "d/.sourceignore": "/b.yaml\n!c.md\n.*"})
-    assert (await git.get(repository.url))[1].keys() == {*names, ".sourceignore"} - {
+    assert (await git.get(repository.url))[1].keys() == {*names, *attributes, ".sourceignore"} - {
         "d/b.yaml",
         "c.md",
     }
@@ -296,8 +308,9 @@ async def test_submodules_are_fetched_when_asked_and_only_their_parents_server_g
         add_submodules(top, near=("../near", add_submodules(near, far=(far.url, pinned))))
         top.commit({"t": "top"})
         forge.login = BASIC
-        assert (await git.get(top.url, LOGIN))[1] == {"t": "top"}
+        assert (await git.get(top.url, LOGIN))[1].keys() == {"t", ".gitmodules"}
         files = (await git.get(top.url, LOGIN, submodules=True))[1]
+        del files[".gitmodules"], files["near/.gitmodules"]
         assert files == {"t": "top", "near/n": "near", "near/far/f": "far"}
         assert {login for *_, login in other.requests} == {None}
     add_submodules(top, near=(str(far.folder), pinned))
@@ -319,3 +332,40 @@ async def test_the_limits_hold(new_fetcher, forge, limits, files):
     (repository := forge.repository()).commit(files)
     with pytest.raises(ComponentError, match=rf"\(artifacts\.{next(iter(limits))}\)"):
         await new_fetcher(**limits).get(repository.url)
+
+
+async def test_a_user_in_the_url_goes_with_the_secrets_password_and_is_never_shown(git, forge):
+    (repository := forge.repository()).commit({"a": "1"})
+    forge.login = BASIC
+    for user, secret in (("me", {"password": LOGIN["password"]}), ("other", LOGIN)):
+        resolved = await git.open(repository.url.replace("//", f"//{user}@"), secret).resolve()
+        assert resolved.artifact.url == repository.url
+
+
+async def test_among_equal_versions_the_highest_build_is_taken(git, forge):
+    repository = forge.repository()
+    for build in ("1", "10", "2"):
+        repository.git("tag", f"1.0.0+{build}", repository.commit({"v": build}))
+    assert (await git.get(repository.url, semver="1.x"))[1] == {"v": "10"}
+
+
+async def test_a_poll_lists_every_ref_only_to_learn_the_default_branch(git, forge):
+    def whole_listings():
+        listings = (body for _, body, _ in forge.requests if b"command=ls-refs" in body)
+        return sum(b"ref-prefix" not in body for body in listings)
+
+    (repository := forge.repository()).commit({"a": "1"})
+    await git.open(repository.url, branch="main").resolve()
+    assert whole_listings() == 0
+    following = git.open(repository.url, anew=False, interval="1s")
+    await following.resolve()
+    commit = repository.commit({"a": "2"})
+    async with asyncio.timeout(30):
+        while (await following.resolve()).artifact.revision != f"main@sha1:{commit}":  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+    assert whole_listings() == 1
+
+
+async def test_ssh_gets_the_first_address_that_answers(forge):
+    port = int(forge.url.rpartition(":")[2])
+    assert await _first_reachable(["127.0.0.2", "127.0.0.1", "127.0.0.3"], port) == "127.0.0.1"

@@ -149,11 +149,12 @@ def test_a_render_is_not_reused_for_files_that_it_has_not_seen(app, start, forge
     app.create("lone", sourceRef=source(lone))
     app.create(sourceRef=source(outer))
     start()
+    app.wait("Error", "sub is a submodule")
+    app.edit(sourceRef={"git": {"submodules": True}})
     app.wait("Ready")
-    for submodules, value in [(True, "1"), (False, None)]:
-        app.edit(sourceRef={"git": {"submodules": submodules}})
-        app.wait("Ready")
-        assert app.value("inner") == value
+    app.edit(sourceRef={"git": {"submodules": False}})
+    app.wait("Error", "sub is a submodule")
+    assert app.value("inner") == "1"
     app.wait("Ready", name="lone")
     lone.commit(files_of(config_map("beside")) | {"kustomization.yaml": "resources: [all.yaml]"})
     app.pass_once("lone")

@@ -30,6 +30,10 @@ def test_a_chart_follows_its_range_and_outlasts_an_outage(app, api, start, closi
 
     server.pages["/charts/index.yaml"] = stale
     app.wait("Ready", "no longer offers 1.1.0", lastAppliedRevision="1.1.0")
+    app.edit(suspend=True)
+    app.wait("Pending/Suspended")
+    app.edit(suspend=False)
+    app.wait("Ready", "no longer offers 1.1.0", lastAppliedRevision="1.1.0")
 
     server.pages["/charts/index.yaml"] = Page(status=502)
     app.wait("Error", f"GET {server.repository}/index.yaml answered HTTP 502")

@@ -263,3 +263,21 @@ async def test_an_index_may_be_json(serve, puller, home):
     server.files["index.yaml"] = (home / "json/index.yaml").read_bytes()
     assert json.loads(server.files["index.yaml"])
     assert version_in(await puller.files(shop(server))) == "2.0.0"
+
+
+async def test_a_stale_digest_blames_the_index_and_can_be_overruled(serve, puller):
+    server = serve()
+    server.edit("shop", "2.0.0", digest="0" * 64)
+    real = sha256(server.files["shop-2.0.0.tgz"])
+    told = str(await puller.error(shop(server)))
+    assert "which the repository's index gives" in told and told.endswith(f"helm.digest: {real}")
+    assert version_in(await puller.files(shop(server, digest=real))) == "2.0.0"
+    assert "helm.digest names" in str(await puller.error(shop(server, "1.2.0", digest=real)))
+
+
+async def test_credentials_are_passed_on_only_when_asked(serve, puller):
+    server, other = serve(login=HEADER), serve(login=HEADER)
+    server.edit("shop", "2.0.0", urls=[f"{other.repository}/shop-2.0.0.tgz"])
+    secret = puller.secret(LOGIN)
+    assert "401" in str(await puller.error(shop(server, secret_ref=secret)))
+    assert await puller.files(shop(server, secret_ref=secret, pass_credentials=True))

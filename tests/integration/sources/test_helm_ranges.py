@@ -5,8 +5,8 @@ import random
 
 import pytest
 
+from holdfast_component_reconciler import semver
 from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.sources import semver
 from tests.support.pulling import run
 
 VERSIONS = [

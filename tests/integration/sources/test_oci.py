@@ -116,7 +116,7 @@ async def test_what_cannot_be_deployed_is_explained(registry, puller):
     registry.push_layers("odd", "empty")
     not_a_chart = shop(registry, repository=f"oci://{registry.host}/team", chart="app")
     for spec, complaint in (
-        (app(registry, "odd", tag="index"), "odd:index is an index of manifests"),
+        (app(registry, "odd", tag="index"), "odd:index is an index of several manifests"),
         (app(registry, "odd", tag="empty"), "has no layer"),
         (app(registry, tag="none"), "team/app:none does not exist"),
         (app(registry, semver="9.x"), "no tag in the range '9.x'; the highest is 3.0.0-rc.1"),
@@ -228,9 +228,8 @@ async def test_an_index_may_point_into_a_registry(registry, front, puller, closi
     secret = puller.secret(certificates | LOGIN)
 
     def spec(version):
-        return HelmSpec(
-            repository=charts.repository, chart="shop", version=version, secret_ref=secret
-        )
+        another_host = charts.repository.replace("127.0.0.1", "localhost")
+        return HelmSpec(repository=another_host, chart="shop", version=version, secret_ref=secret)
 
     for version in ("1.0.0", "1.1.0+b.1"):
         assert version_in(await puller.files(spec(version))) == version
@@ -346,3 +345,53 @@ async def test_a_signature_that_is_deleted_no_longer_counts(registry, front, pul
     server.pages[f"/v2/withdrawn/manifests/{digest.replace(':', '-')}.sig"] = Page(status=404)
     with pytest.raises(ComponentError, match="has no cosign signature"):
         await puller.resolve(spec, anew=True)
+
+
+async def test_a_full_page_of_tags_is_followed_up_without_a_link(registry, front, puller):
+    server, path = front(), "/v2/paged/tags/list?n=1000"
+    push(registry, "paged", "1.1.0")
+    first = [*(f"0.0.{number}" for number in range(999)), "1.0.0"]
+    server.pages[path] = Page(json.dumps({"tags": first}).encode())
+    server.pages[f"{path}&last=1.0.0"] = Page(b'{"tags": ["1.1.0"]}')
+    assert await puller.files(app(server, "paged", semver="1.x")) == {"a.yaml": "paged:1.1.0"}
+
+
+async def test_the_token_is_asked_for_the_scope_of_the_challenge(front, puller):
+    server = front("anonymous token")
+    server.pages["/v2/short/manifests/main"] = Page(
+        headers={"Location": "/v2/team/app/manifests/main"}, status=307
+    )
+    assert await puller.resolve(app(server, "short", tag="main"))
+
+
+async def test_an_index_of_one_artifact_is_followed(registry, puller):
+    digest = push(registry, "indexed", "inner")
+    inner = {"mediaType": "application/vnd.oci.image.manifest.v1+json", "digest": digest, "size": 1}
+    attestation = inner | {"annotations": {"vnd.docker.reference.type": "attestation-manifest"}}
+    index = {"schemaVersion": 2, "mediaType": "application/vnd.oci.image.index.v1+json"}
+    registry.put("indexed", "latest", index | {"manifests": [attestation, inner]})
+    assert await puller.files(app(registry, "indexed")) == {"a.yaml": "indexed:inner"}
+
+
+async def test_a_charts_odd_tags_are_taken_by_their_text(registry, puller):
+    registry.push_chart(package(registry.home, "shop", "4.2"), "odd")
+    registry.push_chart(package(registry.home, "shop", "v1.2.0"), "odd")
+    where = {"repository": f"oci://{registry.host}/odd"}
+    assert (await puller.resolve(shop(registry, version="4.2", **where))).revision == "4.2"
+    told = str(await puller.error(shop(registry, version="1.x", **where)))
+    assert "there is v1.2.0, but a tag with a v has to be named exactly" in told
+
+
+async def test_an_older_signature_among_the_referrers_counts(registry, front, puller, key):
+    server, digest = front(), push(registry, "referred")
+    registry.sign("referred", digest, "usual", bundle=False)
+    tag = digest.replace(":", "-")
+    signature = {"digest": registry.digest("referred", f"{tag}.sig")}
+    server.pages[f"/v2/referred/manifests/{tag}.sig"] = Page(status=404)
+    server.pages[f"/v2/referred/manifests/{tag}"] = Page(
+        json.dumps({"manifests": [signature]}).encode()
+    )
+    server.pages[f"/v2/referred/referrers/{digest}"] = Page(
+        b"<html></html>", {"Content-Type": "text/html"}
+    )
+    assert await puller.files(app(server, "referred", verify=trusting(puller, a=key)))

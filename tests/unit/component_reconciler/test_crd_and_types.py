@@ -54,7 +54,13 @@ def test_the_crd_declares_exactly_the_fields_of_the_types():
     assert sorted(line for lines in found for line in lines) == REFUSED
 
 
-@pytest.mark.parametrize("spec", typing.get_args(PolledSpec))
+SOURCES = [typing.get_args(field.type)[0] for field in msgspec.structs.fields(SourceRef)]
+
+
+@pytest.mark.parametrize("spec", [spec for spec in SOURCES if hasattr(spec, "DEFAULT_INTERVAL")])
 def test_each_polled_source_has_a_row_a_field_and_protection_for_its_secret(spec):
+    assert spec in typing.get_args(PolledSpec)
+    (one_of,) = SCHEMA["spec"]["properties"]["sourceRef"]["x-kubernetes-validations"]
+    assert f"self.{spec.FIELD}" in one_of["rule"]
     assert spec in KINDS and spec.FIELD in SourceRef.__struct_encode_fields__
     assert spec.FIELD in catalog.POLLED_SOURCES

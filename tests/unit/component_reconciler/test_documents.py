@@ -96,7 +96,7 @@ def test_values_merge_deeply_and_all_else_replaces():
 @pytest.mark.parametrize(
     ("text", "result"),
     [
-        ("${A} $A $${A} ${NONE}.", "a.b.c $A ${A} ."),
+        ("${A} $A $${A} ${NONE:-}.", "a.b.c $A ${A} ."),
         ("${NONE:=x} ${NONE:-${A}} ${A:=x}", "x a.b.c a.b.c"),
         ("${#A} ${A^} ${A^^} ${A:2} ${A:0:1}", "5 A.b.c A.B.C b.c a"),
         ("${A#*.} ${A##*.} ${A%.*} ${A%%.*}", "b.c c a.b a"),
@@ -111,4 +111,4 @@ def test_substitution(text, result):
 @pytest.mark.parametrize("text", ["${", "${A", "${A:=", "${}", "${A:x}", "${A:-" * 99])
 def test_broken_substitutions_are_refused(text):
     with pytest.raises(ValueError, match=r"\$\{"):
-        expand(text, {})
+        expand(text, {"A": "a"})

@@ -61,6 +61,10 @@ def test_the_first_true_expression_decides(in_progress, failed, current, expecte
     [
         "status.count == 2.0 && status.count < 2.5 && 1 < 1.5",
         "status.?absent.orValue('none') == 'none'",
+        "!has(status.error.message) && has(status.error)",
+        "!status.?error.?message.hasValue()",
+        "status.error == null",
+        "optional.unwrap([optional.of(1), optional.none()]) == [1]",
         "!(has(status.absent) && status.absent.ready)",
         "status.phase.lowerAscii().split('-')[0] == 'up'",
         "sets.contains(status.zones, ['b'])",
@@ -70,7 +74,7 @@ def test_the_first_true_expression_decides(in_progress, failed, current, expecte
     ],
 )
 def test_the_language_is_that_of_flux(expression):
-    status = {"count": 2, "phase": "Up-1", "zones": ["a", "b"], "huge": 10**20}
+    status = {"count": 2, "phase": "Up-1", "zones": ["a", "b"], "huge": 10**20, "error": None}
     assert first_fault([entry(expression)]) == ""
     assert judged(entry(expression), widget(status)) == ("Current", "")
 

@@ -21,7 +21,7 @@ def waves(objects):
 
 
 def sorted_out(*objects, install, inventory=None):
-    translated = hooks.translate(rendered(objects), install=install)
+    translated = hooks.translate(rendered(objects), install=install, namespace="home")
     return hooks.sorted_out(translated, inventory or Inventory(), "home")
 
 

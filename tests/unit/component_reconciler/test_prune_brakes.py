@@ -130,7 +130,7 @@ def test_what_is_no_limit(given):
     ("allowed", "count", "names", "refusal"),
     [
         (None, 1, "ab", ""),
-        (None, 0, "", ""),
+        (None, 0, "", "the source renders no object"),
         ("true", 0, "ab", ""),
         (None, 0, "ab", "the source renders no object"),
         ("false", 0, "ab", "the source renders no object"),

@@ -5,6 +5,7 @@ from yarl import URL
 
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources.docker_config import login_for
+from holdfast_component_reconciler.sources.login import Login, origin_of
 from holdfast_component_reconciler.sources.oci.reference import Repository, as_tag, split_url
 
 
@@ -70,3 +71,29 @@ def test_the_closest_entry_of_a_pull_secret_is_taken(url, key):
     keys = "*.example.com", "https://R.example.com", "r.example.com/team", "r.example.com:5000"
     auths = {each: {"username": each} for each in (*keys, "https://index.docker.io/v1/")}
     assert login_for(json.dumps({"auths": auths}), URL(url))[1] == key
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"auth": "bWU6cHc"},
+        {"auth": None, "username": "me", "password": "pw"},
+        {"Username": "me", "Password": "pw"},
+    ],
+)
+def test_a_login_is_read_as_go_reads_it(entry):
+    config = json.dumps({"auths": {"other.io": None, "a.io": entry}})
+    assert login_for(config, URL("https://a.io/app")) == ("", "me", "pw")
+
+
+@pytest.mark.parametrize(
+    ("origin", "url", "sent"),
+    [
+        ("http://a.io", "https://a.io", True),
+        ("https://a.io", "http://a.io", False),
+        ("https://a.io", "https://a.io:8443", False),
+        ("http://a.io", "https://b.io", False),
+    ],
+)
+def test_a_login_follows_only_to_tls_on_its_own_host(origin, url, sent):
+    assert bool(Login(origin_of(URL(origin)), "Basic x").at(URL(url)).headers) is sent

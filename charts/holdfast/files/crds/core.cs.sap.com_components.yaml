@@ -122,6 +122,13 @@ spec:
                         repository: {type: string, description: 'http(s):// or oci://.'}
                         chart: {type: string}
                         version: {type: string, description: A version or range. By default the latest.}
+                        digest:
+                          description: The chart's digest, in place of the one in index.yaml.
+                          type: string
+                          pattern: '^sha256:[0-9a-f]{64}$'
+                        passCredentials:
+                          description: Send the credentials to any server that index.yaml names for the chart.
+                          type: boolean
                         secretRef:
                           description: Credentials and certificates, under the keys that Flux uses.
                           type: object

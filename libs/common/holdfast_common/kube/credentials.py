@@ -20,6 +20,7 @@ from holdfast_common.kube.oidc import OidcLogin
 log = structlog.get_logger()
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_OWN_LOGINS = "token", "tokenFile", "username", "client-certificate", "client-certificate-data"
 _REREAD_AFTER = 60.0
 _REREAD_AFTER_FAILURE = 1.0
 _LOAD_ERRORS = (OSError, ValueError, TypeError, KeyError, AttributeError)
@@ -117,7 +118,8 @@ class KubeconfigCredentials(Credentials):
         self._first = read_context(paths, context)
         self._issued: ExecCredential | None = None
         self._oidc = OidcLogin(guarded=guarded)
-        self.namespace = _pod_namespace(SERVICE_ACCOUNT) or self._first.namespace or "default"
+        self.context_namespace = self._first.namespace or "default"
+        self.namespace = _pod_namespace(SERVICE_ACCOUNT) or self.context_namespace
 
     def _expired(self) -> bool:
         plugin_due = self._issued is not None and self._issued.due
@@ -148,7 +150,8 @@ class KubeconfigCredentials(Credentials):
             self._oidc.renew_at = math.inf
         else:
             raise CredentialsError("auth-provider: only oidc and gcp are supported")
-        if not (plugin := user.pop("exec", None)):
+        plugin = user.pop("exec", None)
+        if not plugin or any(map(user.get, _OWN_LOGINS)):  # client-go skips it then too
             self._issued = None
         elif self._issued is None or self._issued.due or refused:
             folder = context.user_file.parent
@@ -198,3 +201,22 @@ def find_credentials(
     else:
         paths = [Path.home() / ".kube" / "config"]
     return _ProcessCredentials(paths, context, attended=attended)
+
+
+def find_credentials_as_kubectl(
+    kubeconfig: str | None, context: str | None, *, attended: bool
+) -> Credentials:
+    """Find the cluster and namespace that kubectl would use.
+
+    Unlike for a service, the Pod's service account counts only if there is no kubeconfig, since a
+    CI job on Kubernetes is not about the cluster that it runs in.
+    """
+    listed = kubeconfig or os.environ.get("KUBECONFIG") or str(Path.home() / ".kube" / "config")
+    parts = [listed] if kubeconfig else listed.split(os.pathsep)
+    paths = [Path(part).expanduser() for part in parts if part]
+    unconfigured = not any(path.is_file() and path.stat().st_size for path in paths)
+    if unconfigured and not (kubeconfig or context) and os.environ.get("KUBERNETES_SERVICE_HOST"):
+        return InClusterCredentials(SERVICE_ACCOUNT)
+    credentials = _ProcessCredentials(paths, context, attended=attended)
+    credentials.namespace = credentials.context_namespace
+    return credentials

@@ -1,6 +1,7 @@
 """Running a kubeconfig's credential plugin. A service's has a time limit, and no terminal."""
 
 import asyncio
+import base64
 import contextlib
 import json
 import os
@@ -78,6 +79,9 @@ def _environment(plugin: Json, cluster: Json, interactive: bool) -> dict[str, st
     if plugin.get("provideClusterInfo"):
         extensions = {item["name"]: item["extension"] for item in cluster.get("extensions") or ()}
         spec["cluster"] = {name: value for name, value in cluster.items() if name != "extensions"}
+        if file := spec["cluster"].pop("certificate-authority", None):
+            content = base64.b64encode(Path(file).read_bytes()).decode()
+            spec["cluster"].setdefault("certificate-authority-data", content)
         spec["cluster"]["config"] = extensions.get("client.authentication.k8s.io/exec")
     request = {"apiVersion": plugin.get("apiVersion"), "kind": "ExecCredential", "spec": spec}
     return {

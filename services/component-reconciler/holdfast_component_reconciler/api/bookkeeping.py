@@ -61,12 +61,16 @@ class Bookkeeping(StatusPart, frozen=True, tag="v1", tag_field="format"):
     helm_release: HelmRelease | None = None
     #: The ends of the UIDs of other Components' objects that it asks for.
     wanted_uids: tuple[str, ...] = ()
+    #: The same for others' CRDs that it uses, and takes when their owner lets go of them.
+    shared_uids: tuple[str, ...] = ()
     #: The running revision has delete hooks, which matters once it is lost.
     delete_hooks: bool = False
     #: The UIDs of the data that the running revision's approval has named.
     approved_data: tuple[str, ...] = ()
     #: The first few of the objects that are left alone, since they are paused.
     paused: tuple[str, ...] = ()
+    #: One of them lacks a change of the running revision.
+    behind: bool = False
     #: The start of a value of `rollback-to` that cannot be followed.
     refused_hold: str | None = None
     #: It came with our finalizer but no status, as only a copy of an earlier Component does.

@@ -21,8 +21,14 @@ class References:
     secrets: frozenset[str]
     # The digest of the Component and of the parts of Secrets and ConfigMaps that it uses.
     digest: str
-    #: The same, but equal again once the Component has been suspended and resumed.
+    #: The same without the annotations, and equal again after a suspend and resume.
     intent: str
+    #: The intent as release bab189d stored it in the history, with the annotations.
+    released_intent: str = ""
+
+    def has_intent(self, stored: str) -> bool:
+        """Tell whether a history entry with this `inputsDigest` was made from these references."""
+        return bool(stored) and stored in (self.intent, self.released_intent)
 
     def digest_with(self, artifact: Artifact) -> str:
         """Compute `status.processingDigest`. Each change to it counts a revision."""

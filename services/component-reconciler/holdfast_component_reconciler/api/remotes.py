@@ -60,6 +60,10 @@ class HelmSpec(Part, frozen=True):
     interval: str = ""
     insecure: bool = False
     verify: Verification | None = None
+    #: The chart's digest, in place of the one that the index gives.
+    digest: str = ""
+    #: Send the credentials to whichever server the index names for the chart.
+    pass_credentials: bool = False
 
     @property
     def url(self) -> str:

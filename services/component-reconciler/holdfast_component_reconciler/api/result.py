@@ -44,6 +44,10 @@ class Findings:
     explained: tuple[str, ...] = ()
     #: The objects that are left alone, since they are paused.
     paused: tuple[str, ...] = ()
+    #: One of them lacks a change of the revision.
+    behind: bool = False
+    #: The ends of the UIDs of others' CRDs that are only used.
+    shared: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, parts: Iterable["Findings"]) -> "Findings":
@@ -62,6 +66,8 @@ class Findings:
             min((findings.due for findings in listed), default=math.inf),
             explained=tuple(text for findings in listed for text in findings.explained),
             paused=tuple(text for findings in listed for text in findings.paused),
+            behind=any(findings.behind for findings in listed),
+            shared=tuple(uid for findings in listed for uid in findings.shared),
         )
 
     @property

@@ -1,6 +1,7 @@
 """A revision: the objects that one set of inputs renders to."""
 
 import functools
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -12,12 +13,19 @@ from holdfast_component_reconciler.api.names import HELM_HOOK
 from holdfast_component_reconciler.api.spec import KubeConfig
 from holdfast_component_reconciler.redaction.redactor import Redactor
 
+_IN_CRDS = re.compile(r"the output of.*(?<!templates)[ /]crds/(?!templates/)")
+
 
 class Rendered(msgspec.Struct, frozen=True):
     """One object, and the file that it came from."""
 
     body: Json
     origin: str
+
+
+def is_from_crds(origin: str) -> bool:
+    """Whether an object comes from the folder `crds/` of a chart or subchart."""
+    return bool(_IN_CRDS.match(origin))
 
 
 class Lookup(msgspec.Struct, frozen=True):

@@ -9,6 +9,7 @@ from holdfast_common.kube.errors import Forbidden, NotServed
 from holdfast_common.kube.objects import Json, annotations_of, key_of
 from holdfast_component_reconciler.api.inventory import (
     COMPONENT,
+    CRD,
     Id,
     Inventory,
     Item,
@@ -17,6 +18,7 @@ from holdfast_component_reconciler.api.inventory import (
     owner_label,
 )
 from holdfast_component_reconciler.api.names import OWNER_ID
+from holdfast_component_reconciler.api.revision import is_from_crds
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.errors import AdoptionRefused, ComponentError, join_truncated
 from holdfast_component_reconciler.objects.client import ObjectClient
@@ -50,9 +52,7 @@ async def check_adoption(
             live = None if free else await object_client.read(resource, item)
             observed[item.id] = live
             if live and "deletionTimestamp" not in live["metadata"]:
-                await require_adoptable(
-                    manifest, live, object_client.component, object_client.owner, peers
-                )
+                await may_write(manifest, live, object_client.component, object_client.owner, peers)
         except NotServed:
             pass
         except ApiError as error:
@@ -68,7 +68,23 @@ async def check_adoption(
     return observed
 
 
-async def require_adoptable(
+async def may_write(
+    manifest: Manifest, live: Json, component: Component, owner: Owner, peers: Peers
+) -> bool:
+    """Tell whether the object is the Component's to write, or only to use. Raises if neither.
+
+    As under helm, a CRD of a chart's `crds/` that someone else has installed is used as it is.
+    """
+    try:
+        await _require_adoptable(manifest, live, component, owner, peers)
+    except ComponentError:
+        if manifest.item.id.type == CRD and is_from_crds(manifest.origin):
+            return False
+        raise
+    return True
+
+
+async def _require_adoptable(
     manifest: Manifest, live: Json, component: Component, owner: Owner, peers: Peers
 ) -> None:
     """Raise ComponentError for an object that is not the Component's to touch."""

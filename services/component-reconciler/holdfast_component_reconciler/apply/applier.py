@@ -11,7 +11,7 @@ from holdfast_common import ApiError, Conflict
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.conditions import timestamp
 from holdfast_common.kube.errors import AlreadyExists, Forbidden, NotServed
-from holdfast_common.kube.objects import Json, Resource, key_of
+from holdfast_common.kube.objects import Json, Resource, annotations_of, key_of
 from holdfast_common.kube.retry import retry_on_conflict
 from holdfast_common.protection.rules import FINALIZER_PREFIX, UNPROTECTED
 from holdfast_component_reconciler.api.inventory import (
@@ -24,12 +24,14 @@ from holdfast_component_reconciler.api.inventory import (
     STATEFUL_SET,
     Id,
     Item,
+    Owner,
     is_left_behind,
     owner_label,
 )
-from holdfast_component_reconciler.api.names import LEFT_BEHIND, PAUSED
+from holdfast_component_reconciler.api.names import DIGEST, LEFT_BEHIND, PAUSED
 from holdfast_component_reconciler.api.result import NOTHING, Findings
-from holdfast_component_reconciler.apply.adoption import Observed, require_adoptable
+from holdfast_component_reconciler.api.status import UID_END
+from holdfast_component_reconciler.apply.adoption import Observed, may_write
 from holdfast_component_reconciler.apply.errors import describe_refusal
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.health.kstatus import (
@@ -147,9 +149,9 @@ class Applier:
             live = earlier.pop() if earlier else await object_client.read(resource, item)
             if live and "deletionTimestamp" not in live["metadata"]:
                 peers = object_client.context.peers
-                await require_adoptable(
-                    manifest, live, object_client.component, object_client.owner, peers
-                )
+                component, owner = object_client.component, object_client.owner
+                if not await may_write(manifest, live, component, owner, peers):
+                    return await self._share(item, live)
                 live = (
                     await object_client.take_back(resource, live) if is_left_behind(live) else live
                 )
@@ -191,7 +193,8 @@ class Applier:
             if why := _LEFT_ALONE.get(action):
                 note = f"{item.id} is left alone, {why}"
                 paused = (str(item.id),) if action is Action.PAUSE else ()
-                findings = Findings(notes=(note,), paused=paused)
+                behind = bool(paused) and annotations_of(live).get(DIGEST) != item.digest
+                findings = Findings(notes=(note,), paused=paused, behind=behind)
                 return with_health(item, await self._as_it_is(item, live), findings)
             if action is Action.UNPROTECT:
                 released = {"metadata": {"annotations": {UNPROTECTED: "true"}}}
@@ -231,6 +234,15 @@ class Applier:
         if item.phase == SCHEDULED or live is None:
             item = item.changed(phase="Updating" if live else "Creating")
         return with_health(item, health, findings)
+
+    async def _share(self, item: Item, live: Json) -> Synced:
+        """Use someone else's CRD, and ask to be handed it once they no longer want it."""
+        owner = Owner.named_by(live)
+        maker = f"Component {owner.key}" if owner else "someone else"
+        note = f"the chart's crds/ are used as {maker} has installed them"
+        findings = Findings(notes=(note,), shared=(live["metadata"]["uid"][-UID_END:],))
+        health = await self._as_it_is(item, live)
+        return with_health(item.changed(phase="Updating"), health, findings)
 
     def _left_for_restore(self, item: Item) -> float:
         """Return how many more seconds a missing nested Component may take to be restored.

@@ -6,7 +6,7 @@ from holdfast_common.concurrency import gather_limited
 from holdfast_common.kube.errors import ServerError
 from holdfast_component_reconciler.api.inventory import SCHEDULED
 from holdfast_component_reconciler.api.spec import Component
-from holdfast_component_reconciler.apply.adoption import Observed, require_adoptable
+from holdfast_component_reconciler.apply.adoption import Observed, may_write
 from holdfast_component_reconciler.plan.changes import ChangeSet, PlannedWrite
 from holdfast_component_reconciler.plan.decision import Action, decide, unless_data
 from holdfast_component_reconciler.plan.manifests import Manifest
@@ -45,8 +45,13 @@ async def forecast(
             return PlannedWrite(manifest, None, None, Action.CREATE)
         known = item.id in observed
         live = observed[item.id] if known else await target.client.find(resource, item.id.key)
-        if live and "deletionTimestamp" not in live["metadata"]:
-            await require_adoptable(manifest, live, component, owner, recreating.peers)
+        exists = live and "deletionTimestamp" not in live["metadata"]
+        if (
+            live
+            and exists
+            and not await may_write(manifest, live, component, owner, recreating.peers)
+        ):
+            return PlannedWrite(manifest, resource, live, Action.SHARE)
         decision, loss = decide(manifest, live, owner, reapply=False), ""
         if live and decision.action is Action.RECREATE:
             removal = await recreating.decide(item, live)

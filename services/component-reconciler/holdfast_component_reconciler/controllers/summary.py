@@ -28,7 +28,7 @@ class Summary(msgspec.Struct, frozen=True, gc=False):
     #: Ready at its current generation.
     ready: bool
     artifact: Artifact | None
-    # `Bookkeeping.wanted_uids`.
+    # The ends of the UIDs of others' objects that it waits for or shares.
     wanted: tuple[str, ...]
     source: SourceReference | None = None
     secrets: tuple[str, ...] = ()
@@ -42,6 +42,8 @@ class Summary(msgspec.Struct, frozen=True, gc=False):
     path: str = ""
     #: How many objects it retains.
     retained: int = 0
+    #: A paused object of it lacks a change.
+    behind: bool = False
 
     @property
     def version(self) -> Version | None:
@@ -60,10 +62,11 @@ def summarize(obj: Json, shard: Selector, *, cross_namespace: bool) -> Summary:
         shard.matches(obj["metadata"].get("labels") or {}),
         sys.intern(status.state),
         terms_of(status),
-        is_ready(obj),
+        is_ready(obj, status),
         status.artifact,
-        status.bookkeeping.wanted_uids,
+        status.bookkeeping.wanted_uids + status.bookkeeping.shared_uids,
         retained=sum(item.get("status") == RETAINED for item in _inventory_of(obj)),
+        behind=status.bookkeeping.behind,
     )
     try:
         component = read_component(obj)

@@ -208,4 +208,5 @@ def _offers(entry: Cached | None) -> object:
         fields.ready and fields.artifact and (fields.artifact.digest, fields.artifact.revision),
         fields.dependencies,
         fields.state == "Error",
+        fields.behind,
     )

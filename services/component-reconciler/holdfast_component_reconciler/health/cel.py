@@ -2,8 +2,8 @@
 
 import functools
 import re
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Container, Iterable
+from typing import TYPE_CHECKING, Any
 
 from holdfast_common.kube.objects import Json
 
@@ -17,6 +17,12 @@ _PLACED = re.compile(r"<input>:(\d+):(\d+): (.*)")
 _CODE = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
 _UNDECLARED = re.compile(r"undeclared reference to '\.?(\w+)")
 _MISSING = re.compile(r'(?:Key not found in map : |No value with name )"(.*)"', re.DOTALL)
+_BELOW_NULL = "Applying SELECT to non-message type"
+_NULL_AS_MAPPING = re.compile(rf"{_BELOW_NULL}|No matching overloads found : _(?:\[\?_\]|\?\._)")
+#: The names from which an expression selects a field.
+_SELECTED = re.compile(r"(\w+)\s*\.\??(?=\w)")
+#: They evaluate, although the library's checker does not know them.
+_UNCHECKED = {"optional", "unwrap", "unwrapOpt"}
 _WORD = re.compile(r"""(?<=['"])[\w./-]+(?=['"])|\w+""")
 #: The parts of the library's errors that cannot hold a value from the object.
 _HARMLESS = re.compile(
@@ -48,7 +54,7 @@ def fault_of(expression: str) -> str:
         try:
             result = _environment(fields).compile(expression).return_type().name()
         except RuntimeError as error:
-            if not (unknown := set(_UNDECLARED.findall(str(error)))):
+            if not (unknown := set(_UNDECLARED.findall(str(error))) - _UNCHECKED):
                 return ""  # the checker is stricter than evaluation, as with 1 < 1.5
             if unknown <= fields:
                 return f"there is no function {min(unknown)[:_LONGEST_FAULT]}"
@@ -65,6 +71,9 @@ def is_true(expression: str, obj: Json) -> bool:
         raise Undecided(fault_of(expression)) from None
     try:
         value = parsed.eval(data=obj)
+        if value.type().name() == "ERROR" and _NULL_AS_MAPPING.search(str(value.value())):
+            # cel-go takes null for an empty mapping in `has` and `.?`, but this library does not.
+            value = parsed.eval(data=_with_empty_mappings(obj, set(_SELECTED.findall(expression))))
     except RuntimeError as error:
         raise _undecided(str(error), expression) from None
     if (result := value.type().name()) == "ERROR":
@@ -79,6 +88,18 @@ def words_of(expression: str) -> set[str]:
     return set(_WORD.findall(expression))
 
 
+def _with_empty_mappings(value: Any, names: Container[str]) -> Any:
+    """Copy a value, with an empty mapping for each null field of one of these names."""
+    if isinstance(value, list):
+        return [_with_empty_mappings(item, names) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        name: {} if inner is None and name in names else _with_empty_mappings(inner, names)
+        for name, inner in value.items()
+    }
+
+
 def _undecided(error: str, expression: str) -> Undecided:
     """Reword an error of the library so that it quotes nothing from the object.
 
@@ -90,7 +111,7 @@ def _undecided(error: str, expression: str) -> Undecided:
         return NotYet(f"the field {found[1]}" if known else "a field")
     if error.startswith("Index error"):
         return NotYet("an item of a list")
-    if error.startswith("Applying SELECT to non-message type"):
+    if error.startswith(_BELOW_NULL):
         return NotYet("a field of something that is null or no mapping")
     if error.startswith("Iteration budget exceeded"):
         return Undecided("it takes more than CEL's fixed limit of 10,000 iterations")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from holdfast_common.kube.conditions import find_condition
 from holdfast_common.kube.objects import Json
-from holdfast_component_reconciler.api.inventory import type_of
+from holdfast_component_reconciler.api.inventory import CRD, RUNS, type_of
 from holdfast_component_reconciler.api.names import HELM_HOOK, OPERATOR
 from holdfast_component_reconciler.health.pods import trouble_of
 from holdfast_component_reconciler.health.workloads import Workload, workload_of
@@ -136,6 +136,10 @@ def _assess(obj: Json, verdict: Health | None) -> Health:
         hints = parse_hints(annotations)
     except ValueError as error:
         return Health("Unknown", str(error), quotes=True)
+    # helm waits for no other hook, which may need an object of a later wave to become ready.
+    is_hook = {HELM_HOOK, f"{OPERATOR}/apply-order"} <= annotations.keys()
+    if is_hook and type_of(obj) not in (*RUNS, CRD) and not verdict:
+        return CURRENT
     observed = status.get("observedGeneration")
     if observed is None and hints.observed_generation:
         conditions = _conditions(status)

@@ -9,9 +9,13 @@ from holdfast_component_reconciler.api.artifact import Artifact
 from holdfast_component_reconciler.api.inputs import Inputs
 from holdfast_component_reconciler.api.names import ROLLBACK_TO
 from holdfast_component_reconciler.api.spec import Component, SourceObject, read_component
+from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.errors import ComponentError, Retriable
+from holdfast_component_reconciler.inputs.references import read_references
 from holdfast_component_reconciler.sources.protocol import Read
+from holdfast_component_reconciler.status import lifecycle
 from holdfast_component_reconciler.takeover.released_status import read_status
+from holdfast_component_reconciler.workers.pool import Workers
 
 Edges = Callable[[Key], Iterable[Key]]
 
@@ -49,16 +53,18 @@ def refuse_cross_namespace(component: Component) -> None:
             raise ComponentError(f"the reference to {key} is refused: noCrossNamespaceRefs is on")
 
 
-def is_ready(obj: Json) -> bool:
-    """Tell whether a Component is Ready at its current spec, and not held or rolled back."""
-    status, metadata = obj.get("status") or {}, obj["metadata"]
-    current = status.get("observedGeneration") == metadata.get("generation")
-    held = status.get("rollback") or ROLLBACK_TO in annotations_of(obj)
+def is_ready(obj: Json, status: Status) -> bool:
+    """Tell whether a Component is Ready at its current spec, with none of it held back."""
+    metadata = obj["metadata"]
+    current = status.observed_generation == metadata.get("generation")
+    held = status.rollback or ROLLBACK_TO in annotations_of(obj) or status.bookkeeping.behind
     leaving = "deletionTimestamp" in metadata
-    return current and status.get("state") == "Ready" and not held and not leaving
+    return current and status.state == "Ready" and not held and not leaving
 
 
-async def require_ready(component: Component, inputs: Inputs, read: Read, edges: Edges) -> None:
+async def require_ready(
+    component: Component, inputs: Inputs, read: Read, edges: Edges, workers: Workers
+) -> None:
     own, artifact = component.key, inputs.artifact
     if cycle := route(own, own, lambda key: component.dependencies if key == own else edges(key)):
         raise ComponentError(f"the dependencies form a cycle: {' -> '.join(map(str, cycle))}")
@@ -66,10 +72,13 @@ async def require_ready(component: Component, inputs: Inputs, read: Read, edges:
         other = await read("components", key)
         if other is None:
             raise Retriable(f"the dependency {key} does not exist")
-        if not is_ready(other):
-            state = "is rolled back" if read_status(other).rollback else "is not ready"
-            raise Retriable(f"the dependency {key} {state}")
         status = read_status(other)
+        if status.rollback:
+            raise Retriable(f"the dependency {key} is rolled back")
+        if status.bookkeeping.behind:
+            raise Retriable(f"the dependency {key} has a paused object that lacks its last change")
+        if not is_ready(other, status) or not await _has_current_inputs(other, read, workers):
+            raise Retriable(f"the dependency {key} is not ready")
         applied = Artifact("", status.last_applied_digest, status.last_applied_revision)
         # A pinned Component would otherwise stall once its dependency has moved ahead.
         if (
@@ -80,3 +89,21 @@ async def require_ready(component: Component, inputs: Inputs, read: Read, edges:
             raise Retriable(
                 f"the dependency {key} has the same source, but is not at {artifact.revision}"
             )
+
+
+async def _has_current_inputs(obj: Json, read: Read, workers: Workers) -> bool:
+    """Tell whether the status is about the Secrets and ConfigMaps as they are now.
+
+    One that two Components share changes neither's generation, and either may be reconciled first.
+    """
+    status = read_status(obj)
+    try:
+        component = read_component(obj)
+        if not status.artifact or not (
+            component.spec.secret_names or component.spec.config_map_names
+        ):
+            return True
+        references = await read_references(component, read, workers)
+    except (ComponentError, Retriable):  # the dependency's own status reports it
+        return False
+    return lifecycle.is_current(status, references.digest_with(status.artifact), status.artifact)

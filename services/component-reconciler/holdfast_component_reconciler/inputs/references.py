@@ -51,6 +51,7 @@ async def read_references(component: Component, read: Read, workers: Workers) ->
         keys,
         frozenset(sensitive.secrets),
         digest_of([component.generation, annotations, component.raw["spec"], referenced.used]),
+        digest_of([{}, intended, referenced.used]),
         digest_of([described, intended, referenced.used]),
     )
 

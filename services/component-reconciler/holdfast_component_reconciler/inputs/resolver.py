@@ -19,8 +19,8 @@ from holdfast_component_reconciler.inputs import dependencies
 from holdfast_component_reconciler.inputs.references import read_references
 from holdfast_component_reconciler.render.helm.dependencies import Dependency
 from holdfast_component_reconciler.render.renderer import FetchChart
-from holdfast_component_reconciler.sources import semver
-from holdfast_component_reconciler.sources.downgrades import is_downgrade
+from holdfast_component_reconciler.sources.answers import Refusal, shown_url
+from holdfast_component_reconciler.sources.downgrades import refused_downgrade
 from holdfast_component_reconciler.sources.input_secrets import require_named
 from holdfast_component_reconciler.sources.protocol import Read
 from holdfast_component_reconciler.sources.sources import Sources
@@ -70,21 +70,21 @@ class Resolver:
             if not last or status.revision not in stored:
                 raise
             return Inputs(references, ResolvedArtifact(last), outage=Result.of_error(error))
-        unedited = last or status.applied_generation == component.generation
-        known = status.artifact
-        if known and unedited and is_downgrade(component.source, known, resolved.artifact):
-            note = (
-                f"the source no longer offers {known.revision}, and going down to "
-                f"{resolved.artifact.revision} takes a change to the Component"
-            )
-            if not last:  # the new values would have to be rendered with what is gone
-                raise Retriable(note)
-            return Inputs(references, ResolvedArtifact(last), note=note)
-        return Inputs(references, resolved)
+        if not (kept := refused_downgrade(component, status, references, resolved.artifact)):
+            return Inputs(references, resolved)
+        note = (
+            f"the source no longer offers {kept}, and going down to "
+            f"{resolved.artifact.revision} takes a change to the Component"
+        )
+        if not status.artifact or status.artifact.revision != kept:
+            raise Retriable(note)
+        return Inputs(references, ResolvedArtifact(status.artifact), note=note)
 
     async def require_dependencies(self, component: Component, inputs: Inputs) -> None:
         if self.edges:
-            await dependencies.require_ready(component, inputs, self.read, self.edges)
+            await dependencies.require_ready(
+                component, inputs, self.read, self.edges, self.sources.workers
+            )
 
     def fetched(
         self, component: Component, inputs: Inputs, *, whole: bool = True
@@ -105,16 +105,23 @@ class Resolver:
         self, git: PolledReference, dependency: Dependency
     ) -> AsyncIterator[Path]:
         url, name, version, locked = dependency
-        if locked is not None and not semver.highest(version or "*", [locked]):
-            raise ComponentError("the lock file is out of date; run helm dependency update")
         # The chart chooses the repository, so only the git server itself gets the credentials.
-        same_server = url.split("/")[:3] == git.spec.url.split("/")[:3]
+        same_server = url.split("/")[:3] == shown_url(git.spec.url).split("/")[:3]
         secret = git.spec.secret_ref if same_server else None
         wanted = PolledReference.of(HelmSpec(url, name, locked or version, secret), git.namespace)
         source = self.sources.open(
             replace(wanted, interval=git.interval), self.read, self.not_before
         )
-        async with self.sources.fetched(source, await source.resolve()) as root:
+        try:
+            resolved = await source.resolve()
+        except Refusal as refusal:
+            if same_server or refusal.status not in (401, 403):
+                raise
+            raise ComponentError(
+                f"{shown_url(url)} answered HTTP {refusal.status}: it wants credentials, and a "
+                "secretRef is only for the git server; commit the chart's archive in charts/"
+            ) from None
+        async with self.sources.fetched(source, resolved) as root:
             yield root
 
 

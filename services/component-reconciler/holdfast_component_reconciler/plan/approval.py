@@ -14,7 +14,7 @@ from holdfast_component_reconciler.api.inventory import (
 from holdfast_component_reconciler.api.names import APPROVE, DIGEST
 from holdfast_component_reconciler.errors import join_truncated
 from holdfast_component_reconciler.plan.changes import ChangeSet, PlannedRemoval, PlannedWrite
-from holdfast_component_reconciler.plan.decision import update_policy
+from holdfast_component_reconciler.plan.decision import Action, update_policy
 from holdfast_component_reconciler.plan.removal import Verdict
 
 _ACTIONS = DELETE, RECREATE, RETAIN, CHANGE, CREATE, RUN = (
@@ -47,9 +47,9 @@ def _rows_of_writes(writes: Iterable[PlannedWrite]) -> Iterator[Row]:
 
     A paused object counts by its update policy, which holds once the pause is lifted.
     """
-    for manifest, _, live, _, loss in writes:
+    for manifest, _, live, action, loss in writes:
         item = manifest.item
-        if live and annotations_of(live).get(DIGEST) == item.digest:
+        if action is Action.SHARE or (live and annotations_of(live).get(DIGEST) == item.digest):
             continue
         if _runs_anew(item):
             yield Row(RUN, item)

@@ -27,7 +27,7 @@ from holdfast_component_reconciler.plan.manifests import Manifest
 from holdfast_component_reconciler.plan.removal import Removal, Verdict
 from holdfast_component_reconciler.ssa import drift, field_managers, field_owners, placeholders
 from holdfast_component_reconciler.ssa.paths import Path, parse_paths, with_live_values
-from holdfast_component_reconciler.ssa.subset import is_subset
+from holdfast_component_reconciler.ssa.subset import differences, is_subset
 
 
 class Action(enum.Enum):
@@ -39,6 +39,8 @@ class Action(enum.Enum):
     PAUSE = enum.auto()
     #: A rollback leaves a claim or CRD as a later revision has made it.
     KEEP_NEWER = enum.auto()
+    #: A CRD of a chart's `crds/` belongs to someone else, and is only used.
+    SHARE = enum.auto()
     APPLY = enum.auto()
     REPLACE = enum.auto()
     RECREATE = enum.auto()
@@ -215,8 +217,17 @@ def unless_data(decision: Decision, removal: Removal) -> Decision:
 def _after_its_end(manifest: Manifest, live: Json) -> Action | None:
     item, failed = manifest.item, has_ended(live) and assess(live).status == "Failed"
     if item.phase == SCHEDULED:
-        return Action.RECREATE if failed and manifest.options.hook else None
+        mended = (
+            item.digest == ONCE and not has_ended(live) and _runs_otherwise(manifest.body, live)
+        )
+        return Action.RECREATE if manifest.options.hook and (failed or mended) else None
     if failed and item.status == "Failed" and manifest.options.delete_failed:
         return Action.DISCARD
     recorded = has_ended(live) and item.status == assess(live).status
     return Action.EXPIRE if recorded and jobs.is_withheld(manifest.body, live) else None
+
+
+def _runs_otherwise(wanted: Json, live: Json) -> bool:
+    """Whether a Job's or Pod's manifest starts another program than the live one has."""
+    programs = "image", "command", "args", "value", "serviceAccountName"
+    return any(path.rpartition(".")[2] in programs for path, *_ in differences(wanted, live))

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from holdfast_common.kube.objects import Json, is_path_segment, split_api_version
 from holdfast_component_reconciler.api.digests import ONCE, digest_of
@@ -17,6 +18,7 @@ from holdfast_component_reconciler.api.inventory import (
     Item,
     ManagedType,
     Owner,
+    id_of,
     type_of,
 )
 from holdfast_component_reconciler.api.names import DIGEST, OPERATOR, OWNER_ID
@@ -27,6 +29,10 @@ from holdfast_component_reconciler.plan.containment import types_matching
 from holdfast_component_reconciler.plan.options import Options, read_options
 from holdfast_component_reconciler.plan.relations import UNRELATED, Relations, relations_of
 
+_QUANTITIES = (
+    *("limits", "requests", "hard", "capacity", "overhead"),
+    *("max", "min", "default", "defaultRequest", "maxLimitRequestRatio"),
+)
 _SERVERS_OWN = (
     *("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "generation"),
     *("managedFields", "resourceVersion", "selfLink", "uid"),
@@ -142,6 +148,8 @@ def _stamped(body: Json, origin: str, spec: Spec, component_digest: str, owner: 
     digest = ONCE if options.reconcile_policy == "Once" else digest_of(body)
     if options.reconcile_policy == ON_COMPONENT_CHANGE:
         digest += f"@{component_digest}"
+    if not id_of(body).is_custom and type_of(body) != CRD:
+        body = {**_without_null_quantities(body), "metadata": metadata}
     metadata["labels"][OWNER_ID] = owner.label
     metadata["annotations"] |= {OWNER_ID: owner.id, DIGEST: digest}
     group, version = split_api_version(body["apiVersion"])
@@ -167,6 +175,19 @@ def _stamped(body: Json, origin: str, spec: Spec, component_digest: str, owner: 
     if item.managed_types and OPERATOR not in metadata.get("finalizers", ()):
         metadata["finalizers"] = [*metadata.get("finalizers", ()), OPERATOR]
     return Manifest(body, item, options, origin)
+
+
+def _without_null_quantities(value: Any, field: str = "") -> Any:
+    """Drop the nulls from a built-in kind's mappings of quantities, which would become zeros."""
+    if isinstance(value, list):
+        return [_without_null_quantities(item) for item in value]
+    if not isinstance(value, dict) or field in ("data", "metadata"):
+        return value
+    return {
+        name: _without_null_quantities(inner, name)
+        for name, inner in value.items()
+        if inner is not None or field not in _QUANTITIES
+    }
 
 
 def _check_order(manifests: list[Manifest]) -> None:

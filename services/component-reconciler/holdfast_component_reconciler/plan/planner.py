@@ -129,7 +129,9 @@ def _continued(manifest: Manifest, old: Item | None, rebuilt: bool, retry: bool)
     if old is None:
         return manifest
     item = manifest.item.changed(last_applied_at=old.last_applied_at)
-    again = retry and old.status == "Failed" and old.id.type in RUNS
+    # An install hook's digest never changes, so only `decide` can tell whether this one mends it.
+    unfinished = manifest.options.hook and old.digest == ONCE and not old.done and not old.purged
+    again = retry and old.id.type in RUNS and (old.status == "Failed" or unfinished)
     # Upstream's digest stands for this same object, unless `Inventory.superseded` said otherwise.
     same = (
         old.digest == item.digest

@@ -20,11 +20,17 @@ def refuse_empty(component: Component, rendered: int, inventory: Inventory) -> N
     allowed = component.annotations.get(ALLOW_EMPTY, "false")
     if allowed not in ("true", "false"):
         raise ComponentError(f'{ALLOW_EMPTY} must be "true" or "false"')
-    if not rendered and len(inventory) and allowed != "true":
+    if rendered or allowed == "true":
+        return
+    if len(inventory):
         raise ComponentError(
             f"the source renders no object, so none of {len(inventory)} is pruned; "
             f"the annotation {ALLOW_EMPTY}=true would prune them"
         )
+    raise ComponentError(
+        "the source renders no object, so spec.path may be wrong. "
+        f"If that is meant, set the annotation {ALLOW_EMPTY}=true"
+    )
 
 
 class PruneLimit(NamedTuple):

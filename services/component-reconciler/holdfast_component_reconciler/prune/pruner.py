@@ -13,6 +13,7 @@ from holdfast_common.kube.retry import retry_on_conflict
 from holdfast_common.protection.rules import FINALIZER_PREFIX
 from holdfast_component_reconciler.api.inventory import (
     COMPLETED,
+    CRD,
     DELETING,
     IN_USE,
     PURGING,
@@ -141,7 +142,7 @@ class Pruner:
         async def moves(item: Item) -> bool:
             resource = await self._object_client.follow(item, any_version=True)
             live = resource and await self._object_client.read(resource, item, metadata_only=True)
-            if not live or item.purged:
+            if not live or item.purged or item.id.type == CRD:  # several charts may share a CRD
                 return False
             if not inspector.owns(item, live):
                 return Owner.named_by(live) is not None
@@ -160,6 +161,7 @@ class Pruner:
             with contextlib.suppress(*([Forbidden] if self._may_be_orphaned(item) else [])):
                 live = (read := await self._read(item)) and read[1]
                 stays = self._terms.orphans and not (live and asks_for_deletion(live))
+                stays = stays or bool(live and await inspector.receiver_of(live))
                 if live and "deletionTimestamp" not in live["metadata"] and not stays:
                     listings[str(item.id)] = await inspector.instances_of(item, live)
         blocked = []

@@ -41,13 +41,14 @@ class Reading:
     situation: Situation
     #: What a Deploy would start from: the inputs or, in a resync, the running revision.
     latest: Inputs | Revision | None = None
-    # A problem that has stopped nothing, as in `conclude`.
+    #: A problem that is reported but stops nothing, such as an outage of the source.
     aside: Result | None = None
     # The cached inputs, if this is a resync.
     reused: CachedInputs | None = None
 
     @property
     def pinned(self) -> bool:
+        """Whether `spec.sticky` keeps the Component on the artifact that it is rolling out."""
         return isinstance(self.latest, Inputs) and self.latest.pinned
 
     @property

@@ -2,9 +2,11 @@
 
     inputs -> choose -> Intent -> revision -> plan -> apply -> prune -> conclude
 
-The caller writes the result to the status. That write also judges the rollout of the running
-revision, whatever the intent was. One that has failed or timed out is *rejected* if the rollback
-policy is OnFailure. The next reconcile then begins at once, and chooses to roll back.
+The controller then has the StatusPatcher write the result. That write also judges the rollout of
+the running revision, whatever the intent was. One that has failed or timed out is *rejected*, if
+the rollback policy is OnFailure and an earlier revision was Ready. The next reconcile then begins
+at once, and chooses to roll back. A plan that awaits approval outlasts the rollback. The rejection
+ends when another revision is committed, or the same one after an edit or a requested reconcile.
 """
 
 from holdfast_component_reconciler.api.result import Result

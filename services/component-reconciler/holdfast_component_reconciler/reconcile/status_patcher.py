@@ -162,13 +162,18 @@ class StatusPatcher(WorkingStatus):
         If that cannot be stored, the working status is unchanged.
         """
         now, old = datetime.now(UTC), self.status.stored_revision
+        status = self._with_approval(component, revision)
+        since = None
+        if not plan.changed or (old and old.digest == revision.blob.digest):
+            since = lifecycle.unfinished_since(status, self._inputs_digest, self.inventory)
         status = history.go_forward(
-            self._with_approval(component, revision).changed(revision=revision.number),
+            status.changed(revision=revision.number),
             revision.blob.digest,
             self._inputs_digest,
             component.spec.history_limit,
-            now,
+            since or now,
         )
+        status = lifecycle.counting_from(status, since) if since else status
         if (takeover := revision.content.takeover) and not status.helm_release:
             status = status.with_helm_release(
                 HelmRelease(revision.number, takeover.helm_revision), now
@@ -223,8 +228,10 @@ class StatusPatcher(WorkingStatus):
         """Take in what applying a revision has shown. The next write stores it."""
         paused = tuple(sorted(applied.findings.paused)[:_MOST_PAUSED])
         self.inventory = applied.inventory
-        if paused != self.status.bookkeeping.paused:
-            self.status = self.status.with_bookkeeping(datetime.now(UTC), paused=paused)
+        shared = tuple(sorted(applied.findings.shared))
+        self.status = self.status.with_bookkeeping(
+            datetime.now(UTC), paused=paused, behind=applied.findings.behind, shared_uids=shared
+        )
 
     async def checkpoint(self, inventory: Inventory) -> None:
         await self._write(self.status, inventory)

@@ -1,6 +1,7 @@
 """A folder's .component-config.yaml and .component-ignore."""
 
 import posixpath
+import re
 
 import msgspec
 
@@ -13,6 +14,10 @@ from holdfast_component_reconciler.workers.ignore_files import gitignore_matcher
 
 CONFIG_FILE = ".component-config.yaml"
 IGNORE_FILE = ".component-ignore"
+#: Settings of CI systems and other tools, whose `{{ }}` and YAML are not meant for a cluster.
+_OF_TOOLS = re.compile(
+    r"(?:^|/)\.(?:(?:github|circleci)/|(?:travis|gitlab-ci|drone|goreleaser|sops|flux)\.ya?ml$)"
+)
 
 
 class FolderConfig(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
@@ -54,6 +59,7 @@ def configured_apart(listed: Files, path: str) -> set[str]:
 def ignored(listed: Files, path: str) -> set[str]:
     name = posixpath.join(path, IGNORE_FILE)
     own = {name, posixpath.join(path, CONFIG_FILE)}
+    own |= {file for file in listed if _OF_TOOLS.search(files.relative_to(file, path))}
     if name not in listed:
         return own
     ignores = gitignore_matcher(text_of(files.read(listed[name]), name).splitlines(), name)

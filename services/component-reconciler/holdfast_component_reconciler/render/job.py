@@ -9,6 +9,7 @@ import msgspec
 
 from holdfast_common.kube.objects import annotations_of
 from holdfast_component_reconciler.api.inputs import References
+from holdfast_component_reconciler.api.inventory import Id, id_of
 from holdfast_component_reconciler.api.revision import FilesRead, Rendered
 from holdfast_component_reconciler.api.spec import PostBuild
 from holdfast_component_reconciler.errors import ComponentError, too_much_output
@@ -17,7 +18,7 @@ from holdfast_component_reconciler.render import files, generated
 from holdfast_component_reconciler.render.files import Files, Tree
 from holdfast_component_reconciler.render.folder_config import CONFIG_FILE
 from holdfast_component_reconciler.render.gotemplate.engine import Call
-from holdfast_component_reconciler.render.helm import helmignore
+from holdfast_component_reconciler.render.helm import helmignore, hooks, stand_ins
 from holdfast_component_reconciler.render.helm.chart import (
     OWN_FILES,
     Release,
@@ -67,6 +68,8 @@ class Order:
     unpack: Callable[[Path, Path], object]
     #: Whether to fetch the dependencies that a chart lacks.
     completes_chart: bool
+    #: The chart came as an archive, to which helm applies no .helmignore.
+    is_packaged: bool
     #: Whether to tell which files were read.
     notes_files: bool
 
@@ -99,7 +102,7 @@ def render(order: Order) -> Output:
             objects = _render_chart(order, tree, order.release, runner, decryptor, notes)
         else:
             objects = _render_folder(order, tree, runner, decryptor, notes)
-        if references.variables:
+        if references.variables or order.post_build.substitute_from:
             doing("postBuild's substitution")
             objects = substitute(objects, references.variables, notes)
         doing("the render")
@@ -156,7 +159,9 @@ def _render_chart(
     def unpack(chart: Files) -> Files:
         return unpack_subcharts(chart, runner.folder, order.unpack)
 
-    chart = unpack(helmignore.without_ignored(tree.below(folder)))
+    chart = tree.ignored_below(folder) | tree.below(folder)
+    chart = helmignore.emptied(chart) if order.is_packaged else helmignore.without_ignored(chart)
+    chart = unpack(stand_ins.without_own_gaps(chart))
     if order.completes_chart:
         chart = Completer(tree, unpack).completed(chart, folder)
     chart = decryptor.decrypted(chart) if decryptor else chart
@@ -184,22 +189,30 @@ def _render_folder(
     if build.kustomization_in(expanded, folder):
         objects = build.build(expanded, folder, runner, notes, layout.load)
     else:
-        objects = _read_plain(expanded, folder, runner, notes)
-    notes.warnings += layout.warnings(notes.used)
+        objects = _read_plain(expanded, folder, runner, notes, layout.load)
+    notes.warnings += layout.check_values(notes.used)
     return objects
 
 
-def _read_plain(given: Files, folder: str, runner: Runner, notes: Notes) -> list[Rendered]:
+def _read_plain(
+    given: Files, folder: str, runner: Runner, notes: Notes, load: build.Load
+) -> list[Rendered]:
     names = manifests_in(given, folder)
     notes.used.update(names)
-    if sum(files.size_of(given[name]) for name in names) > runner.max_output:
+    if sum(files.size_of(given.get(name, b"")) for name in names) > runner.max_output:
         raise too_much_output(
             f"the YAML in {posixpath.join(folder, '') or 'the artifact'}", runner.max_output
         )
+
+    def objects_of(name: str) -> list[Rendered]:
+        if name not in given:
+            return build.build(given, name, runner, notes, load)
+        return read_objects(notes.noting_variables(text_of(files.read(given[name]), name)), name)
+
     return [
         rendered
         for name in names
-        for rendered in read_objects(notes.with_notes(text_of(files.read(given[name]), name)), name)
+        for rendered in objects_of(name)
         if annotations_of(rendered.body).get(_LOCAL_CONFIG, "false") == "false"  # as kustomize does
     ]
 
@@ -211,4 +224,15 @@ def _patched(
         return objects
     for rendered in objects:
         hidden.add_object(rendered.body)  # kustomize's errors quote whole objects
-    return build.patch(objects, post_build, runner)
+    # kustomize takes each name once. A delete or rollback hook that shares one stays as it is.
+    by_id: dict[Id, list[Rendered]] = {}
+    for rendered in sorted(objects, key=hooks.is_only_for_later):
+        by_id.setdefault(id_of(rendered.body), []).append(rendered)
+    shared = [
+        rendered
+        for same in by_id.values()
+        for rendered in same[1:]
+        if hooks.is_only_for_later(rendered)
+    ]
+    patched = [rendered for rendered in objects if not any(rendered is hook for hook in shared)]
+    return [*build.patch(patched, post_build, runner), *shared]

@@ -22,7 +22,7 @@ class Notes:
     #: What programs may quote, and is masked in this render's errors only.
     hidden: Redactor = field(default_factory=Redactor)
 
-    def with_notes(self, text: str) -> str:
+    def noting_variables(self, text: str) -> str:
         if "${" in text:
             self.with_variables.append(text)
         return text

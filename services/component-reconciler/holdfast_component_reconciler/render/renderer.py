@@ -84,6 +84,8 @@ class Renderer:
                 self.workers.limits.max_output,
                 self.unpacker(),
                 completes_chart=bool(fetch_chart),
+                is_packaged=folder != files.inside("", spec.path.lstrip("/") or ".")
+                and not (fetch_chart or spec.source_ref.blueprint),
                 notes_files=bool(spec.source_ref.remotes),
             )
             with looked_up.masking():

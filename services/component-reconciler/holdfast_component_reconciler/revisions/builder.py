@@ -53,7 +53,8 @@ class RevisionBuilder:
         self._inventory = inventory
         self._applied = bool(len(inventory) or status.last_applied_digest or status.stored_revision)
         number, helm = functions.status.revision, status.helm_release
-        self._as = RenderedAs(number, not helm and (number <= 1 or not self._applied))
+        installs = number <= 1 or not self._applied or _is_before_its_first_hooks(status, inventory)
+        self._as = RenderedAs(number, not helm and installs)
         if helm:
             self._as = self._as._replace(number=helm.helm_revision + number - helm.number)
         self._release: Release | None = None
@@ -194,3 +195,11 @@ class RevisionBuilder:
             return Release(*name, *self._as, "Helm" if status.helm_release else OPERATOR)
         self._as = RenderedAs(live.revision, not live.installed)
         return Release(*name, *self._as, "Helm")
+
+
+def _is_before_its_first_hooks(status: Status, inventory: Inventory) -> bool:
+    """Whether an install has got no further than its pre-install hooks, so that none is there."""
+    running = status.stored_revision
+    if not running or not running.rendered_as.install or status.last_applied_digest:
+        return False
+    return not any(item.last_applied_at for item in inventory if item.apply_order >= 0)

@@ -127,7 +127,7 @@ class RevisionLoader:
             return False
         requested = component.annotations.get(REQUESTED_AT, "") not in ("", rejected.requested_at)
         # Once a newer revision waits for approval, only another one can take its place.
-        if requested or status.plan or entry.inputs_digest != inputs.references.intent:
+        if requested or status.plan or not inputs.references.has_intent(entry.inputs_digest):
             return False
         restored = status.bookkeeping.recovered and inputs.artifact.digest == entry.source_digest
         if restored or inputs.artifact.same_as(_artifact_of(entry)):

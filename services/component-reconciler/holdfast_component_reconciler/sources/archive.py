@@ -1,5 +1,6 @@
 """Unpacking a gzipped tar that nobody vouches for. Links become copies of their targets."""
 
+import contextlib
 import gzip
 import io
 import os
@@ -12,13 +13,19 @@ from pathlib import Path
 from typing import IO, cast
 
 from holdfast_common.config.units import in_words
+from holdfast_component_reconciler import gaps
 from holdfast_component_reconciler.errors import ComponentError, is_disk_fault
+from holdfast_component_reconciler.gaps import Cause
 
 _LARGEST_HEADER = 1 << 20
 _ROOM_FOR_A_HEADER = 4096
 _MOST_HOPS = 40
 _DEEPEST = 100
 _BLOCK = 4096
+
+
+class _BrokenLink(ComponentError):
+    """A link's target does not exist."""
 
 
 class TooLarge(ComponentError):
@@ -98,6 +105,21 @@ def unpack(packed: Path, folder: Path, budget: SizeLimit, gzipped: bool = True) 
     return budget.on_disk
 
 
+def record_unused(packed: Path, title: str, scratch: Path, folder: Path, budget: SizeLimit) -> None:
+    """Record the files of a layer that is not used as gaps of the artifact in `folder`.
+
+    A layer that is no archive is the one file that its `title` names.
+    """
+    try:
+        unpack(packed, scratch, budget, is_gzipped(packed))
+        names = [str(path.relative_to(scratch)) for path in scratch.rglob("*") if path.is_file()]
+    except TooLarge:
+        raise
+    except ComponentError:
+        names = [clean_name(title)] if title else []
+    gaps.record(folder, dict.fromkeys(names, Cause.LAYER))
+
+
 def is_gzipped(file: Path) -> bool:
     with file.open("rb") as opened:
         return opened.read(2) == b"\x1f\x8b"
@@ -114,7 +136,7 @@ def make_parents(path: Path, budget: SizeLimit) -> None:
 
 def _extract(archive: tarfile.TarFile, folder: Path, budget: SizeLimit) -> dict[str, str]:
     """Write the files and folders, and return the links with their relative targets."""
-    links = {}
+    links, pointers = {}, {}
     for member in archive:
         name = clean_name(member.name)
         budget.spend(max(member.size, 0) if member.isfile() else 0)
@@ -129,8 +151,11 @@ def _extract(archive: tarfile.TarFile, folder: Path, budget: SizeLimit) -> dict[
         elif member.isfile():
             with path.open("wb") as out:
                 shutil.copyfileobj(cast(IO[bytes], archive.extractfile(member)), out, 1 << 16)
+            if gaps.is_lfs_pointer(path, member.size):
+                pointers[name] = Cause.LFS
         else:
             raise ComponentError(f"the archive's entry {name!r} is a device or pipe")
+    gaps.record(folder, pointers)
     return links
 
 
@@ -164,14 +189,17 @@ def _resolve(link: str, links: dict[str, str]) -> str:
 
 def copy_link(
     name: str, links: dict[str, str], folder: Path, budget: SizeLimit, within: tuple[str, ...] = ()
-) -> None:
-    """Replace a link with a copy of its target, after doing so for the links inside that target."""
+) -> str:
+    """Replace a link with a copy of its target, and return the target's path.
+
+    The links inside that target are replaced first.
+    """
     target = _resolve(name, links)
     prefix = f"{target}/" if target else ""
     if name.startswith(prefix) or name in within:
         raise ComponentError(f"the archive's link {name!r} is part of a loop")
     if (folder / name).exists():
-        return
+        return target
 
     def duplicate(source: str, destination: str) -> None:
         budget.spend(Path(source).stat().st_size)
@@ -183,12 +211,15 @@ def copy_link(
 
     if (folder / target).is_dir():
         for inner in links:
-            if inner.startswith(prefix):
-                copy_link(inner, links, folder, budget, (*within, name))
+            # A broken link in there is reported under its own name.
+            with contextlib.suppress(_BrokenLink):
+                if inner.startswith(prefix):
+                    copy_link(inner, links, folder, budget, (*within, name))
         shutil.copytree(
             folder / target, folder / name, ignore=count_folder, copy_function=duplicate
         )
     elif (folder / target).exists():
         duplicate(str(folder / target), str(folder / name))
     else:
-        raise ComponentError(f"the archive's link {name!r} leads nowhere")
+        raise _BrokenLink(f"the archive's link {name!r} leads nowhere")
+    return target

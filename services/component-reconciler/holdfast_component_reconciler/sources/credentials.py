@@ -15,7 +15,7 @@ from holdfast_component_reconciler.sources.login import Login, SourceTls, origin
 #: What a header can carry.
 TOKEN = re.compile(r"[!-~]+")
 _KEYS = (
-    *("username", "password", "bearerToken", ".dockerconfigjson"),
+    *("username", "password", "bearerToken", ".dockerconfigjson", ".dockercfg"),
     *("ca.crt", "caFile", "tls.crt", "tls.key", "certFile", "keyFile"),
 )
 
@@ -29,7 +29,7 @@ class Credentials:
     if_refused: str
 
     def at(self, url: URL) -> "Credentials":
-        return self if origin_of(url) == self.login.origin else self.withheld()
+        return self if self.login.is_for(url) else self.withheld()
 
     def withheld(self) -> "Credentials":
         why = "it wants credentials, which are sent only to the repository itself"
@@ -46,7 +46,7 @@ async def credentials_for(
     try:
         if not any(secret.data.get(key) for key in _KEYS):
             raise ValueError(f"it has none of the keys {', '.join(_KEYS)}")
-        login = Login(origin_of(url), _authorization(secret, url), _tls(secret))
+        login = Login(origin_of(url), _authorization(secret, url), tls_of(secret))
     except ValueError as error:
         raise ComponentError(f"Secret {access.namespace}/{reference.name}: {error}") from None
     if login.authorization or login.tls.certificate:
@@ -56,7 +56,9 @@ async def credentials_for(
 
 def _authorization(secret: SecretData, url: URL) -> str:
     token, user, password = map(secret.text, ("bearerToken", "username", "password"))
-    if not (token or user or password) and (config := secret.text(".dockerconfigjson")):
+    old = secret.text(".dockercfg")
+    config = secret.text(".dockerconfigjson") or (old and f'{{"auths": {old}}}')
+    if config and not (token or user or password):
         token, user, password = docker_config.login_for(config, url)
     if token:
         if not TOKEN.fullmatch(token):
@@ -67,7 +69,7 @@ def _authorization(secret: SecretData, url: URL) -> str:
     return user and "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
 
-def _tls(secret: SecretData) -> SourceTls:
+def tls_of(secret: SecretData) -> SourceTls:
     authority, certificate, key = (
         secret.data.get(name) or secret.data.get(older, b"")
         for name, older in (("ca.crt", "caFile"), ("tls.crt", "certFile"), ("tls.key", "keyFile"))

@@ -1,6 +1,7 @@
 """Finding a registry's login in an image pull Secret."""
 
 import base64
+from typing import Any
 
 import msgspec
 from yarl import URL
@@ -18,7 +19,16 @@ class _Entry(msgspec.Struct):
 
 
 class _Config(msgspec.Struct):
-    auths: dict[str, _Entry]
+    auths: dict[str, dict[str, Any] | None]
+
+
+def _entry_of(fields: dict[str, Any] | None) -> _Entry:
+    """Read an entry as Go does, with names in any case, and null for an empty field."""
+    given = {name.lower(): value for name, value in (fields or {}).items() if value is not None}
+    try:
+        return msgspec.convert(given, _Entry)
+    except msgspec.ValidationError:
+        raise ValueError("an entry of its .dockerconfigjson has a field that is no text") from None
 
 
 def login_for(config: str, url: URL) -> tuple[str, str, str]:
@@ -34,11 +44,13 @@ def login_for(config: str, url: URL) -> tuple[str, str, str]:
     fits = {key: fit for key in entries if (fit := _fit(key, host, path))}
     if not fits:
         return "", "", ""
-    entry = entries[max(fits, key=fits.__getitem__)]
+    entry = _entry_of(entries[max(fits, key=fits.__getitem__)])
     user, password = entry.username, entry.password
     if entry.auth:
         try:
-            user, password = base64.b64decode(entry.auth).decode().rstrip("\r\n").split(":", 1)
+            user, password = (
+                base64.b64decode(f"{entry.auth}==").decode().rstrip("\r\n").split(":", 1)
+            )
         except ValueError:
             raise ValueError(
                 'an "auth" in its .dockerconfigjson is not base64 of USER:PASSWORD'

@@ -35,7 +35,13 @@ class Login:
         return {"Authorization": self.authorization} if self.authorization else {}
 
     def at(self, url: URL) -> "Login":
-        return self if origin_of(url) == self.origin else self.anonymous()
+        return self if self.is_for(url) else self.anonymous()
+
+    def is_for(self, url: URL) -> bool:
+        """Whether the URL has its origin, or is the same host's HTTPS for one without TLS."""
+        if self.origin is None or url.raw_host != self.origin[1]:
+            return False
+        return origin_of(url) == self.origin or (self.origin[0], url.scheme) == ("http", "https")
 
     def anonymous(self) -> "Login":
         """Return a login without credentials, which still trusts the same authorities."""

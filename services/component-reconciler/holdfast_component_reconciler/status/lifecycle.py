@@ -88,14 +88,30 @@ def deadline(status: Status, timing: Timing) -> datetime | None:
 
 def rollout_deadline(status: Status, inventory: Inventory, timing: Timing) -> datetime | None:
     """Return when the running revision times out, if newer inputs have ended its countdown."""
+    since = unfinished_since(status, None, inventory)
+    # That time is rounded down to the second.
+    return since + timedelta(seconds=timing.timeout + 1) if since else None
+
+
+def unfinished_since(status: Status, intent: str | None, inventory: Inventory) -> datetime | None:
+    """Return when the running revision's rollout began, if newer inputs have ended its countdown.
+
+    With an `intent`, the rollout counts only if it is of that one, since an edit starts afresh.
+    """
     running = status.stored_revision
     entry = running and status.in_history(running.number)
     if not entry or entry.result or status.processing_since or status.rollback:
         return None
     written = (item.last_applied_at or "" for item in inventory if item.digest and not item.done)
     since = max([entry.applied_at, *written])
-    # Those times are rounded down to the second.
-    return datetime.fromisoformat(since) + timedelta(seconds=timing.timeout + 1) if since else None
+    return (
+        datetime.fromisoformat(since) if since and intent in (None, entry.inputs_digest) else None
+    )
+
+
+def counting_from(status: Status, since: datetime) -> Status:
+    """Resume a countdown, so that commits which change no object cannot put off the timeout."""
+    return status.changed(processing_since=_exact(since + timedelta(seconds=1)))
 
 
 def conclude(

@@ -18,6 +18,23 @@
   {{- tpl $text (index . 2) -}}
 {{- end -}}
 
+{{/* This one gets a file's text, and fails for a stand-in: see stand_ins.py. */}}
+{{- define "holdfast.present" -}}
+  {{- if hasPrefix "holdfast-gap-" . }}{{ include "holdfast.fail" . }}{{ end -}}
+  {{- . -}}
+{{- end -}}
+
+{{- define "holdfast.quoted" -}}
+  {{- $single := eq (first .) "squote" -}}
+  {{- range $at, $value := rest . -}}
+    {{- if $at }} {{ end -}}
+    {{- if kindIs "invalid" $value }}<no value>
+    {{- else if $single }}{{ squote $value }}
+    {{- else }}{{ quote $value }}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+
 {{- define "holdfast.toYaml" -}}
   {{- index . 1 | toYaml -}}
 {{- end -}}

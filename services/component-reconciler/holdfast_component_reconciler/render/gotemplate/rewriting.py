@@ -44,6 +44,8 @@ _OUTSIDE_CHARTS = {
     **{name: f'include "holdfast.parsable" | {name}' for name in _LIST_PARSERS},
     **dict.fromkeys(("fromYaml", "fromJson"), _PARSE),
     "readFile": 'include "holdfast.ask" | b64dec',
+    # sprig's own would turn a missing value into nothing.
+    **dict.fromkeys(("quote", "squote"), 'include "holdfast.quoted"'),
 }
 # The limit in tokens. An operand is written twice, so nested ones would grow without bound.
 _LONGEST_OPERAND = 200
@@ -59,6 +61,8 @@ class Dialect:
     chart: bool = False
     left: str = "{{"
     right: str = "}}"
+    #: The chart has stand-ins for missing files, so each `.Files.Get` is checked.
+    checks_files: bool = False
 
     @property
     def pipelines(self) -> dict[str, str]:
@@ -173,7 +177,9 @@ def _rewrite_action(tokens: list[str], dialect: Dialect, calls: list[list[str]])
             owed.append("")
         elif token == ")" and len(owed) > 1:
             owed.pop()
-        if pipeline := dialect.pipelines.get(token):
+        if dialect.checks_files and tokens[max(at - 1, 0) : at + 1] == [".Files", ".Get"]:
+            owed[-1] = ' | include "holdfast.present"'
+        elif pipeline := dialect.pipelines.get(token):
             calls += _literal_call(tokens[at:])
             if token in WITHOUT_ARGUMENTS:
                 printed = token == "kubernetesVersion" and _is_printed(tokens, at)

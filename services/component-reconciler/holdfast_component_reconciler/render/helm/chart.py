@@ -10,7 +10,7 @@ from pathlib import Path
 from holdfast_common.kube import codec
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.names import OPERATOR
-from holdfast_component_reconciler.api.revision import Rendered
+from holdfast_component_reconciler.api.revision import Rendered, is_from_crds
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.render import files
 from holdfast_component_reconciler.render.files import Files
@@ -19,6 +19,7 @@ from holdfast_component_reconciler.render.gotemplate.engine import Answer, Call,
 from holdfast_component_reconciler.render.gotemplate.literals import go_string
 from holdfast_component_reconciler.render.gotemplate.rewriting import Dialect, rewrite
 from holdfast_component_reconciler.render.helm import capabilities, hooks
+from holdfast_component_reconciler.render.helm.stand_ins import StandIns
 from holdfast_component_reconciler.render.notes import Notes
 from holdfast_component_reconciler.render.runner import Runner
 from holdfast_component_reconciler.render.yaml.documents import read_objects, text_of
@@ -36,7 +37,6 @@ _TEMPLATE = re.compile(rf"{_SUBCHARTS}templates/.+")
 _SETTINGS = re.compile(rf"{_SUBCHARTS}((Chart|values)\.yaml|crds/.+\.(ya?ml|json))")
 _SCHEMA = re.compile(rf"{_SUBCHARTS}values\.schema\.json")
 _SKIPPED_HOOK = re.compile(r'skipping unknown hook(?:: |s" hookTypes=)"?(.*?)"?$', re.M)
-_IN_CRDS = re.compile(r"(?<!templates)[ /]crds/(?!templates/)")
 _HELM_TAKES = re.compile(r"[a-z0-9]([-a-z0-9]{0,51}[a-z0-9])?")
 _DEEPEST_PACKING = 8
 _FIRST_TEMPLATE = "z/holdfast-first.yaml"
@@ -111,7 +111,10 @@ def render_chart(
         )
 
     doing("preparing the chart")
-    chart, words = _prepare(chart, folder, release, notes)
+    lacking = StandIns(chart)
+    dialect = Dialect(chart=True, checks_files=bool(lacking))
+    chart, words = _prepare(chart | lacking.files, folder, release, notes, dialect)
+    lacking.refuse_folders_named_in(words)
     values_text = codec.encode(values).decode()
     files.write_files({"values.json": values_text.encode()}, runner.folder)
     words += f" {values_text}"
@@ -125,22 +128,27 @@ def render_chart(
         *(["--is-upgrade"] if not release.install else []),
         release.name if _HELM_TAKES.fullmatch(release.name) else "release",  # see _prepare
     ]
-    engine = Engine(runner, Dialect(chart=True), answer, file_of)
+    engine = Engine(runner, dialect, answer, file_of)
     engine.foresee(foreseen)
 
     def run(flags: list[str]) -> list[Rendered]:
-        output = engine.run(chart | _api_count(flags), "chart", [*flags, *arguments])
+        try:
+            output = engine.run(chart | _api_count(flags), "chart", [*flags, *arguments])
+        except ComponentError as error:
+            lacking.refuse_marks_in(str(error))
+            raise
+        lacking.refuse_marks_in(output)
         notes.warnings += (
             f"an object is left out, as helm does, since its helm.sh/hook {hook!r} is unknown"
             for hook in _SKIPPED_HOOK.findall(runner.log)
             if hook != "test-failure"  # a test hook of Helm 2
         )
         doing("reading helm's output")
-        return _objects_in(notes.with_notes(output), folder, release)
+        return _objects_in(notes.noting_variables(output), folder, release)
 
     objects = run(flags)
     # `helm install` creates crds/ before it renders. Our own CRDs never cause a later render.
-    crds = (rendered.body for rendered in objects if _IN_CRDS.search(rendered.origin))
+    crds = (rendered.body for rendered in objects if is_from_crds(rendered.origin))
     shipped = capabilities.among(
         (api for crd in crds for api in capabilities.served_by(crd)), asked
     )
@@ -165,10 +173,12 @@ def _objects_in(output: str, folder: str, release: Release) -> list[Rendered]:
     for source, text in zip(parts[1::2], parts[2::2], strict=True):
         name = f"the output of {posixpath.join(folder, source.partition('/')[2])}"
         found += read_objects(text, name)
-    return hooks.translate(found, install=release.install)
+    return hooks.translate(found, install=release.install, namespace=release.namespace)
 
 
-def _prepare(chart: Files, folder: str, release: Release, notes: Notes) -> tuple[Files, str]:
+def _prepare(
+    chart: Files, folder: str, release: Release, notes: Notes, dialect: Dialect
+) -> tuple[Files, str]:
     """Return the chart as helm gets it, and all the text in it that may ask about the cluster."""
     prepared, words = dict(chart), []
     for path, content in chart.items():
@@ -179,7 +189,7 @@ def _prepare(chart: Files, folder: str, release: Release, notes: Notes) -> tuple
             text = text_of(files.read(content), posixpath.join(folder, path))
             words += [] if "crds/" in path else [text]
             if _TEMPLATE.fullmatch(path):
-                text = rewrite(text, Dialect(chart=True)).text
+                text = rewrite(text, dialect).text
             prepared[path] = text.encode()
         elif _SCHEMA.fullmatch(path):
             name = posixpath.join(folder, path)

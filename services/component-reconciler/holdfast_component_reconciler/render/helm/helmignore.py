@@ -30,6 +30,11 @@ class _Rule:
         return matches != self.negated
 
 
+def emptied(chart: Files) -> Files:
+    """Empty .helmignore, since helm would apply it to the folder that it gets from us."""
+    return chart | {_NAME: b""} if _NAME in chart else chart
+
+
 def without_ignored(chart: Files) -> Files:
     """Drop the files that .helmignore names, and empty that file.
 
@@ -50,8 +55,7 @@ def without_ignored(chart: Files) -> Files:
         ends = range(1, len(path) + (not is_subchart))
         return any(rule.ignores(path[:end], end < len(path)) for end in ends for rule in rules)
 
-    emptied = chart | {_NAME: b""}
-    return {name: content for name, content in emptied.items() if not is_ignored(name)}
+    return {name: content for name, content in emptied(chart).items() if not is_ignored(name)}
 
 
 def _rule(line: str) -> _Rule:

@@ -9,6 +9,7 @@ from holdfast_component_reconciler.api.inventory import (
     CRD,
     NAMESPACE,
     RUNS,
+    Id,
     Inventory,
     has_keep_policy,
     id_of,
@@ -19,7 +20,7 @@ from holdfast_component_reconciler.api.names import (
     HELM_HOOK,
     OPERATOR,
 )
-from holdfast_component_reconciler.api.revision import Rendered
+from holdfast_component_reconciler.api.revision import Rendered, is_from_crds
 from holdfast_component_reconciler.errors import ComponentError
 
 _HEAVIEST = 100
@@ -32,15 +33,20 @@ _LATER = {"pre-delete", "post-delete", *_ROLLBACK}
 _DELETE_POLICIES = {"before-hook-creation", "hook-succeeded", "hook-failed"}
 #: Carries a hook's role through postBuild, until `sorted_out` removes it.
 _ROLE = "holdfast.dev/hook-role"
+_APPLY_ORDER = f"{OPERATOR}/apply-order"
 
 
-def translate(objects: Sequence[Rendered], *, install: bool) -> list[Rendered]:
+def translate(objects: Sequence[Rendered], *, install: bool, namespace: str) -> list[Rendered]:
     """Turn Helm's hooks and resource policy into our annotations.
 
     Hooks that have no part in this install or upgrade, or in any later event, are left out.
     """
     weights = _Weights(objects)
     translated = []
+    # helm creates crds/ before its hooks, which may be instances of them.
+    crds_first = any(
+        _events(rendered.body) & {"pre-install", "pre-upgrade"} for rendered in objects
+    )
     for rendered in (half for whole in objects for half in _split(whole)):
         given = annotations_of(rendered.body)
         try:
@@ -52,6 +58,8 @@ def translate(objects: Sequence[Rendered], *, install: bool) -> list[Rendered]:
         if added is not None:
             if has_keep_policy(rendered.body):
                 added[f"{OPERATOR}/delete-policy"] = "orphan"
+            if crds_first and is_from_crds(rendered.origin):
+                added[_APPLY_ORDER] = str(-2 * _HEAVIEST - 2)
             translated.append(_annotated(rendered, given | added) if added else rendered)
     # A chart may have one template for the install's hook, and one of that name for upgrades.
     upgrading = {
@@ -59,11 +67,59 @@ def translate(objects: Sequence[Rendered], *, install: bool) -> list[Rendered]:
         for rendered in translated
         if "past" not in _roles(rendered) and "now" in _roles(rendered)
     }
-    return [
-        rendered
-        for rendered in translated
-        if "past" not in _roles(rendered) or id_of(rendered.body) not in upgrading
-    ]
+    by_id: dict[Id | int, list[Rendered]] = {}
+    for rendered in translated:
+        if "past" not in _roles(rendered) or id_of(rendered.body) not in upgrading:
+            named = rendered.body["metadata"].get("name")
+            key = id_of(rendered.body, namespace) if named else len(by_id)
+            by_id.setdefault(key, []).append(rendered)
+    return [rendered for same in by_id.values() for rendered in _without_repeats(same)]
+
+
+def is_only_for_later(rendered: Rendered) -> bool:
+    """Whether it is a hook of a deletion or rollback, and so no part of this rollout."""
+    return _roles(rendered) == {"later"}
+
+
+def _without_repeats(same: list[Rendered]) -> list[Rendered]:
+    """Make one object of those that helm would write one after the other under one name.
+
+    It is there from the first one's wave on, with the content that stays. Each Job or Pod that is
+    a hook runs, the later ones under a longer name.
+    """
+    later = [rendered for rendered in same if is_only_for_later(rendered)]
+    now = sorted((rendered for rendered in same if not is_only_for_later(rendered)), key=_wave)
+    if len(now) < 2:
+        return same
+    if is_from_crds(now[0].origin):  # helm leaves a CRD alone that exists already
+        return [now[0], *later]
+    ordinary = [rendered for rendered in now if not _roles(rendered)]
+    if type_of(now[0].body) in RUNS:
+        first, *others = [*ordinary[-1:], *(rendered for rendered in now if _roles(rendered))]
+        suffixes = (
+            f"post{at or ''}" if _wave(r) > 0 else f"pre{at or ''}" for at, r in enumerate(others)
+        )
+        return [first, *map(_renamed, others, suffixes), *later]
+    last, wave = (ordinary or now)[-1], _wave(now[0])
+    if ordinary:  # the hook's other events still need it
+        later += (
+            _annotated(rendered, annotations_of(rendered.body) | {_ROLE: "later"})
+            for rendered in now
+            if "later" in _roles(rendered)
+        )
+    order = {_APPLY_ORDER: str(wave)} if wave != _wave(last) else {}
+    return [_annotated(last, annotations_of(last.body) | order), *later]
+
+
+def _wave(rendered: Rendered) -> int:
+    return int(annotations_of(rendered.body).get(_APPLY_ORDER, 0))
+
+
+def _renamed(rendered: Rendered, suffix: str) -> Rendered:
+    metadata = rendered.body["metadata"]
+    stem = str(metadata.get("name"))[: _LONGEST_JOB_NAME - len(suffix) - 1].rstrip("-.")
+    body = {**rendered.body, "metadata": {**metadata, "name": f"{stem}-{suffix}"}}
+    return Rendered(body, rendered.origin)
 
 
 def sorted_out(
@@ -135,8 +191,7 @@ def _split(rendered: Rendered) -> list[Rendered]:
         _annotated(rendered, annotations_of(rendered.body) | {HELM_HOOK: ",".join(sorted(part))})
         for part in (events - after, after)
     )
-    second.body["metadata"]["name"] = f"{name[: _LONGEST_JOB_NAME - 5].rstrip('-.')}-post"
-    return [first, second]
+    return [first, _renamed(second, "post")]
 
 
 def _anew(hook: Rendered, orders: dict[str, str]) -> Rendered:

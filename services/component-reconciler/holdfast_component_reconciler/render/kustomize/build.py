@@ -213,7 +213,7 @@ class _Reach:
     def _yaml_at(self, path: str) -> str:
         text = text_of(files.read(self._given[path]), path).replace("\r\n", "\n")
         return quote_dates(
-            self._notes.with_notes(text), kustomization=posixpath.basename(path) in NAMES
+            self._notes.noting_variables(text), kustomization=posixpath.basename(path) in NAMES
         )
 
 

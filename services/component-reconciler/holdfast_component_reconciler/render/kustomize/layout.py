@@ -5,13 +5,15 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import msgspec
 
 from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler import gaps
 from holdfast_component_reconciler.errors import ComponentError, join_truncated, too_much_output
+from holdfast_component_reconciler.gaps import Gap
 from holdfast_component_reconciler.render import files
 from holdfast_component_reconciler.render.files import Files, Tree
 from holdfast_component_reconciler.render.folder_config import (
@@ -34,11 +36,13 @@ from holdfast_component_reconciler.render.kustomize.globs import matching
 from holdfast_component_reconciler.render.runner import Runner
 from holdfast_component_reconciler.render.sops.decryption import Decryptor
 from holdfast_component_reconciler.render.yaml import values
-from holdfast_component_reconciler.render.yaml.documents import text_of
+from holdfast_component_reconciler.render.yaml.documents import read_documents, text_of
 
 _MOST_INCLUDES = 100
+_ENCODINGS = "utf-8", "utf-16-le", "utf-16-be"
 _SWITCH = "if the {{ }} are meant as text, set spec.templating: Disabled"
-_NO_VALUE = b"<no value>"
+#: What Go prints for a missing value, by itself and through `printf` or `toString`.
+_NO_VALUE = "<no value>", "<nil>"
 #: How text for another template language, such as Prometheus's or Grafana's, fails in ours.
 _FOREIGN = re.compile(
     r"undefined variable|not defined|nil pointer|unexpected|unclosed|bad character"
@@ -92,7 +96,10 @@ class Layout:
         # The configuration for a base that has none of its own.
         self._inherited = FolderConfig()
         self._values: Json = {}
-        self._without_value: set[str] = set()
+        #: For each output in which an action has given no value, where that is.
+        self._without_value: dict[str, str] = {}
+        #: The outputs of templates that read values although there are none.
+        self._reading_unset: set[str] = set()
         #: Templates outside spec.path whose group failed. Each runs by itself if it is used.
         self._postponed: dict[str, Callable[[], Files]] = {}
         self._prepared: set[str] = set()
@@ -115,6 +122,7 @@ class Layout:
 
     def load(self, path: str) -> tuple[Files, ComponentError | None]:
         """Like `expand`, prepare a base or file that a kustomization names outside spec.path."""
+        gaps.refuse_gap_at(self._root, path)
         loaded = self._load_base(path)
         for name in (path, *(posixpath.join(path, name) for name in build.NAMES)):
             if run := self._postponed.pop(name, None):
@@ -138,8 +146,14 @@ class Layout:
             return {}
         return self._run(self._open(owner or path, base=True), self._values, ())
 
-    def warnings(self, used: Iterable[str]) -> list[str]:
-        if not (names := sorted(self._without_value.intersection(used))):
+    def check_values(self, used: Collection[str]) -> list[str]:
+        """Raise if an action in one of the used files has given no value, and return warnings."""
+        if places := [place for name, place in sorted(self._without_value.items()) if name in used]:
+            raise ComponentError(
+                f"{join_truncated(places)}: a template action gives no value; set it, or guard it "
+                f"with default, if or with; {_SWITCH}"
+            )
+        if not (names := sorted(self._reading_unset.intersection(used))):
             return []
         return [
             f"{join_truncated(names)}: a template action reads a value that is not set; {_SWITCH}"
@@ -252,13 +266,13 @@ class Layout:
         for template, output in outputs.items():
             name = template.removesuffix(folder.config.template_suffix)
             text = folder.templates[template]
-            result[name] = output.replace(_NO_VALUE, b"")
-            if (
-                _NO_VALUE in output
-                or (b"<nil>" in output and "<nil>" not in text)
-                or (not given and reads_values(text, dialect))
-            ):
-                self._without_value.add(name)
+            result[name] = output
+            for mark in _NO_VALUE:
+                if (at := output.find(mark.encode())) >= 0 and mark not in text:
+                    line = output.count(b"\n", 0, at) + 1
+                    self._without_value[name] = f"line {line} of the output of {template}"
+            if not given and reads_values(text, dialect):
+                self._reading_unset.add(name)
         return result
 
     def _list(self, path: str) -> tuple[str, Files, set[str]]:
@@ -282,7 +296,7 @@ class Layout:
         for relative in folder.config.included_files:
             folder.readable |= self._tree.list(self._outside(path, "includedFiles", relative))
         suffix, left, size = folder.config.template_suffix, folder.dialect.left, 0
-        needles = [left.encode(encoding) for encoding in ("utf-8", "utf-16-le", "utf-16-be")]
+        needles = [left.encode(encoding) for encoding in _ENCODINGS]
         for name, content in listed.items():
             if name in hidden:
                 continue
@@ -294,7 +308,7 @@ class Layout:
                         )
                     text = text_of(files.read(content), name)
                 except ComponentError:
-                    if name.removesuffix(suffix).endswith((".yaml", ".yml")):
+                    if name.removesuffix(suffix).lower().endswith((".yaml", ".yml")):
                         raise
                     text = ""  # such as a picture, in which the delimiter is chance
                 if left in text and not posixpath.basename(name).startswith("._"):
@@ -310,6 +324,8 @@ class Layout:
 
     def _outside(self, path: str, field: str, relative: str) -> str:
         found = files.inside(path, relative)
+        if found:
+            gaps.refuse_gap_at(self._root, found)
         if found is None or not (self._root / found).exists():
             where = posixpath.join(path, CONFIG_FILE)
             raise ComponentError(f"{where}: {field}: {relative!r} is not in the artifact")
@@ -328,6 +344,7 @@ class Layout:
         if function == "existsFile":
             return name in folder.readable
         if name not in folder.readable:
+            gaps.refuse_gap_at(self._root, name)
             raise ComponentError(
                 f"{arguments[0]!r} is neither under spec.path nor in includedFiles"
             )
@@ -340,14 +357,39 @@ class Layout:
 
 
 def manifests_in(given: Files, folder: str) -> list[str]:
-    """List the files that make up a folder which has no kustomization."""
-    return [
-        name
-        for name in given
-        if files.is_under(name, folder)
-        and name.endswith((".yaml", ".yml"))
-        and not posixpath.basename(name).startswith(".")
+    """List the files and the kustomizations' folders that make up a folder without one of its own.
+
+    Raises for a submodule or link in there that may have held more.
+    """
+    below = [name for name in given if files.is_under(name, folder)]
+    folders = {posixpath.dirname(name) for name in below if posixpath.basename(name) in build.NAMES}
+    found = {}
+    for name in below:
+        steps = name.split("/")
+        parents = ("/".join(steps[:end]) for end in range(1, len(steps)))
+        if kustomized := next((parent for parent in parents if parent in folders), None):
+            found[kustomized] = True
+        elif not steps[-1].startswith("."):
+            found[name] = _is_manifest(name, given[name])
+    return [name for name, wanted in found.items() if wanted]
+
+
+def _is_manifest(name: str, content: files.Content) -> bool:
+    """JSON counts only if it looks like an object of Kubernetes, as dashboards lie there too."""
+    suffix = posixpath.splitext(name)[1].lower()
+    if isinstance(content, Gap) and (content.may_be_folder or suffix == ".json"):
+        raise content.error()
+    if suffix != ".json":
+        return suffix in (".yaml", ".yml")
+    fields = [
+        [f'"{field}"'.encode(code) for code in _ENCODINGS] for field in ("apiVersion", "kind")
     ]
+    if not all(files.contains(content, *spellings) for spellings in fields):
+        return False
+    documents = read_documents(text_of(files.read(content), name), name)
+    return any(
+        isinstance(top, dict) and {"apiVersion", "kind"} <= top.keys() for top, _ in documents
+    )
 
 
 def _refuse_chart_in(folder: _Folder) -> None:

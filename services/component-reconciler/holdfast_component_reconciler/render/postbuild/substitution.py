@@ -24,9 +24,19 @@ from holdfast_component_reconciler.render.yaml.documents import (
 
 _DEEPEST = 16
 _LONGEST = 4 << 20
-_START = re.compile(r"\$\{(#?)(\w+)(\^\^?|,,?|:[-=?+]?|[-=]|##?|%%?|/[/#%]?)?", re.ASCII)
+_START = re.compile(r"\$\{(#?)(\w+)(\^\^?|,,?|:[-=?+]?|[-=?+]|##?|%%?|/[/#%]?)?", re.ASCII)
 _NEEDS_QUOTES = re.compile(r"""\A[\s!"#%&'*,>@\[\]`{|}]|\A[-?:]\s|:(\s|\Z)|\s#|\s\Z|[\n\t]""")
 _UNQUOTED = "the quotes around a variable's value were removed; to keep them, quote it once more"
+
+
+class _Unset(ValueError):
+    """A variable has neither a value nor a default."""
+
+    def __init__(self, name: str, message: str) -> None:
+        super().__init__(name)
+        self.name = name
+        #: What follows its `?`.
+        self.message = message
 
 
 class _Doubt(NamedTuple):
@@ -97,7 +107,23 @@ def _expand_at(place: Place, text: str, variables: Mapping[str, str]) -> str:
         return expand(text, variables)
     except ValueError as error:
         field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)
-        raise ValueError(f"{field[1:] or 'a key'}: {error}") from None
+        why = _without_value(error, place) if isinstance(error, _Unset) else error
+        raise ValueError(f"{field[1:] or 'a key'}: {why}") from None
+
+
+def _without_value(unset: _Unset, place: Place) -> str:
+    """In a Secret's text, what looks like a variable may be a part of a password."""
+    is_secret = place[:1] == ("stringData",)
+    name = (
+        f"the variable {unset.name[:100]}"
+        if unset.name.isupper() or not is_secret
+        else "a variable"
+    )
+    message = f" ({unset.message[:200]})" if unset.message and not is_secret else ""
+    return (
+        f"{name} has no value{message}; set it, give it a default as in ${{NAME:-}}, "
+        "or write $${ for a literal ${"
+    )
 
 
 def _walk(value: Any, place: Place, variables: Mapping[str, str], doubts: list[_Doubt]) -> Any:
@@ -127,13 +153,13 @@ def _as_yaml_reads(text: str) -> object:
 def expand(text: str, variables: Mapping[str, str]) -> str:
     """Expand the variables in a text, or raise ValueError.
 
-    An unknown variable is empty, `$$` is `$`, and `$NAME` stays.
+    A variable needs a value or a default, `$$` is `$`, and `$NAME` stays.
     """
     return _until(text, 0, "", variables, 0)[0] if "$" in text else text
 
 
 def _until(
-    text: str, at: int, stops: str, variables: Mapping[str, str], depth: int
+    text: str, at: int, stops: str, variables: Mapping[str, str] | None, depth: int
 ) -> tuple[str, int]:
     special = re.compile(r"\$[${]" + (rf"|\\[/\\]|[{stops}]" if stops else ""))
     parts, length = [], 0
@@ -153,17 +179,33 @@ def _until(
     return "".join(parts) + text[at:], len(text)
 
 
-def _variable(text: str, at: int, variables: Mapping[str, str], depth: int) -> tuple[str, int]:
+def _variable(
+    text: str, at: int, variables: Mapping[str, str] | None, depth: int
+) -> tuple[str, int]:
+    """Expand one variable. Without `variables` it is only skipped, as in a default not taken."""
     match = _START.match(text, at)
     if not match or depth > _DEEPEST or not (match[3] or text.startswith("}", match.end())):
         raise ValueError("a ${ starts no variable; write $${ for a literal ${")
-    operator, value = match[3] or "", variables.get(match[2], "")
+    name, operator = match[2], match[3] or ""
+    value = (variables or {}).get(name, "")
+    # As in Flux, `-` and `=` take an empty value for a missing one even without a colon.
+    is_set = name in (variables or {}) if operator in ("?", "+") else bool(value)
+    conditional = operator.lstrip(":") in ("-", "=", "?", "+")
+    skipped = conditional and is_set != operator.endswith("+")
     separator = "/" if operator.startswith("/") else ":" if operator == ":" else ""
-    first, at = _until(text, match.end(), "}" + separator, variables, depth)
+    first, at = _until(text, match.end(), "}" + separator, None if skipped else variables, depth)
     second = None
     if text[at] != "}":
         second, at = _until(text, at + 1, "}", variables, depth)
-    return str(len(value)) if match[1] else _apply(operator, value, first, second), at + 1
+    if variables is None:
+        return "", at + 1
+    if (operator.endswith("?") and not is_set) or not (conditional or name in variables):
+        raise _Unset(name, first if conditional else "")
+    if conditional:
+        value = first if not skipped else "" if operator.endswith("+") else value
+    else:
+        value = _apply(operator, value, first, second) if not match[1] else value
+    return str(len(value)) if match[1] else value, at + 1
 
 
 def _apply(operator: str, value: str, first: str, second: str | None) -> str:
@@ -188,7 +230,7 @@ def _apply(operator: str, value: str, first: str, second: str | None) -> str:
             return (second or "") + value[len(first) :] if value.startswith(first) else value
         case "/%":
             return value.removesuffix(first) + (second or "") if value.endswith(first) else value
-    return value or first  # the forms for a default; `:?` and `:+` act as those too
+    raise ValueError(f"{operator} is no operator")
 
 
 def _trim(operator: str, value: str, pattern: str) -> str:

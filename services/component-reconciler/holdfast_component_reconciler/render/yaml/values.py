@@ -8,7 +8,7 @@ from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.redaction.redactor import Redactor
 from holdfast_component_reconciler.render.yaml.documents import (
     MAX_DEPTH,
-    read_mapping,
+    read_documents,
     refuse_too_many_values,
     text_of,
 )
@@ -33,7 +33,7 @@ def read_layers(layers: list[Layer]) -> tuple[Json, set[str]]:
     values: Json = {}
     sensitive = Redactor()
     for name, raw, path, is_secret in layers:
-        given = text_of(raw, name) if path else read_mapping(raw, name)
+        given = text_of(raw, name) if path else read_values_file(raw, name)
         if is_secret:
             sensitive.add(given)
         try:
@@ -44,6 +44,15 @@ def read_layers(layers: list[Layer]) -> tuple[Json, set[str]]:
             raise ComponentError(f"spec.valuesFrom: the targetPath {path}: {error}") from None
     refuse_too_many_values(values, "spec.valuesFrom")
     return values, set(sensitive.secrets)
+
+
+def read_values_file(raw: bytes, name: str) -> Json:
+    """Parse a file of values. As in helm, its documents are merged in order."""
+    documents = read_documents(text_of(raw, name), name)
+    for document, line in documents:
+        if not isinstance(document, dict):
+            raise ComponentError(f"{name}:{line}: not a mapping")
+    return merge(*(document for document, _ in documents))
 
 
 def merge(*layers: Json) -> Json:

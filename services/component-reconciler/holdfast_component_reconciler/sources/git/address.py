@@ -22,7 +22,7 @@ class Address:
     """The parts of a git URL."""
 
     scheme: str
-    # The user for SSH, and empty for HTTP.
+    # For HTTP, it counts only beside a Secret's password, and is never shown.
     user: str
     #: An IPv6 address is in brackets.
     host: str
@@ -35,15 +35,15 @@ class Address:
         """Check a URL and take it apart. No error quotes the URL, which may hold a password."""
         found = _URL.fullmatch(url) or _SCP.fullmatch(url)
         scheme = found.groupdict().get("scheme", "ssh") if found else ""
-        if re.match(r"https?://[^/]*@|ssh://[^/]*:[^/]*@", url):
-            raise ComponentError("a git URL may hold no login; put that into secretRef's Secret")
+        if re.match(r"(https?|ssh)://[^/]*:[^/]*@", url):
+            raise ComponentError("a git URL may hold no password; put that into secretRef's Secret")
         port = int(found.groupdict().get("port") or _PORTS[scheme]) if found else 0
         if not found or not 0 < port < 65536:
             raise ComponentError(
                 "a git URL must look like https://HOST/PATH, ssh://USER@HOST/PATH or "
                 "USER@HOST:PATH, with any special character written as %XX"
             )
-        user = (found["user"] or "git") if scheme == "ssh" else ""
+        user = found["user"] or ("git" if scheme == "ssh" else "")
         return cls(scheme, user, found["host"].lower(), port, found["path"].rstrip("/") or "/")
 
     @property
@@ -53,10 +53,11 @@ class Address:
     def of_submodule(self, url: str) -> "Address":
         if not url.startswith(("./", "../")):
             return self.parse(url)
-        return self.parse(str(replace(self, path=posixpath.normpath(f"{self.path}/{url}"))))
+        beside = self.parse(str(replace(self, path=posixpath.normpath(f"{self.path}/{url}"))))
+        return replace(beside, user=self.user)
 
     def __str__(self) -> str:
-        user = f"{self.user}@" if self.user else ""
+        user = f"{self.user}@" if self.scheme == "ssh" else ""
         if not self.path.startswith("/"):
             return f"{user}{self.host}:{self.path}"
         port = "" if self.port == _PORTS[self.scheme] else f":{self.port}"

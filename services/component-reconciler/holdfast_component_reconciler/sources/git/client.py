@@ -9,13 +9,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from yarl import URL
+
 from holdfast_common.config.units import in_words
+from holdfast_common.outbound import redirect_of
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.redaction.redactor import Redactor
 from holdfast_component_reconciler.sources.access import SecretData
+from holdfast_component_reconciler.sources.answers import shown_url
+from holdfast_component_reconciler.sources.credentials import tls_of
 from holdfast_component_reconciler.sources.download import Downloader
 from holdfast_component_reconciler.sources.git.address import Address
-from holdfast_component_reconciler.sources.git.connection import http_settings, ssh_variables
+from holdfast_component_reconciler.sources.git.connection import (
+    authorization_of,
+    http_settings,
+    ssh_variables,
+)
+from holdfast_component_reconciler.sources.login import Login, origin_of
 from holdfast_component_reconciler.workers.groups import end_group, kill_group
 
 _LONGEST_LISTING = 32 << 20
@@ -39,7 +49,7 @@ _CAUSES = {
     ),
     "Host key verification failed": "its host key is not in the Secret's known_hosts",
     "returned error: 429": "it limits the rate of requests (HTTP 429)",
-    r"returned error: 30\d": "it redirects, which is not followed; give the new URL",
+    r"returned error: 30\d": "it redirects too often (artifacts.maxRedirects)",
     r"repository '.*' not found": "there is no such repository, or the credentials may not see it",
 }
 
@@ -86,14 +96,32 @@ class Git:
 
     async def ask(self, command: list[str], refs: list[str]) -> bytes:
         """Run a command that takes the repository's URL and then refs, and return its output."""
-        try:
-            return await self._ask(command, refs)
-        except GitFailed as error:
-            # Some forges redirect to the name with .git. It is the same server, so that is safe.
-            if "returned error: 301" not in error.complaint or self.address.path.endswith(".git"):
-                raise
-        address = replace(self.address, path=f"{self.address.path}.git")
-        return await replace(self, address=address).ask(command, refs)
+        git = self
+        for _ in range(self.downloader.limits.max_redirects):
+            try:
+                return await git._ask(command, refs)
+            except GitFailed as error:
+                if not re.search(r"returned error: 30\d", error.complaint):
+                    raise
+            git = replace(git, address=await git._moved_to())
+        return await git._ask(command, refs)
+
+    async def _moved_to(self) -> Address:
+        """Ask where the repository has moved, since git would follow to any address or to none."""
+        address, limits, suffix = self.address, self.downloader.limits, "/info/refs"
+        url = f"{address}{suffix}?service=git-upload-pack"
+        header = authorization_of(self.secret, address.user)
+        login = Login(origin_of(URL(url)), header, tls_of(self.secret))
+        async with self.downloader.web.request(
+            "GET", url, limits.download_timeout, lambda _: True, login=login
+        ) as answer:
+            location = shown_url(str(redirect_of(answer) or ""))
+        if not location.endswith(suffix):
+            raise ComponentError(f"{address}: it redirects to {location}, which is no repository")
+        moved = Address.parse(location.removesuffix(suffix))
+        if moved.server != address.server:
+            raise ComponentError(f"{address}: it has moved to {moved}; give that as the URL")
+        return replace(moved, user=address.user)
 
     async def _ask(self, command: list[str], refs: list[str]) -> bytes:
         limits, address = self.downloader.limits, self.address

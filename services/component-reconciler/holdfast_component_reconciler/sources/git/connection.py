@@ -20,6 +20,7 @@ from holdfast_component_reconciler.sources.git.address import Address
 _HTTP_KEYS = ("username", "password", "bearerToken", "ca.crt", "caFile", "tls.crt", "tls.key")
 #: Behind a proxy, our own resolver may never answer for outside names.
 _LOOKUP_PATIENCE = 1.0
+_DIAL_PATIENCE = 3.0
 #: git passes it through a shell, so all that varies is in variables and a file.
 _SSH_COMMAND = '"$HOLDFAST_SSH" -F "$HOME/ssh_config"'
 _SSH_CONFIG = """\
@@ -46,7 +47,9 @@ async def http_settings(
     """Build git's settings for an HTTP server. Raises OSError if the host is unknown or refused."""
     if secret.data and secret.data.keys().isdisjoint(_HTTP_KEYS):
         raise ComponentError(f"its Secret has none of the keys {', '.join(_HTTP_KEYS)}")
-    settings = _login(secret) | _certificates(secret, home)
+    settings = _certificates(secret, home)
+    if header := authorization_of(secret, address.user):
+        settings["http.extraHeader"] = f"Authorization: {header}"
     try:
         proxy = ProxyVariables(os.environ).proxy_for(URL(str(address)))
     except ValueError as error:
@@ -70,16 +73,17 @@ async def http_settings(
     return settings
 
 
-def _login(secret: SecretData) -> dict[str, str]:
+def authorization_of(secret: SecretData, user_in_url: str) -> str:
+    """Build the value of the Authorization header, or "" if the Secret has no login."""
     token, user, password = map(secret.text, ("bearerToken", "username", "password"))
     if token:
         if not token.isprintable():
             raise ComponentError("the bearerToken in its Secret has a line break in it")
-        return {"http.extraHeader": f"Authorization: Bearer {token}"}
+        return f"Bearer {token}"
     if not user and not password:
-        return {}
-    pair = base64.b64encode(f"{user}:{password}".encode()).decode()
-    return {"http.extraHeader": f"Authorization: Basic {pair}"}
+        return ""
+    pair = base64.b64encode(f"{user or user_in_url}:{password}".encode()).decode()
+    return f"Basic {pair}"
 
 
 def _certificates(secret: SecretData, home: Path) -> dict[str, str]:
@@ -106,9 +110,10 @@ async def ssh_variables(
     if missing := [name for name in ("identity", "known_hosts") if not secret.data.get(name)]:
         raise ComponentError(f"SSH needs a secretRef whose Secret has {' and '.join(missing)}")
     host = address.host.strip("[]")
-    dialled = (await addresses_of(host))[0]
-    if guarded:
-        refuse_link_local(dialled)
+    found = await addresses_of(host)
+    for ip in found if guarded else ():
+        refuse_link_local(ip)
+    dialled = await _first_reachable(found, address.port)
     config = _SSH_CONFIG.format(
         address=dialled.replace("%", "%%"),
         port=address.port,
@@ -116,7 +121,8 @@ async def ssh_variables(
         known_as=host if address.port == 22 else f"[{host}]:{address.port}",
     )
     _write(home / "ssh_config", config)
-    for key in ("identity", "known_hosts", "password"):
+    _write(home / "identity", _for_openssh(secret.text("identity")))
+    for key in ("known_hosts", "password"):
         _write(home / key, secret.text(key))
     ask = _write(home / "ask", '#!/bin/sh\nexec /bin/cat "$HOME/password"', 0o700)
     return {
@@ -126,6 +132,31 @@ async def ssh_variables(
         "SSH_ASKPASS": str(ask),
         "SSH_ASKPASS_REQUIRE": "force",
     }
+
+
+async def _first_reachable(addresses: list[str], port: int) -> str:
+    """Pick the address for ssh, which gets only one. The last is left for ssh itself to try."""
+    for ip in addresses[:-1]:
+        with contextlib.suppress(OSError):
+            async with asyncio.timeout(_DIAL_PATIENCE):
+                (await asyncio.open_connection(ip, port))[1].close()
+            return ip
+    return addresses[-1]
+
+
+def _for_openssh(identity: str) -> str:
+    """Convert an Ed25519 key in PKCS#8, as Flux writes it. OpenSSH reads that only from 9.6 on."""
+    if "-----BEGIN PRIVATE KEY-----" not in identity:
+        return identity
+    from cryptography.exceptions import UnsupportedAlgorithm  # here, since few need it
+    from cryptography.hazmat.primitives import serialization
+
+    try:
+        key = serialization.load_pem_private_key(identity.encode(), None)
+        form = serialization.Encoding.PEM, serialization.PrivateFormat.OpenSSH
+        return key.private_bytes(*form, serialization.NoEncryption()).decode()
+    except (ValueError, UnsupportedAlgorithm):
+        raise ComponentError("the identity in its Secret is no private key for SSH") from None
 
 
 def _write(file: Path, text: str, mode: int = 0o600) -> Path:

@@ -1,4 +1,4 @@
-"""The files of a repository that are no part of its artifact, by Flux's rules."""
+"""The files that a repository's .sourceignore leaves out of its artifact, by Flux's rules."""
 
 import posixpath
 import re
@@ -7,14 +7,6 @@ from collections.abc import Callable, Iterable
 from holdfast_component_reconciler.workers.ignore_files import gitignore_matcher
 
 IGNORE_FILE = ".sourceignore"
-_ALWAYS = [".git/", ".gitignore", ".gitmodules", ".gitattributes"]
-# These are ignored only if the repository has no rule of its own.
-_BY_DEFAULT = [
-    *(f"*.{suffix}" for suffix in ("jpg", "jpeg", "gif", "png", "wmv", "flv", "tar.gz", "zip")),
-    *(".github/", ".circleci/", ".travis.yml", ".gitlab-ci.yml", "appveyor.yml", ".drone.yml"),
-    *("cloudbuild.yaml", "codeship-services.yml", "codeship-steps.yml"),
-    *(".goreleaser.yml", ".sops.yaml", ".flux.yaml"),
-]
 
 
 def _rules_in(name: str, text: str) -> list[str]:
@@ -37,4 +29,4 @@ def ignores_among(
     own = (name for name in names if posixpath.basename(name) == IGNORE_FILE)
     for name in sorted(own, key=lambda path: path.count("/")):
         rules += _rules_in(name, read(name))
-    return gitignore_matcher([*_ALWAYS, *(rules or _BY_DEFAULT)], IGNORE_FILE)
+    return gitignore_matcher([*rules, ".git/"], IGNORE_FILE, last_rule_wins=True)

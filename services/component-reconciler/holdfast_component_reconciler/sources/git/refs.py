@@ -1,11 +1,12 @@
 """A repository's branches and tags, and the one that a Component wants."""
 
+import math
 import re
 from dataclasses import dataclass, field
 
+from holdfast_component_reconciler import semver
 from holdfast_component_reconciler.api.remotes import GitSpec
 from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.sources import semver
 
 HASH = r"[0-9a-f]{40}(?:[0-9a-f]{24})?"
 _REF = re.compile(rf"^({HASH})\t(HEAD|refs/heads/\S+|refs/tags/[^\s^]+)(?:\^\{{\}})?$", re.M)
@@ -18,6 +19,8 @@ class Refs:
 
     commits: dict[str, str]
     default_branch: str
+    #: When the server last said which branch is the default, on the event loop's clock.
+    default_as_of: float = -math.inf
     _highest: dict[str, str | None] = field(default_factory=dict)
 
     @classmethod
@@ -28,6 +31,12 @@ class Refs:
         return cls(
             {name: commit for commit, name in _REF.findall(text)}, default[1] if default else ""
         )
+
+    def with_default_of(self, earlier: "Refs") -> "Refs | None":
+        """Follow the default branch that an earlier listing named. None if that has gone."""
+        if not (commit := self.commits.get(f"refs/heads/{earlier.default_branch}")):
+            return None
+        return Refs(self.commits | {"HEAD": commit}, earlier.default_branch, earlier.default_as_of)
 
     def chosen(self, spec: GitSpec) -> tuple[str, str]:
         """Return the name of the branch or tag that the spec asks for, and its commit."""
@@ -51,8 +60,18 @@ class Refs:
                 for ref in self.commits
                 if ref.startswith("refs/tags/")
             )
-            self._highest[constraint] = semver.highest(constraint, tags, three_parts=True)
+            latest_first = sorted(tags, key=_build_of, reverse=True)
+            self._highest[constraint] = semver.highest(constraint, latest_first, three_parts=True)
         return self._highest[constraint]
+
+
+def _build_of(tag: str) -> list[tuple[int, str]]:
+    """Order a tag by what follows its `+`, with numbers as numbers."""
+    parts = re.findall(r"[0-9]+|[^0-9]+", tag.partition("+")[2])
+    return [
+        (len(part.lstrip("0")), part.lstrip("0")) if part.isdigit() else (-1, part)
+        for part in parts
+    ]
 
 
 def as_commit(text: str) -> str:

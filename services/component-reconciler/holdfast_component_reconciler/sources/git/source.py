@@ -1,23 +1,27 @@
 """Polling a repository for the wanted commit, and fetching that with its submodules."""
 
+import asyncio
+import functools
 import re
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from holdfast_common.concurrency import in_thread
 from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
 from holdfast_component_reconciler.api.remotes import GitSpec
 from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.semver import parse_range
 from holdfast_component_reconciler.sources.access import Access, SecretData
 from holdfast_component_reconciler.sources.download import new_budget
 from holdfast_component_reconciler.sources.git import tree
 from holdfast_component_reconciler.sources.git.address import Address
 from holdfast_component_reconciler.sources.git.client import Git, GitFailed
 from holdfast_component_reconciler.sources.git.refs import HASH, Refs, as_commit
-from holdfast_component_reconciler.sources.semver import parse_range
 
 _MOST_SUBMODULES = 50
+#: For how long a repository's default branch is taken to stay the same one.
+_DEFAULT_LIFE = 600.0
 _FETCH = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"]
 _ONLY_TIPS = "does not allow request for unadvertised object"
 
@@ -90,22 +94,33 @@ class GitSource:
                 raise ComponentError(
                     f"{first} has more than the limit of {_MOST_SUBMODULES} submodules"
                 )
-        if not progress.links:
+        if not progress.links and not progress.gaps:
             return progress.budget.on_disk
-        return await downloader.workers.run("copying links", tree.copy_links, folder, progress)
+        return await downloader.workers.run("copying links", tree.finish, folder, progress)
 
     async def _refs(self, address: Address, secret: SecretData) -> Refs:
         downloader = self.access.downloader
 
-        async def ask(_: Refs | None) -> Refs:
+        needs_default = not (self.spec.branch or self.spec.tag or self.spec.semver)
+
+        async def listed(flags: list[str], patterns: list[str]) -> Refs:
             async with downloader.workspace.scratch() as home:
                 git = Git(address, secret, downloader, home)
-                listing = await git.ask(
-                    ["ls-remote", "--symref"], ["HEAD", "refs/heads/*", "refs/tags/*"]
-                )
+                listing = await git.ask(["ls-remote", *flags], patterns)
             return await in_thread(Refs.parse, listing)
 
-        return await self.access.poll((address, secret), ask)
+        async def ask(last: Refs | None) -> Refs:
+            # Only these flags keep a server from sending the ref of every pull request.
+            short = functools.partial(listed, ["--heads", "--tags"], [])
+            if not needs_default:
+                return await short()
+            now = asyncio.get_running_loop().time()
+            known = last and last.default_as_of >= max(now - _DEFAULT_LIFE, self.access.not_before)
+            if last and known and (refs := (await short()).with_default_of(last)):
+                return refs
+            return replace(await listed(["--symref"], ["HEAD", "refs/heads/*"]), default_as_of=now)
+
+        return await self.access.poll((address, secret, needs_default), ask)
 
     async def _secret_for(self, address: Address, first: Address) -> SecretData:
         """Return the Secret only for the same server: the repository picks submodules' URLs."""

@@ -11,7 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
+from holdfast_component_reconciler import gaps
 from holdfast_component_reconciler.errors import ComponentError, is_disk_fault
+from holdfast_component_reconciler.gaps import Cause
 from holdfast_component_reconciler.sources import archive
 from holdfast_component_reconciler.sources.git import ignoring
 
@@ -28,6 +30,7 @@ class Progress:
     budget: archive.SizeLimit
     rules: list[str] = field(default_factory=list)
     links: dict[str, str] = field(default_factory=dict)
+    gaps: dict[str, Cause] = field(default_factory=dict)
 
 
 class Submodule(NamedTuple):
@@ -76,9 +79,12 @@ def export(
         ignores = ignoring.ignores_among(
             named, lambda name: _text(reader, named[name]), progress.rules
         )
-        kept = [
-            entry for entry in entries if not ignores(entry.name + "/" * (entry.mode == _SUBMODULE))
-        ]
+        kept = []
+        for entry in entries:
+            if ignores(entry.name + "/" * (entry.mode == _SUBMODULE)):
+                progress.gaps[entry.name] = Cause.IGNORED
+            else:
+                kept.append(entry)
         for entry in (candidate for candidate in kept if candidate.mode != _SUBMODULE):
             with _blaming(entry.name):
                 progress.budget.spend(entry.size)
@@ -88,26 +94,39 @@ def export(
                 else:
                     with (folder / entry.name).open("xb") as file:
                         file.writelines(_content(reader, entry))
-    wanted = [entry for entry in kept if entry.mode == _SUBMODULE and with_submodules]
-    urls = _submodule_urls(repository, prefix) if wanted else {}
-    if unknown := [entry.name for entry in wanted if entry.name not in urls]:
-        raise ComponentError(f"the submodule {unknown[0]!r} is not in .gitmodules")
-    return progress, [Submodule(entry.name, urls[entry.name], entry.hash) for entry in wanted]
+                    if gaps.is_lfs_pointer(folder / entry.name, entry.size):
+                        progress.gaps[entry.name] = Cause.LFS
+    submodules = [entry for entry in kept if entry.mode == _SUBMODULE]
+    settings = _submodule_settings(repository, prefix) if submodules and with_submodules else {}
+    wanted = []
+    for entry in submodules:
+        url, update = settings.get(entry.name, ("", ""))
+        if not with_submodules or update == "none":  # which a recursive clone skips too
+            progress.gaps[entry.name] = Cause.SKIPPED_SUBMODULE if update else Cause.SUBMODULE
+        elif not url:
+            raise ComponentError(f"the submodule {entry.name!r} is not in .gitmodules")
+        else:
+            wanted.append(Submodule(entry.name, url, entry.hash))
+    return progress, wanted
 
 
-def copy_links(folder: Path, progress: Progress) -> int:
-    """Replace links with copies of their targets, and return the size on the disk.
-
-    Flux drops every link, so one that is of no use is no error.
-    """
+def finish(folder: Path, progress: Progress) -> int:
+    """Replace links with copies, record what the artifact lacks, and return its size on disk."""
+    copied = {}
     for name in progress.links:
         try:
             with _blaming(name):
-                archive.copy_link(name, progress.links, folder, progress.budget)
+                copied[name] = archive.copy_link(name, progress.links, folder, progress.budget)
         except archive.TooLarge:
             raise
         except ComponentError:
-            continue
+            progress.gaps[name] = Cause.LINK
+    lacking = [(path, cause) for path, cause in progress.gaps.items() if cause is not Cause.IGNORED]
+    for name, target in copied.items():
+        for path, cause in lacking:  # a copy lacks what its original does
+            if f"{path}/".startswith(f"{target}/"):
+                progress.gaps[name + path.removeprefix(target)] = cause
+    gaps.record(folder, progress.gaps)
     return progress.budget.on_disk
 
 
@@ -161,8 +180,8 @@ def _text(reader: subprocess.Popen[bytes], entry: _Entry) -> str:
     return b"".join(_content(reader, entry)).decode("utf-8-sig", errors="replace")
 
 
-def _submodule_urls(repository: Repository, prefix: str) -> dict[str, str]:
-    """Read the submodules' URLs from .gitmodules, by their paths in the artifact."""
+def _submodule_settings(repository: Repository, prefix: str) -> dict[str, tuple[str, str]]:
+    """Read each submodule's `url` and `update` from .gitmodules, by its path in the artifact."""
     blob = f"--blob={repository.commit}:.gitmodules"
     with repository.running("config", blob, "--no-includes", "--null", "--list") as git:
         listed = cast(IO[bytes], git.stdout).read(_LARGEST_NOTE).decode(errors="replace")
@@ -170,7 +189,10 @@ def _submodule_urls(repository: Repository, prefix: str) -> dict[str, str]:
         key: value for key, _, value in (part.partition("\n") for part in listed.split("\0"))
     }
     return {
-        posixpath.normpath(posixpath.join(prefix, path)): url
+        posixpath.normpath(posixpath.join(prefix, path)): (
+            settings.get(f"{key.removesuffix('.path')}.url", ""),
+            settings.get(f"{key.removesuffix('.path')}.update", ""),
+        )
         for key, path in settings.items()
-        if key.endswith(".path") and (url := settings.get(f"{key.removesuffix('.path')}.url"))
+        if key.endswith(".path")
     }

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from holdfast_common.config.units import in_words
+from holdfast_component_reconciler import semver
 from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.sources import semver
 from holdfast_component_reconciler.sources.helm.index_file import read_entries
 
 _LARGEST_CATALOG = 16 << 20

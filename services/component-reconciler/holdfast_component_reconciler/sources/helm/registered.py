@@ -4,10 +4,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
 
+from holdfast_component_reconciler import semver
 from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
 from holdfast_component_reconciler.api.remotes import HelmSpec
 from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.sources import semver
 from holdfast_component_reconciler.sources.access import Access
 from holdfast_component_reconciler.sources.oci.artifacts import OciArtifacts
 from holdfast_component_reconciler.sources.oci.reference import as_tag
@@ -42,4 +42,9 @@ class RegisteredChart:
 def url_of(spec: HelmSpec) -> str:
     if not spec.chart:
         raise ComponentError("the chart's name is empty")
+    if spec.digest or spec.pass_credentials:
+        raise ComponentError(
+            "digest and passCredentials are only for a repository with an index.yaml; "
+            "in a registry, spec.digest waits for one manifest"
+        )
     return f"{spec.repository.rstrip('/')}/{spec.chart}"

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
 from holdfast_component_reconciler.api.remotes import HelmSpec
+from holdfast_component_reconciler.semver import parse_range
 from holdfast_component_reconciler.sources.access import Access
 from holdfast_component_reconciler.sources.helm.indexed import IndexedChart, repository_of
 from holdfast_component_reconciler.sources.helm.registered import RegisteredChart, url_of
 from holdfast_component_reconciler.sources.oci.reference import Repository
 from holdfast_component_reconciler.sources.protocol import Source
-from holdfast_component_reconciler.sources.semver import parse_range
 
 
 @dataclass(frozen=True)

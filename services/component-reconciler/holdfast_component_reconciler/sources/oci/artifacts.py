@@ -5,9 +5,10 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
 
+from holdfast_component_reconciler import semver
 from holdfast_component_reconciler.api.remotes import HelmSpec, OciSpec
 from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.sources import archive, semver
+from holdfast_component_reconciler.sources import archive
 from holdfast_component_reconciler.sources.access import Access
 from holdfast_component_reconciler.sources.answers import Refusal
 from holdfast_component_reconciler.sources.credentials import Credentials, credentials_for
@@ -18,6 +19,9 @@ from holdfast_component_reconciler.sources.oci.registry import Registry
 from holdfast_component_reconciler.sources.oci.session import Session
 from holdfast_component_reconciler.sources.oci.signatures import Keys, keys_of, require_signed
 from holdfast_component_reconciler.sources.oci.tags import highest_tag
+
+_MOST_LAYERS = 20
+_TITLE = "org.opencontainers.image.title"
 
 
 @dataclass(frozen=True)
@@ -77,14 +81,22 @@ class OciArtifacts:
 
     async def content_at(self, reference: str) -> tuple[str, Descriptor]:
         """Fetch a manifest, and return its digest and the layer with the files."""
+        digest, layer, _ = await self._layers_at(reference)
+        return digest, layer
+
+    async def _layers_at(self, reference: str) -> tuple[str, Descriptor, list[Descriptor]]:
+        """Like `content_at`, and also return the layers that are not used."""
         what = f"{self.registry.url}{'@' if ':' in reference else ':'}{reference}"
         try:
             digest, manifest = await self.registry.manifest(reference)
+            if inner := manifest.only_artifact():
+                _, manifest = await self.registry.manifest(as_digest(inner.digest))
         except Refusal as refusal:
             if refusal.status == 404:
                 raise ComponentError(f"{what} does not exist: {refusal}") from None
             raise
-        return digest, manifest.content(what, chart=self.charts)
+        layer = manifest.content(what, chart=self.charts)
+        return digest, layer, [other for other in manifest.layers or () if other != layer]
 
     async def unpack(self, digest: str, folder: Path) -> int:
         """Verify and unpack an artifact, and return its size on the disk.
@@ -92,7 +104,23 @@ class OciArtifacts:
         The digest may come from a status, so it is not trusted.
         """
         await self._require_signed(as_digest(digest))
-        return await self.unpack_layer((await self.content_at(digest))[1], folder)
+        _, layer, others = await self._layers_at(digest)
+        size = await self.unpack_layer(layer, folder)
+        if self.charts:  # its other layer is a provenance file
+            return size
+        if len(others) > _MOST_LAYERS:
+            raise ComponentError(f"the artifact has more than {_MOST_LAYERS} layers; push one")
+        for other in others:
+            await self._record_unused(other, folder)
+        return size
+
+    async def _record_unused(self, layer: Descriptor, folder: Path) -> None:
+        downloader, title = self.access.downloader, (layer.annotations or {}).get(_TITLE, "")
+        async with downloader.workspace.scratch() as scratch:
+            await self.registry.download(layer.digest, packed := scratch / "packed")
+            (scratch / "files").mkdir()
+            job = packed, title, scratch / "files", folder, new_budget(downloader.limits)
+            await downloader.workers.run("listing a layer", archive.record_unused, *job)
 
     async def unpack_layer(self, layer: Descriptor, folder: Path) -> int:
         downloader = self.access.downloader

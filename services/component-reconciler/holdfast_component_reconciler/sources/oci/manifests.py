@@ -35,10 +35,21 @@ class Manifest(msgspec.Struct, frozen=True):
     layers: list[Descriptor] | None = None
     manifests: list[Descriptor] | None = None
 
+    def only_artifact(self) -> Descriptor | None:
+        """Pick an index's one manifest that is no attestation, if it has just one."""
+        artifacts = [
+            descriptor
+            for descriptor in self.manifests or ()
+            if "vnd.docker.reference.type" not in (descriptor.annotations or {})
+        ]
+        return artifacts[0] if len(artifacts) == 1 else None
+
     def content(self, what: str, *, chart: bool) -> Descriptor:
         """Pick the layer with the files. Like Flux, take one of an unknown type for a tar."""
         if self.manifests is not None:
-            raise ComponentError(f"{what} is an index of manifests; name one of them by its digest")
+            raise ComponentError(
+                f"{what} is an index of several manifests; name one of them by its digest"
+            )
         if not self.layers:
             raise ComponentError(f"{what} has no layer")
         wanted = _CHARTS if chart else _TARS

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import quote
 
 import msgspec
 from yarl import URL
@@ -22,6 +23,7 @@ from holdfast_component_reconciler.sources.oci.session import Session
 _LARGEST_MANIFEST = 4 << 20
 _LARGEST_LIST = 8 << 20
 _MOST_PAGES = 1000
+_TAGS_ON_A_PAGE = 1000
 _ACCEPT = {"Accept": ", ".join(manifests.MEDIA_TYPES)}
 _DIGEST_HEADER = "Docker-Content-Digest"
 
@@ -44,12 +46,22 @@ class Registry:
         return self.session.repository.url
 
     async def tags(self) -> list[str]:
+        """List all tags. `Link` is optional, so a full page is followed up with `last`."""
+        tags, last = dict[str, None](), ""
         async with self.deadline(f"listing the tags of {self.url}"):
-            pages = await self._pages(self._address("tags", "list?n=1000"), _Tags)
-        return [tag for page in pages for tag in page.tags or ()]
+            while sum(map(len, tags)) <= _LARGEST_LIST:
+                query = f"list?n={_TAGS_ON_A_PAGE}" + (last and f"&last={quote(last, safe='')}")
+                pages, known = await self._pages(self._address("tags", query), _Tags), len(tags)
+                tags |= dict.fromkeys(tag for page in pages for tag in page.tags or ())
+                final = pages[-1].tags or []
+                if len(final) != _TAGS_ON_A_PAGE or len(tags) == known:
+                    return list(tags)
+                last = final[-1]
+        raise ComponentError(f"the tags of {self.url} are more than {in_words(_LARGEST_LIST)}")
 
     async def referrers(self, digest: str) -> list[Descriptor]:
-        pages = await self._pages(self._address("referrers", digest), Manifest)
+        """List what refers to a manifest. A server without that API may send any web page."""
+        pages = await self._pages(self._address("referrers", digest), Manifest, json_only=True)
         return [descriptor for page in pages for descriptor in page.manifests or ()]
 
     async def claimed_digest(self, reference: str) -> str | None:
@@ -100,10 +112,12 @@ class Registry:
                 f"{activity} did not end within {seconds:g}s (artifacts.downloadTimeout)"
             ) from None
 
-    async def _pages(self, address: str, kind: type[T]) -> list[T]:
-        what, pages, size = answers.shown_url(address), [], 0
+    async def _pages(self, address: str, kind: type[T], *, json_only: bool = False) -> list[T]:
+        what, pages, size = answers.shown_url(address), list[T](), 0
         for _ in range(_MOST_PAGES):
             async with self.session.request("GET", address) as answer:
+                if json_only and not answer.content_type.endswith("json"):
+                    return pages
                 body = await answers.read(answer, address, _LARGEST_LIST)
                 following = answer.links.get("next")
             if (size := size + len(body)) > _LARGEST_LIST:

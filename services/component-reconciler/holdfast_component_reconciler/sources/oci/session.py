@@ -23,7 +23,7 @@ _LARGEST_GRANT = 64 << 10
 _USUAL_LIFE = 60.0
 #: A token is given up a little early, so that it does not end on the way.
 _USED_SHARE = 0.9
-_PARAMETER = re.compile(r'\b(realm|service)\s*=\s*(?:"([^"]*)"|([^\s,]+))', re.IGNORECASE)
+_PARAMETER = re.compile(r'\b(realm|service|scope)\s*=\s*(?:"([^"]*)"|([^\s,]+))', re.IGNORECASE)
 
 
 class _Grant(msgspec.Struct):
@@ -98,9 +98,9 @@ class Session:
         try:
             realm = asker.join(URL(given["realm"]))
             service = {"service": given["service"]} if "service" in given else {}
-            realm = realm.update_query(
-                service | {"scope": f"repository:{self.repository.name}:pull"}
-            )
+            # A gateway may know the repository by another name, and some name no useful scope.
+            scopes = [*given.get("scope", "").split(), f"repository:{self.repository.name}:pull"]
+            realm = realm.update_query({**service, "scope": list(dict.fromkeys(scopes))})
         except (KeyError, ValueError):
             raise ComponentError(f"{what} has no valid URL") from None
         if realm.scheme not in ("https", self.repository.server.scheme):

@@ -8,7 +8,7 @@ from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sources.access import Access
 from holdfast_component_reconciler.sources.answers import Refusal
 from holdfast_component_reconciler.sources.oci import cosign
-from holdfast_component_reconciler.sources.oci.manifests import Descriptor
+from holdfast_component_reconciler.sources.oci.manifests import Descriptor, Manifest
 from holdfast_component_reconciler.sources.oci.reference import as_digest
 from holdfast_component_reconciler.sources.oci.registry import Registry
 from holdfast_component_reconciler.workers.pool import Workers
@@ -48,13 +48,19 @@ async def require_signed(registry: Registry, digest: str, keys: Keys, workers: W
 
 
 async def _under_the_tag(registry: Registry, digest: str) -> list[cosign.Signature]:
-    layers: list[Descriptor] = []
     with _unless(404):
-        layers = (await registry.manifest(f"{_tag_for(digest)}.sig"))[1].layers or []
+        return await _signatures_in(
+            registry, (await registry.manifest(f"{_tag_for(digest)}.sig"))[1]
+        )
+    return []
+
+
+async def _signatures_in(registry: Registry, manifest: Manifest) -> list[cosign.Signature]:
+    """Read the layers that are a bundle, or a payload with its signature in an annotation."""
     found = []
-    for layer in layers[-_MOST_SIGNATURES:]:
-        detached = (layer.annotations or {}).get(_ANNOTATION)
-        if detached and layer.size <= _LARGEST_SIGNATURE:
+    for layer in (manifest.layers or [])[-_MOST_SIGNATURES:]:
+        detached = (layer.annotations or {}).get(_ANNOTATION) or None
+        if (detached or layer.media_type.startswith(_BUNDLE)) and layer.size <= _LARGEST_SIGNATURE:
             with _unless(404):
                 blob = await registry.blob(layer.digest, _LARGEST_SIGNATURE)
                 found.append(cosign.Signature(blob, detached))
@@ -70,14 +76,13 @@ async def _among_the_referrers(registry: Registry, digest: str) -> list[cosign.S
             referrers = (await registry.manifest(_tag_for(digest)))[1].manifests or []
     # Some registries give a bundle the wrong type, so the others are opened too, but later.
     referrers.sort(key=lambda descriptor: (descriptor.artifact_type or "").startswith(_BUNDLE))
-    found = []
-    for referrer in referrers[-_MOST_SIGNATURES:]:
+    found = list[cosign.Signature]()
+    for referrer in reversed(referrers[-_MOST_SIGNATURES:]):
         with _unless(404):
             _, manifest = await registry.manifest(as_digest(referrer.digest))
-            for layer in (manifest.layers or [])[:1]:
-                if layer.media_type.startswith(_BUNDLE) and layer.size <= _LARGEST_SIGNATURE:
-                    blob = await registry.blob(layer.digest, _LARGEST_SIGNATURE)
-                    found.append(cosign.Signature(blob, None))
+            found += await _signatures_in(registry, manifest)
+        if len(found) >= _MOST_SIGNATURES:
+            break
     return found
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
 from holdfast_component_reconciler.api.remotes import OciSpec
+from holdfast_component_reconciler.semver import parse_range
 from holdfast_component_reconciler.sources.access import Access
 from holdfast_component_reconciler.sources.oci.artifacts import OciArtifacts
 from holdfast_component_reconciler.sources.oci.reference import Repository, as_digest, as_tag
-from holdfast_component_reconciler.sources.semver import parse_range
 
 
 @dataclass(frozen=True)
