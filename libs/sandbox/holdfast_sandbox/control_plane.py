@@ -170,6 +170,7 @@ class ControlPlane:
             "--endpoint-reconciler-type=none",
             f"--token-auth-file={self.folder / 'tokens.csv'}",
             "--authorization-mode=RBAC",
+            "--allow-privileged=true",
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-account-key-file={signing_key}",
             f"--service-account-signing-key-file={signing_key}",

@@ -6,6 +6,7 @@ A render that uses such a path fails and names it. One that does not is untouche
 import enum
 import functools
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -17,6 +18,10 @@ from holdfast_component_reconciler.errors import ComponentError
 _RECORD = ".git/holdfast-gaps.json"
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/v1"
 _LARGEST_POINTER = 1024
+_FILE_SUFFIX = re.compile(
+    r"\.(ya?ml|json|md|rst|adoc|txt|pdf|html?|png|jpe?g|gif|svg|sh|py|go|sql|tpl|toml|lock|log)$",
+    re.IGNORECASE,
+)
 
 
 class Cause(enum.StrEnum):
@@ -41,7 +46,10 @@ _EXPLANATIONS = {
     Cause.SKIPPED_SUBMODULE: (
         "is a submodule with update = none, which is not fetched; a .sourceignore leaves it out"
     ),
-    Cause.LINK: "is a link that leads nowhere, in a loop, or out of the source; mend or remove it",
+    Cause.LINK: (
+        "is a link that leads nowhere, in a loop, out of the source, or to what a .sourceignore "
+        "leaves out; mend or remove it"
+    ),
     Cause.LAYER: "is in a further layer of the artifact, which is not used; push all in one layer",
     Cause.BINARY: "is no text, which a Blueprint cannot hold; deploy it from git or a registry",
 }
@@ -55,9 +63,9 @@ class Gap(msgspec.Struct, frozen=True):
 
     @property
     def may_be_folder(self) -> bool:
-        """A link is taken for a file if its name has a suffix."""
+        """A link may have been a folder, such as `conf.d`, unless its suffix is a file's."""
         if self.cause is Cause.LINK:
-            return "." not in self.path.rpartition("/")[2]
+            return not _FILE_SUFFIX.search(self.path)
         return self.cause in (Cause.SUBMODULE, Cause.SKIPPED_SUBMODULE)
 
     def error(self) -> ComponentError:

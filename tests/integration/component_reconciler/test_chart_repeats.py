@@ -116,3 +116,18 @@ def test_an_empty_first_render_is_an_error(app, start):
     start()
     app.deploy(files={"README.md": "nothing"})
     app.wait("Error", "the source renders no object, so spec.path may be wrong")
+
+
+def test_a_chart_knows_its_own_object_by_helms_marks(api, app, start):
+    own = """
+{{ $found := lookup "v1" "ConfigMap" .Release.Namespace "b" }}
+{{ $release := dig "metadata" "annotations" "meta.helm.sh/release-name" "" $found }}
+{{ if or (not $found) (eq $release .Release.Name) }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: b}}
+{{ end }}
+"""
+    start()
+    app.deploy(files=chart(files_of(config_map("a")) | {"b.yaml": own}))
+    app.wait("Ready")
+    app.update(files=chart(files_of(config_map("a", "2")) | {"b.yaml": own}))
+    assert api.names(CONFIG_MAP) == ["a", "b"]

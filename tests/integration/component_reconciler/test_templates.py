@@ -317,7 +317,7 @@ async def test_one_error_lists_the_files_that_print_missing_values(warnings_of):
         "d": '"{{ range list (dict "a" "x.y") }}{{ .a }}{{ end }} {{ print " .b" }} <nil>"',
     }
     files = {f"{name}.yaml": f"{HEAD}  v: {text}\n" for name, text in actions.items()}
-    with pytest.raises(ComponentError, match=r"^line 5 .* of b\.yaml, line 5 .* of c\.yaml: "):
+    with pytest.raises(ComponentError, match=r"^line 5 .* of b\.yaml.*, line 5 .* of c\.yaml "):
         await warnings_of(files)
     (warning,) = await warnings_of({name: files[name] for name in ("a.yaml", "d.yaml")})
     assert warning.startswith("a.yaml: ")
@@ -393,10 +393,31 @@ def test_an_action_that_gives_no_value_is_an_error(refusal, action):
         "a.yaml": f"apiVersion: v1\nkind: Secret\nmetadata: {{name: a}}\ntype: x{{{{ {action} }}}}"
     }
     told = refusal(files, values={"password": "hunter2"})
-    assert "line 4 of the output of a.yaml: a template action gives no value" in told
+    assert "line 4 of the output of a.yaml" in told and "action gives no value" in told
 
 
 def test_a_variable_without_a_value_is_named(refusal):
     files = files_of(config_map("a", "${DB_HOST:?must be set}"))
     told = refusal(files, postBuild={"substitute": {"OTHER": "1"}})
     assert "data.v: the variable DB_HOST has no value (must be set)" in told
+
+
+async def test_no_function_hides_a_misspelt_value(warnings_of):
+    actions = [
+        *(".pasword | quote | b64enc", 'include "inner" . | b64enc', "tpl .url ."),
+        *('printf "u:%s" .pasword | b64enc', "$.pasword | toString | b64enc", ".pasword | int"),
+        *("toYaml .pasword | nindent 4", 'cat "a" .pasword', 'print "a" (toJson .pasword)'),
+    ]
+    helpers = {"_h.tpl": '{{ define "inner" }}u:{{ .pasword }}{{ end }}'}
+    for action in actions:
+        files = helpers | {"a.yaml": f"{HEAD}  v: {{{{ {action} }}}}\n"}
+        values = {"url": "pg://u:{{ .pasword }}@db"}
+        with pytest.raises(ComponentError, match="a template action gives no value"):
+            await warnings_of(files, values=values)
+        assert await warnings_of(files, values=values | {"pasword": "1"}) == ()
+    with pytest.raises(ComponentError, match=r"of a\.yaml \(\.replcas\): "):
+        await warnings_of({"a.yaml": HEAD + "  v: {{- .replcas | int }}"})
+    guarded = (
+        '{{ .a | int | default 3 }}{{ if eq (toString .a) "b" }}{{ end }}{{ (dict).a | empty }}'
+    )
+    assert await warnings_of({"a.yaml": f"{HEAD}  v: a{guarded}"}, values={"b": 1}) == ()

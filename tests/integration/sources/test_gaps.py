@@ -83,7 +83,7 @@ def test_a_folder_has_its_json_its_kustomizations_and_none_of_the_tools_files(fo
     assert rendered(repository, templating="Enabled").keys() == {"a", "c", "web-b"}
 
 
-@pytest.mark.parametrize("name", ["db.yaml", "shared"])
+@pytest.mark.parametrize("name", ["db.yaml", "shared", "conf.d", "example.com"])
 def test_a_link_that_has_lost_its_target_is_named(forge, rendered, name):
     repository = forge.repository()
     (repository.folder / "prod").mkdir()
@@ -92,6 +92,33 @@ def test_a_link_that_has_lost_its_target_is_named(forge, rendered, name):
     repository.commit({"prod/a.yaml": A})
     assert f"prod/{name} is a link that leads nowhere" in rendered(repository, path="prod")
     assert f"{name} is a link" in rendered(repository, f"--source={repository.folder / 'prod'}")
+
+
+@pytest.mark.parametrize(
+    ("lacking", "told"),
+    [
+        ({"blobs/seed.sql": POINTER}, "c/files/more/seed.sql is in Git LFS"),
+        ({"blobs/seed.sql": "a", "rules": "*.sql"}, "more/seed.sql is left out by a .sourceignore"),
+    ],
+)
+def test_a_copy_lacks_what_its_original_does_through_any_links(forge, rendered, lacking, told):
+    repository = forge.repository()
+    links = {"c/files": "../shared", "shared/more": "../blobs", ".sourceignore": "rules"}
+    for name, target in links.items():
+        (repository.folder / name).parent.mkdir(exist_ok=True)
+        (repository.folder / name).symlink_to(target)
+    repository.git("add", ".")
+    own = reading('.Files.Get "files/more/seed.sql"')
+    others = {"rules": "", "blobs/other": ""}
+    repository.commit({f"c/{name}": text for name, text in own.items()} | others | lacking)
+    assert told in rendered(repository, path="c")
+
+
+def test_an_array_of_manifests_is_not_passed_over(forge, rendered):
+    (repository := forge.repository()).commit(
+        {"a.yaml": A, "b.json": json.dumps([config_map("b")])}
+    )
+    assert "b.json" in rendered(repository)
 
 
 def test_a_submodule_that_is_not_fetched_is_named_where_it_counts(forge, rendered):

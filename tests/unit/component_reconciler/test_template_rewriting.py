@@ -15,7 +15,7 @@ def short(template, dialect=PLAIN, name=""):
     """The rewritten text, with the helpers' pipelines in capitals and spaces collapsed."""
     text = rewrite(template, dialect, name).text
     text = text.replace('include "holdfast.ask" | b64dec | fromToml | values | first', "ASK")
-    return re.sub(" +", " ", text.replace('include "holdfast.tpl"', "TPL"))
+    return re.sub(" +", " ", text.replace('include "holdfast.strictTpl"', "TPL"))
 
 
 @pytest.mark.parametrize(

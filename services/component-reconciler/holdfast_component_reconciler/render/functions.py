@@ -16,7 +16,7 @@ from holdfast_common.kube.objects import (
     is_path_segment,
     split_api_version,
 )
-from holdfast_component_reconciler.api.inventory import Id
+from holdfast_component_reconciler.api.inventory import Id, Owner
 from holdfast_component_reconciler.api.names import REVISION_TYPE
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.api.status import Status
@@ -198,7 +198,18 @@ class TemplateFunctions:
             raise ComponentError(f"the lookups find more than the limit of {in_words(_MOST_FOUND)}")
         if resource.group_kind == "Secret":
             self.redactor.add_encoded(obj.get("data"))
+        if (owner := Owner.named_by(obj)) and owner.key == self.component.key:
+            _mark_as_helm_would(obj["metadata"], self.component)
         return {"apiVersion": resource.api_version, "kind": resource.kind, **obj}
+
+
+def _mark_as_helm_would(metadata: Json, component: Component) -> None:
+    """Add Helm's marks of ownership. Some charts render an existing object only if it has them."""
+    metadata["labels"] = (metadata.get("labels") or {}) | {"app.kubernetes.io/managed-by": "Helm"}
+    metadata["annotations"] |= {
+        "meta.helm.sh/release-name": component.release_name,
+        "meta.helm.sh/release-namespace": component.target_namespace,
+    }
 
 
 def _go_fields(value: Any) -> Any:

@@ -24,6 +24,27 @@
   {{- . -}}
 {{- end -}}
 
+{{/* helm's tpl would erase what a missing value prints. */}}
+{{- define "holdfast.strictTpl" -}}
+  {{- $text := index . 1 -}}
+  {{- if not (regexMatch `\b(define|block)\b` $text) -}}
+    {{- $text = print `{{ define "holdfast.text" }}` $text `{{ end }}{{ include "holdfast.text" . | replace "<no value>" "<no-value>" }}` -}}
+  {{- end -}}
+  {{- list "tpl" $text (index . 2) | include "holdfast.tpl" | replace "<no-value>" "<no value>" -}}
+{{- end -}}
+
+{{/* This one gets a field's name and its value. layout.py looks for what it prints. */}}
+{{- define "holdfast.given" -}}
+  {{- if kindIs "invalid" (index . 1) }}<no value>({{ first . }}){{ end -}}
+{{- end -}}
+
+{{- define "holdfast.encoded" -}}
+  {{- $text := index . 1 -}}
+  {{- if kindIs "invalid" $text }}<no value>
+  {{- else }}{{ regexFind `<no value>(\([$.\w]+\))?|%!\w\(<nil>\)` $text | default (b64enc $text) }}
+  {{- end -}}
+{{- end -}}
+
 {{- define "holdfast.quoted" -}}
   {{- $single := eq (first .) "squote" -}}
   {{- range $at, $value := rest . -}}

@@ -4,6 +4,7 @@ helm cannot be given new functions. So each call becomes a pipeline through a he
 functions.tpl, which either does the work or asks this process: see engine.py.
 """
 
+import itertools
 import json
 import re
 from dataclasses import dataclass, field
@@ -44,9 +45,24 @@ _OUTSIDE_CHARTS = {
     **{name: f'include "holdfast.parsable" | {name}' for name in _LIST_PARSERS},
     **dict.fromkeys(("fromYaml", "fromJson"), _PARSE),
     "readFile": 'include "holdfast.ask" | b64dec',
-    # sprig's own would turn a missing value into nothing.
+    # These would turn a missing value into nothing, or hide it.
+    "b64enc": 'include "holdfast.encoded"',
+    "tpl": 'include "holdfast.strictTpl"',
     **dict.fromkeys(("quote", "squote"), 'include "holdfast.quoted"'),
 }
+#: These make something of a missing value, such as 0, `null` or nothing.
+_CONVERTERS = {
+    *("int", "int64", "float64", "add", "sub", "mul", "join", "b64enc", "quote", "squote"),
+    *("toString", "cat", "print", "printf", "println"),
+    *("toYaml", "mustToYaml", "toJson", "mustToJson", "toPrettyJson", "toRawJson"),
+}
+#: An action with one of these prints nothing, or may be meant for a missing value.
+_GUARDS = {
+    *("if", "with", "range", "template", "block", "=", "default", "coalesce", "required"),
+    *("and", "or", "not", "empty", "ternary", "eq", "ne", "lt", "le", "gt", "ge"),
+}
+_FIELD = re.compile(r"(\$\w*)?(\.\w+)+")
+
 # The limit in tokens. An operand is written twice, so nested ones would grow without bound.
 _LONGEST_OPERAND = 200
 _TOKEN = r"""
@@ -114,9 +130,35 @@ def rewrite(template: str, dialect: Dialect, name: str = "") -> Rewritten:
             tokens = _with_place(tokens, f'"{name}:{line}: "')
         if dialect.chart and ".APIVersions" in tokens:
             tokens = _with_served_apis(tokens)
+        if not dialect.chart:
+            parts += _checks_before(tokens)
         parts += "{{", _rewrite_action(tokens, dialect, result.calls), end
     result.text = "".join(parts)
     return result
+
+
+def _checks_before(tokens: list[str]) -> list[str]:
+    """Build an action for each field that this one converts, which says if it has no value."""
+    if _GUARDS.intersection(tokens) or not _CONVERTERS.intersection(tokens):
+        return []
+    words = ["("]
+    for before, token in itertools.pairwise([" ", *tokens]):
+        if token.startswith(".") and (before == ")" or before.startswith((".", "$"))):
+            words[-1] += token if before != ")" and words[-1] != ")" else ""
+        elif token.strip() not in ("", "-"):
+            words.append(token)
+    checks, commands = [], [""]
+    for at, word in enumerate(words):
+        if word in ("(", "|"):
+            commands[len(commands) - (word == "|") :] = ["".join(words[at + 1 : at + 2])]
+        elif word == ")":
+            commands = commands[:-1] or [""]
+        elif _FIELD.fullmatch(word):
+            piped = commands[-1] == word and words[at + 1 : at + 2] == ["|"]
+            if ("".join(words[at + 2 : at + 3]) if piped else commands[-1]) in _CONVERTERS:
+                trim = "-" * (tokens[0] == "-")
+                checks.append(f'{{{{{trim} list "{word}" {word} | include "holdfast.given" }}}}')
+    return checks
 
 
 def _with_place(tokens: list[str], place: str) -> list[str]:

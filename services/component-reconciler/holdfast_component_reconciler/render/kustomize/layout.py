@@ -43,6 +43,7 @@ _ENCODINGS = "utf-8", "utf-16-le", "utf-16-be"
 _SWITCH = "if the {{ }} are meant as text, set spec.templating: Disabled"
 #: What Go prints for a missing value, by itself and through `printf` or `toString`.
 _NO_VALUE = "<no value>", "<nil>"
+_NAMED_FIELD = re.compile(rb"<no value>\(([$.\w]{1,200})\)")
 #: How text for another template language, such as Prometheus's or Grafana's, fails in ours.
 _FOREIGN = re.compile(
     r"undefined variable|not defined|nil pointer|unexpected|unclosed|bad character"
@@ -270,7 +271,10 @@ class Layout:
             for mark in _NO_VALUE:
                 if (at := output.find(mark.encode())) >= 0 and mark not in text:
                     line = output.count(b"\n", 0, at) + 1
-                    self._without_value[name] = f"line {line} of the output of {template}"
+                    named = _NAMED_FIELD.match(output, at)
+                    field = f" ({named[1].decode()})" if named else ""
+                    self._without_value[name] = f"line {line} of the output of {template}{field}"
+                    break
             if not given and reads_values(text, dialect):
                 self._reading_unset.add(name)
         return result
@@ -387,9 +391,9 @@ def _is_manifest(name: str, content: files.Content) -> bool:
     if not all(files.contains(content, *spellings) for spellings in fields):
         return False
     documents = read_documents(text_of(files.read(content), name), name)
-    return any(
-        isinstance(top, dict) and {"apiVersion", "kind"} <= top.keys() for top, _ in documents
-    )
+    # An array of objects is no manifest, but it is meant as one, and reading it says so.
+    tops = (item for top, _ in documents for item in (top if isinstance(top, list) else [top]))
+    return any(isinstance(top, dict) and {"apiVersion", "kind"} <= top.keys() for top in tops)
 
 
 def _refuse_chart_in(folder: _Folder) -> None:

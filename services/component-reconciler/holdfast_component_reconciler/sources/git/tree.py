@@ -6,6 +6,7 @@ There is no checkout, so no hook, filter or attribute of the repository has any 
 import contextlib
 import posixpath
 import subprocess
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,7 @@ from holdfast_component_reconciler.sources.git import ignoring
 
 _LINK, _SUBMODULE = "120000", "160000"
 _LARGEST_NOTE = 1 << 20
+_MOST_HOPS = 10
 # This bounds the ignored files, which count for no other limit.
 _MOST_LISTED_PER_FILE = 10
 
@@ -77,7 +79,7 @@ def export(
     with repository.running("cat-file", "--batch") as reader:
         named = {entry.name: entry for entry in entries}
         ignores = ignoring.ignores_among(
-            named, lambda name: _text(reader, named[name]), progress.rules
+            named, lambda name: _text(reader, _followed(reader, named, name)), progress.rules
         )
         kept = []
         for entry in entries:
@@ -121,13 +123,36 @@ def finish(folder: Path, progress: Progress) -> int:
             raise
         except ComponentError:
             progress.gaps[name] = Cause.LINK
-    lacking = [(path, cause) for path, cause in progress.gaps.items() if cause is not Cause.IGNORED]
-    for name, target in copied.items():
-        for path, cause in lacking:  # a copy lacks what its original does
-            if f"{path}/".startswith(f"{target}/"):
-                progress.gaps[name + path.removeprefix(target)] = cause
+    _copy_gaps(copied, progress.gaps)
     gaps.record(folder, progress.gaps)
     return progress.budget.on_disk
+
+
+def _copy_gaps(copied: dict[str, str], lacking: dict[str, Cause]) -> None:
+    """Let each copy lack what its original does, also where that is a copy itself."""
+    links_to = defaultdict[str, list[str]](list)
+    for name, target in copied.items():
+        links_to[target].append(name)
+    for path in (waiting := list(lacking) if copied else []):
+        target = path
+        while target:
+            for name in links_to.get(target, ()):
+                if (copy := name + path.removeprefix(target)) not in lacking:
+                    lacking[copy] = lacking[path]
+                    waiting.append(copy)
+            target = posixpath.dirname(target)
+
+
+def _followed(reader: subprocess.Popen[bytes], named: dict[str, _Entry], name: str) -> _Entry:
+    """Return the file of this name, or the one that it is a link to."""
+    entry: _Entry | None = named[name]
+    for _ in range(_MOST_HOPS):
+        if entry and entry.mode == _LINK:
+            beside = posixpath.join(posixpath.dirname(entry.name), _text(reader, entry))
+            entry = named.get(posixpath.normpath(beside))
+    if entry is None or entry.mode == _LINK:
+        raise gaps.Gap(name, Cause.LINK).error()
+    return entry
 
 
 @contextlib.contextmanager
