@@ -1,4 +1,4 @@
-# A local control plane with the four services and Prometheus. See docs/getting-started/install.md.
+# A local control plane with the services and Prometheus. See docs/getting-started/install.md.
 name: holdfast
 
 x-confined: &confined
@@ -113,6 +113,10 @@ services:
   component-reconciler:
     <<: *service
     command: [holdfast-component-reconciler]
+
+  recycle-bin:
+    <<: *service
+    command: [holdfast-recycle-bin]
 
   prometheus:
     <<: *control-plane

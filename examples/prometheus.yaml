@@ -12,3 +12,5 @@ scrape_configs:
     static_configs: [{targets: ["crdwatch:8080"]}]
   - job_name: holdfast-component-reconciler
     static_configs: [{targets: ["component-reconciler:8080"]}]
+  - job_name: holdfast-recycle-bin
+    static_configs: [{targets: ["recycle-bin:8080"]}]

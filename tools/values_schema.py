@@ -16,15 +16,17 @@ _KEYS = {
     "registryProtection": "registry-protection",
     "crdwatch": "crdwatch",
     "componentReconciler": "component-reconciler",
+    "recycleBin": "recycle-bin",
 }
 # The chart sets these, or its probes, ports and roles rely on their defaults.
 _CHARTS_OWN = (
     *("apiVersion", "kind", "metadata", "spec", "kubeconfig", "context", "cacheNamespace"),
     *("metricsBindAddress", "metrics", "health", "port", "host", "certDir", "webhook"),
-    "restartWorkloads",
+    *("restartWorkloads", "selfSigned"),
 )
-# `helm upgrade --reuse-values` from a release without the last three leaves them out.
-_MAY_BE_NULL = "resources", "workVolume", "labels", "proxy", "caBundle", "admissionPolicy"
+_MAY_BE_NULL = "resources", "workVolume", "labels"
+# `helm upgrade --reuse-values` from a release without these leaves them out.
+_NEWER = "proxy", "caBundle", "admissionPolicy", "guardRights", "recycleBin"
 _TYPES = {bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
 
 
@@ -95,8 +97,8 @@ def _from_default(path: str, value: object) -> Json:
     if value and isinstance(value, dict):
         closed = _closed(**{k: _from_default(f"{path}.{k}", each) for k, each in value.items()})
         # Helm drops a null, which must not turn a default of 1 or true into nothing.
-        needed = [k for k, each in value.items() if each and k not in _MAY_BE_NULL]
-        return {**closed, "required": needed}
+        needed = [k for k, each in value.items() if each and k not in (*_MAY_BE_NULL, *_NEWER)]
+        return closed if path == ".recycleBin" else {**closed, "required": needed}
     if isinstance(value, list):
         return _list_of(_ANY)
     return _COUNT if type(value) is int else {"type": _TYPES[type(value)]}

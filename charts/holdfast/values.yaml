@@ -100,6 +100,9 @@ registryProtection:
   # every Secret. For other ProtectionRules, label a ClusterRole with
   # holdfast.dev/aggregate-to-registry-protection: "true".
   presetRights: false
+  # The rights that the presets namespaces, crds and claims need. To find a CRD's instances, the
+  # service may list and watch every kind, which includes Secrets.
+  guardRights: true
   enabled: true
   replicaCount: 1
   # Each entry of config.rules brings the RBAC that it needs.
@@ -218,7 +221,44 @@ componentReconciler:
   extraVolumes: []
   extraVolumeMounts: []
 
-# component-gc and registry-protection answer the DELETE of an object that is in use.
+# Records what anyone deletes, for `holdfast restore`. It may list and watch every kind.
+recycleBin:
+  enabled: false
+  replicaCount: 1
+  # The service's settings, such as retention, maxSize and volumeRetention.
+  config: {}
+  resources:
+    requests: {cpu: 25m, memory: 112Mi}
+    limits: {memory: 512Mi}
+  serviceAccount:
+    create: true
+    name: ""
+    annotations: {}
+  extraRules: []
+  podDisruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  topologySpreadConstraints: []
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  strategy: {}
+  terminationGracePeriodSeconds: 40
+  deploymentAnnotations: {}
+  podAnnotations: {}
+  podLabels: {}
+  podSecurityContext: {}
+  securityContext: {}
+  livenessProbe: {}
+  readinessProbe: {}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+# component-gc and registry-protection answer the DELETE of an object that is in use. A
+# ProtectionRule that refuses does so without this.
 webhook:
   enabled: false
   # deny or warn. A service's config.deletionWebhook.mode wins.
@@ -227,7 +267,7 @@ webhook:
   failurePolicy: Ignore
   timeoutSeconds: 5
   namespaceSelector: {}
-  # Without cert-manager, every install and upgrade generates a new certificate.
+  # For all webhooks. Without cert-manager, each service signs its own certificate.
   certManager:
     enabled: false
     # Empty: a self-signed Issuer of the chart's own.

@@ -21,10 +21,15 @@ def run_connected(arguments: argparse.Namespace, work: Callable[[Session], Await
 
 
 def connected(
-    arguments: argparse.Namespace, *, attended: bool = True
+    arguments: argparse.Namespace, *, attended: bool = True, may_be_deleted: bool = False
 ) -> contextlib.AbstractAsyncContextManager[Session]:
     connection = Connection(
-        arguments.kubeconfig, arguments.context, arguments.namespace, arguments.config, attended
+        arguments.kubeconfig,
+        arguments.context,
+        arguments.namespace,
+        arguments.config,
+        attended,
+        may_be_deleted,
     )
     return open_session(connection, notice, program_path)
 

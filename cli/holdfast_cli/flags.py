@@ -42,6 +42,12 @@ def kind_and_name(arguments: argparse.Namespace) -> tuple[str, str]:
     return parts[0], parts[1]
 
 
+def add_bin(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--bin-namespace", metavar="NAME", help="recycle-bin's own; by default it is looked for"
+    )
+
+
 def add_timeout(parser: argparse.ArgumentParser, zero: str = "0 for not at all") -> None:
     parser.add_argument(
         "--timeout",

@@ -9,11 +9,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import yaml
 from rich.console import Console
 
+from holdfast_cli.admission import guard_policy, webhook_configuration
 from holdfast_cli.catalog import crd_manifests
 from holdfast_cli.errors import CommandError
-from holdfast_inspect.services import RECONCILER, SERVICES
+from holdfast_inspect.services import BIN, PROTECTION, RECONCILER, SERVICES
 from holdfast_sandbox.programs import find_program, no_builds
 
 if TYPE_CHECKING:
@@ -61,16 +63,28 @@ def local_cluster(
                 start_workloads(plane)
         services = {}
         with console.status("Starting the services"):
+            plane.authority.issue(certificates := plane.folder / "webhooks")
+            listener = {
+                "HOLDFAST_HOST": "127.0.0.1",
+                "HOLDFAST_PORT": "0",
+                "HOLDFAST_CERT_DIR": str(certificates),
+            }
+            registration = "HOLDFAST_PROTECTION_RULES__WEBHOOK_CONFIGURATION"
+            variables = {
+                RECONCILER: {**programs, "HOLDFAST_WORK_DIR": str(plane.folder)},
+                PROTECTION: {**listener, registration: f"holdfast-{PROTECTION}"},
+                BIN: {**listener, "HOLDFAST_SERVE_WEBHOOK": "true"},
+            }
             for name, service in SERVICES.items():
                 command = [str(installed(service.program)), f"--kubeconfig={plane.kubeconfig}"]
-                services[name] = ServiceProcess(
-                    [*command, *FREE_PORTS],
-                    plane.folder / f"{name}.log",
-                    {**programs, "HOLDFAST_WORK_DIR": str(plane.folder)}
-                    if name == RECONCILER
-                    else {},
-                )
+                log = plane.folder / f"{name}.log"
+                services[name] = ServiceProcess([*command, *FREE_PORTS], log, variables.get(name))
                 stack.callback(services[name].stop)
+            webhooks = [
+                webhook_configuration(name, services[name].port("webhook"), plane.authority.pem)
+                for name in (PROTECTION, BIN)
+            ]
+            plane.kubectl("create", "-f-", stdin=yaml.safe_dump_all([*webhooks, *guard_policy()]))
             for process in services.values():
                 process.wait_until_ready()
         console.print(

@@ -18,6 +18,7 @@ from holdfast_cli.commands import (
     crds,
     create,
     delete,
+    deleted,
     demo,
     diff,
     doctor,
@@ -27,6 +28,7 @@ from holdfast_cli.commands import (
     reconcile,
     release,
     render,
+    restore,
     resume,
     rollback,
     sandbox,
@@ -47,7 +49,7 @@ from holdfast_sandbox.errors import SandboxError
 
 _COMMANDS = (
     *(create, status, tree, history, wait, reconcile, suspend, resume, approve, rollback),
-    *(prune, delete),
+    *(prune, delete, deleted, restore),
     *(demo, sandbox, crds, config, why, impact, unused, doctor, release, render, diff, completion),
 )
 

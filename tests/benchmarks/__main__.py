@@ -31,6 +31,7 @@ from tests.benchmarks import (
     referrers,
     scaling,
     settled,
+    undo,
 )
 from tests.benchmarks.stage import Stage
 from tests.support.api import Api
@@ -47,12 +48,14 @@ BENCHMARKS = {
     "render": deploying.render,
     "index": index.index,
     "isolation": isolation.isolation,
+    "undo": undo.undo,
     "settled": settled.settled,
     "release": collecting.release,
     "collect-many": collecting.collect_many,
     "loaded": loaded.loaded,
     "referrers": referrers.referrers,
     "fleet": fleet.fleet,
+    "bin-at-rest": undo.bin_at_rest,
 }
 _CAVEATS = [
     "kube-controller-manager protects nothing, so it makes fewer writes.",

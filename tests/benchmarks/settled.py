@@ -1,4 +1,4 @@
-"""All four services through ten rounds of churn, and then at rest. The runs go side by side."""
+"""All services through ten rounds of churn, and then at rest. The runs go side by side."""
 
 import asyncio
 import contextlib

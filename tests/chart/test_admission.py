@@ -268,4 +268,4 @@ def test_a_release_guards_only_the_components_that_it_takes(install, api, new_na
 
 def test_values_from_a_release_without_the_switch_get_the_policies(template):
     kinds = [each["kind"] for each in template({"admissionPolicy": None}).values()]
-    assert kinds.count("ValidatingAdmissionPolicyBinding") == 2
+    assert kinds.count("ValidatingAdmissionPolicyBinding") == 4

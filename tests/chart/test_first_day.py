@@ -1,6 +1,5 @@
 """A new user's first steps on a plain cluster, with the chart's own roles."""
 
-import base64
 import typing
 
 import pytest
@@ -10,9 +9,11 @@ from holdfast_cli.catalog import crd_manifests
 from holdfast_common.protection.presets import Preset, preset_rules
 from holdfast_sandbox.errors import SandboxError
 from holdfast_sandbox.workloads import start_workloads
+from tests.support.admission import refusal
 from tests.support.api import (
     CLUSTER_ROLE,
     CONFIG_MAP,
+    CRD,
     DEPLOYMENT,
     PROTECTION_RULE,
     SECRET,
@@ -20,7 +21,8 @@ from tests.support.api import (
     Api,
     Kind,
 )
-from tests.support.chart import KEYS, ROOT
+from tests.support.chart import KEYS, ROOT, WITH_BIN, route_webhook
+from tests.support.data import CLAIM, bound_claim
 from tests.support.deployed import POD, manifest
 from tests.support.launcher import wait_healthy
 from tests.support.rules import RuleObject, pod_spec, resource, workload
@@ -41,7 +43,7 @@ def test_the_defaults_are_ready_without_solar_and_start_with_it(
     eventually(lambda: holdfast("doctor", limited=False)[0] == 0, "doctor finds no fault")
 
     rule = RuleObject(api).create(preset="configmaps")
-    rule.wait("RightsMissing", "get, list, watch, patch on configmaps; list, watch on deployments")
+    rule.wait("RightsMissing", "lacks these rights: get, patch on configmaps.")
     referrer = {**resource(SERVICE_ACCOUNT), "references": [{"name": "metadata.name"}]}
     rule.edit(preset=None, protected=resource(CONFIG_MAP), referrers=[referrer])
     label = "holdfast.dev/aggregate-to-registry-protection"
@@ -72,7 +74,7 @@ def test_one_rule_refuses_a_person_and_lets_helm_uninstall(plane, api, helm, run
     eventually(lambda: registered() == [["secrets"]])
     helm.with_values("upgrade", values)
     assert registered() == [["secrets"]]
-    route_to(service, api, tmp_path)
+    route_to(service, api)
 
     objects = [
         manifest(SECRET, "password"),
@@ -95,6 +97,31 @@ def test_one_rule_refuses_a_person_and_lets_helm_uninstall(plane, api, helm, run
     eventually(lambda: registered() == [])
 
 
+def test_guards_and_the_bin_need_no_further_switch(plane, api, helm, run_pods, holdfast):
+    off = {name: {"enabled": False} for name in ("componentGc", "componentReconciler", "crdwatch")}
+    helm.with_values("install", off | WITH_BIN)
+    services, user = run_pods("registry-protection", "recycle-bin"), Api(plane)
+    route_webhook(api, "holdfast-recycle-bin.holdfast", services["recycle-bin"])
+    bound_claim(user)
+    for preset in ("namespaces", "crds", "claims"):
+        RuleObject(api, preset).create(preset=preset).wait()
+
+    def attributed():
+        user.create(SECRET, "db")
+        user.delete(SECRET, "db")
+        return " admin " in holdfast("deleted", limited=False)[1]
+
+    eventually(attributed, "the bin knows who has asked")
+    for service in services.values():
+        wait_healthy(service)
+        service.kill()
+    for kind, name in ((CLAIM, "data"), (CRD, PROTECTION_RULE.crd_name)):
+        assert "is guarded by the ProtectionRule" in refusal(user, kind, name)
+    account = "--as=system:serviceaccount:holdfast:holdfast-registry-protection"
+    with pytest.raises(SandboxError, match="may change only its marks"):
+        plane.kubectl("label", "namespace", "default", "a=b", account)
+
+
 def test_why_and_doctor_learn_from_the_chart(api, helm, holdfast):
     example = yaml.safe_load((ROOT / "examples" / "secrets-used-by-deployments.yaml").read_text())
     off = {name: {"enabled": False} for name in ("componentGc", "componentReconciler", "crdwatch")}
@@ -102,7 +129,7 @@ def test_why_and_doctor_learn_from_the_chart(api, helm, holdfast):
         "install", {**off, "registryProtection": {"config": {"rules": example["rules"]}}}
     )
     status, report, _ = holdfast("doctor")
-    assert status == 0 and report.count("not enabled in the installed chart") == 3
+    assert status == 0 and report.count("not enabled in the installed chart") == 4
     metadata = {
         "labels": {"holdfast.dev/protect": "true"},
         "finalizers": ["holdfast.dev/used-by-deployment"],
@@ -112,15 +139,8 @@ def test_why_and_doctor_learn_from_the_chart(api, helm, holdfast):
     assert "kubectl delete deployments.apps/app" in holdfast("why", "secret/db")[1]
 
 
-def route_to(service, api, folder):
-    """No network routes a Service here, so the API server calls the process on loopback."""
-    api.plane.authority.issue(folder / "holdfast-registry-protection" / "etc" / "holdfast-tls")
-    (hook,) = api.get(WEBHOOKS, FOLLOWER)["webhooks"]
-    hook["clientConfig"] = {
-        "url": f"https://127.0.0.1:{service.port('webhook')}/validate-delete",
-        "caBundle": base64.b64encode(api.plane.authority.pem).decode(),
-    }
-    api.patch(WEBHOOKS, FOLLOWER, {"webhooks": [hook]})
+def route_to(service, api):
+    route_webhook(api, FOLLOWER, service)
     api.create(SECRET, "probe")
 
     def answers():

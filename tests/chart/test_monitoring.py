@@ -4,11 +4,13 @@ import re
 import yaml
 
 from holdfast_sandbox.prometheus import Prometheus
-from tests.support.chart import CHART, KEYS, ROOT
+from tests.support.chart import CHART, KEYS, ROOT, WITH_BIN
 from tests.support.waiting import eventually
 
 
-def test_prometheus_scrapes_all_four_and_alerts_without_a_leader(helm, run_pods, launch, tmp_path):
+def test_prometheus_scrapes_each_service_and_alerts_without_a_leader(
+    helm, run_pods, launch, tmp_path
+):
     def query(expression):
         return prometheus.ask("query", query=expression)["result"]
 
@@ -18,8 +20,8 @@ def test_prometheus_scrapes_all_four_and_alerts_without_a_leader(helm, run_pods,
             (e["labels"]["alertname"], e["labels"]["job"]) for e in alerts if e["state"] == "firing"
         }
 
-    helm.with_values("install", {"crds": {"solar": True}})
-    services = run_pods(*KEYS.values())
+    helm.with_values("install", {"crds": {"solar": True}} | WITH_BIN)
+    services = run_pods(*KEYS.values(), "recycle-bin")
     # The shard is in the rules but never scraped, like a Deployment that has no Pod.
     values = {
         "prometheusRule": {"enabled": True},
@@ -34,7 +36,7 @@ def test_prometheus_scrapes_all_four_and_alerts_without_a_leader(helm, run_pods,
     prometheus = Prometheus(tmp_path / "prometheus", jobs, [tmp_path / "rules.yaml"], "500ms")
     launch.started.append(prometheus)
     prometheus.wait_until_ready()
-    eventually(lambda: len(query("count_over_time(up[1m]) > 2 and up == 1")) == 4, "all are up")
+    eventually(lambda: len(query("count_over_time(up[1m]) > 2 and up == 1")) == 5, "all are up")
 
     dashboard = json.loads((CHART / "files" / "dashboard.json").read_text())
     panels = [

@@ -17,7 +17,7 @@ from holdfast_cli.local import Cluster
 from holdfast_sandbox.control_plane import clean_environment
 from holdfast_sandbox.errors import SandboxError
 from tests.support.api import API_WATCH, CONFIG_MAP, CRD, DEPLOYMENT, LEASE, SECRET, Kind, Refused
-from tests.support.chart import CHART, KEYS, ROOT, HelmFailed, known_to_helm
+from tests.support.chart import CHART, KEYS, ROOT, WITH_BIN, HelmFailed, known_to_helm
 from tests.support.deployed import BLUEPRINT, COMPONENT, Deployer, config_map, deployment, manifest
 from tests.support.solar import Solar
 from tests.support.waiting import eventually
@@ -115,10 +115,11 @@ def test_installing_over_crds_that_are_already_there(plane, api, helm):
     assert api.uid(COMPONENT, "app") == uid
 
 
+@pytest.mark.timeout(300)
 def test_the_demos_story_needs_no_right_that_the_chart_lacks(plane, helm, run_pods):
     rights = {"crdwatch": {"restartWorkloads": True}, "registryProtection": {"presetRights": True}}
-    helm.with_values("install", SOLAR | rights)
-    services = run_pods(*KEYS.values())
+    helm.with_values("install", SOLAR | WITH_BIN | rights)
+    services = run_pods(*KEYS.values(), "recycle-bin")
     stage = Stage(Cluster(plane, services, clean_environment()), Console(file=io.StringIO()))
     for tell in CHAPTERS:
         tell(stage)
@@ -160,14 +161,13 @@ def test_tenants_shards_rules_and_the_webhook(plane, api, helm, run_pods):
     api.wait_finalizers(SECRET, "used", ["holdfast.dev/used-by-deployment"])
     (hook,) = api.get(WEBHOOKS, "holdfast-registry-protection.holdfast")["webhooks"]
     assert [each["resources"] for each in hook["rules"]] == [["secrets"]]
-    # No network routes a Service here, so the certificate's name is checked apart.
     authority = base64.b64decode(hook["clientConfig"]["caBundle"]).decode()
     pool = urllib3.HTTPSConnectionPool(
         "127.0.0.1",
         services["registry-protection"].port("webhook"),
         ssl_context=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         ca_cert_data=authority,
-        server_hostname="holdfast-registry-protection.holdfast.svc",
+        server_hostname="localhost",
     )
     request = {
         "uid": "1",

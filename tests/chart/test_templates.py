@@ -1,6 +1,7 @@
 """`helm template` without a cluster, as Argo CD runs it."""
 
 import re
+import shutil
 from importlib.metadata import version
 
 import pytest
@@ -8,7 +9,7 @@ import yaml
 
 from holdfast_cli.main import main
 from holdfast_component_reconciler.settings import Rendering
-from tests.support.chart import CHART, KEYS, Helm, HelmFailed
+from tests.support.chart import CHART, KEYS, WITH_BIN, Helm, HelmFailed
 from tools.values_schema import values_schema
 
 EVERYTHING = {
@@ -51,9 +52,9 @@ def test_a_disabled_service_leaves_nothing_and_changes_no_other(template, key):
 def test_every_rendered_configuration_is_valid(template, tmp_path):
     extra = {"config": {"rendering": {"maxOutput": 50_000_000}}, "shards": [{"name": "a"}]}
     objects = template(
-        EVERYTHING | {"componentReconciler": extra, "multitenancy": {"enabled": True}}
+        EVERYTHING | WITH_BIN | {"componentReconciler": extra, "multitenancy": {"enabled": True}}
     )
-    for component in (*KEYS.values(), "component-reconciler-a"):
+    for component in (*KEYS.values(), "recycle-bin", "component-reconciler-a"):
         file = tmp_path / "config.yaml"
         file.write_text(objects[f"ConfigMap/holdfast-{component}"]["data"]["config.yaml"])
         assert main(["config", component.removesuffix("-a"), f"--config={file}"]) == 0
@@ -189,6 +190,22 @@ def test_null_for_an_empty_default_changes_nothing(template):
 
     defaults = yaml.safe_load((CHART / "values.yaml").read_text())
     assert template(nulls(defaults)) == template({"enabled": True})
+
+
+def test_each_render_is_the_same_and_names_the_service_for_its_certificate(template):
+    objects = template(EVERYTHING | WITH_BIN)
+    assert objects == template(EVERYTHING | WITH_BIN)
+    name = config_of(objects, "recycle-bin")["selfSigned"]["dnsName"]
+    assert name == "holdfast-recycle-bin.holdfast.svc"
+
+
+def test_the_bin_can_be_switched_on_with_the_values_of_a_release_without_it(template, tmp_path):
+    older = shutil.copytree(CHART, tmp_path / "older")
+    values = yaml.safe_load((older / "values.yaml").read_text())
+    del values["recycleBin"], values["registryProtection"]["guardRights"]
+    (older / "values.yaml").write_text(yaml.safe_dump(values))
+    for given in ({}, WITH_BIN):
+        assert template(given, chart=older) == template(given)
 
 
 def test_a_shard_keeps_what_it_does_not_change(template):

@@ -14,7 +14,15 @@ from holdfast_sandbox.kubelet import NODE as NODE_NAME
 from holdfast_sandbox.programs import cache_folder, find_program
 from holdfast_sandbox.provisioner import STORAGE_CLASS as STORAGE_CLASS_NAME
 from holdfast_sandbox.workloads import start_workloads
-from tests.support.api import NAMESPACE, NODE, PROTECTION_RULE, SERVICE_ACCOUNT, STORAGE_CLASS, Api
+from tests.support.api import (
+    LEASE,
+    NAMESPACE,
+    NODE,
+    PROTECTION_RULE,
+    SERVICE_ACCOUNT,
+    STORAGE_CLASS,
+    Api,
+)
 from tests.support.chart import Helm
 from tests.support.charts import ChartServer, package, private_tls, write_index
 from tests.support.git import Forge
@@ -74,6 +82,7 @@ def sandbox(plane, home, hosts):
     own = {"workDir": str(home / "work"), "upstreamLease": {"namespace": api.namespace}}
     env = renderer_variables() | {"SSL_CERT_FILE": str(home / "ca.crt")}
     with contextlib.ExitStack() as stack:
+        stack.callback(api.delete, LEASE)  # or later tests would find two recycle bins
         stack.callback(launch.close)
         for name in SERVICES:
             options = {"config": own, "env": env} if name == RECONCILER else {}

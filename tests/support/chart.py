@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -10,7 +11,9 @@ import yaml
 from holdfast_cli.local import renderer_variables
 from holdfast_sandbox.programs import find_program
 from holdfast_sandbox.services import FREE_PORTS, installed
+from tests.support.admission import WEBHOOKS
 from tests.support.api import CONFIG_MAP, DEPLOYMENT, SECRET
+from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "charts" / "holdfast"
@@ -20,6 +23,7 @@ KEYS = {
     "crdwatch": "crdwatch",
     "componentReconciler": "component-reconciler",
 }
+WITH_BIN = {"recycleBin": {"enabled": True}}
 
 
 class HelmFailed(Exception):
@@ -58,6 +62,7 @@ def run_deployment(api, launch, name, folder):
     root = folder / name
 
     def moved(text):
+        text = re.sub(r"dnsName: .*\.svc", "dnsName: localhost", text)
         return text.replace("/etc/holdfast", f"{root}/etc/holdfast")
 
     for volume in pod["volumes"]:
@@ -79,6 +84,19 @@ def run_deployment(api, launch, name, folder):
     }
     program, *rest = [*container["command"], *container["args"]]
     return launch.run([installed(program), *map(moved, rest), *FREE_PORTS], env)
+
+
+def route_webhook(api, name, process):
+    """No network routes a Service here, so the API server calls the process on loopback."""
+
+    def trusted():
+        (hook,) = api.get(WEBHOOKS, name)["webhooks"]
+        return "caBundle" in hook["clientConfig"] and hook
+
+    hook = eventually(trusted, "the service has registered its certificate")
+    path = hook["clientConfig"].pop("service")["path"]
+    hook["clientConfig"]["url"] = f"https://localhost:{process.port('webhook')}{path}"
+    api.patch(WEBHOOKS, name, {"webhooks": [hook]})
 
 
 def known_to_helm(*flags):

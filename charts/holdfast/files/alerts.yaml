@@ -99,3 +99,15 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $value }} deployed Components have a revision that awaits approval."
+      - alert: HoldfastBinMissedDeletions
+        expr: sum by (namespace, job) (increase(holdfast_bin_gaps_total{job=~"holdfast-.+",reason="Missed"}[1h])) > 0
+        for: 5m
+        labels: {severity: info}
+        annotations:
+          summary: "The recycle bin may have missed deletions. holdfast deleted says which and when."
+      - alert: HoldfastBinFull
+        expr: sum by (namespace, job) (increase(holdfast_bin_gaps_total{job=~"holdfast-.+",reason="Evicted"}[1h])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The recycle bin is full, and drops records before their time."

@@ -8,9 +8,11 @@ Shards share their service's account and roles.
   (list "componentGc" "component-gc" "ComponentGC")
   (list "registryProtection" "registry-protection" "RegistryProtection")
   (list "crdwatch" "crdwatch" "CRDWatch")
-  (list "componentReconciler" "component-reconciler" "ComponentReconciler") -}}
+  (list "componentReconciler" "component-reconciler" "ComponentReconciler")
+  (list "recycleBin" "recycle-bin" "RecycleBin") -}}
   {{- $key := index . 0 }}{{ $service := index . 1 }}{{ $kind := index . 2 -}}
-  {{- $values := get $.Values $key -}}
+  {{- $values := get $.Values $key | default dict | deepCopy -}}
+  {{- if eq $key "recycleBin" }}{{ include "holdfast.defaultsOfBin" $values }}{{ end -}}
   {{- if $values.enabled -}}
     {{- range $shard := prepend ($values.shards | default list) dict -}}
       {{- $component := list $service $shard.name | compact | join "-" -}}
@@ -33,14 +35,28 @@ Shards share their service's account and roles.
         {{- include "holdfast.configureReconciler" (list $ $instance) -}}
       {{- else if eq $key "crdwatch" -}}
         {{- $_ := set $config "restartWorkloads" $values.restartWorkloads -}}
+      {{- else if eq $key "recycleBin" -}}
+        {{- $_ := set $config "serveWebhook" (dig "serveWebhook" true $config) -}}
+        {{- $_ := set $instance "webhooks" ($config.serveWebhook | ternary (list (print $instance.name "." $.Release.Namespace)) list) -}}
       {{- else -}}
         {{- include "holdfast.configureWebhook" (list $ $instance) -}}
       {{- end -}}
+      {{- include "holdfast.configureCertificate" (list $ $instance) -}}
       {{- $instances = append $instances $instance -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}
 {{- toJson $instances -}}
+{{- end -}}
+
+{{/* `helm upgrade --reuse-values` from a release without the service brings none of its values. */}}
+{{- define "holdfast.defaultsOfBin" -}}
+{{- range $field, $value := dict
+  "replicaCount" 1 "terminationGracePeriodSeconds" 40 "serviceAccount" (dict "create" true)
+  "podDisruptionBudget" (dict "enabled" true)
+  "resources" (dict "requests" (dict "cpu" "25m" "memory" "112Mi") "limits" (dict "memory" "512Mi")) -}}
+  {{- if not (hasKey $ $field) }}{{ $_ := set $ $field $value }}{{ end -}}
+{{- end -}}
 {{- end -}}
 
 {{/* Helm drops a key whose value is null, which for these means empty. */}}
@@ -103,17 +119,35 @@ Shards share their service's account and roles.
     {{- $_ := set $own "exemptUsers" (append ($own.exemptUsers | default list) $user) -}}
   {{- end -}}
   {{- $_ := set $config "deletionWebhook" $own -}}
-  {{- $_ := set $config "certDir" "/etc/holdfast-tls" -}}
-  {{- $_ := set $instance "webhook" (has (toString $own.mode) $off | not) -}}
-  {{- if and $instance.webhook (eq $instance.key "registryProtection") (dig "protectionRules" "enabled" true $config) -}}
-    {{- $name := print $instance.name "-rules." $root.Release.Namespace -}}
-    {{- $_ := set $config "protectionRules" (merge (dict "webhookConfiguration" $name) ($config.protectionRules | default dict)) -}}
-    {{- if ne $name (dig "protectionRules" "webhookConfiguration" $name ($instance.values.config | default dict)) -}}
-      {{- fail "the chart sets registryProtection.config.protectionRules.webhookConfiguration itself" -}}
-    {{- end -}}
+  {{- if not (has (toString $own.mode) $off) -}}
+    {{- $_ := set $instance "webhooks" (list (print $instance.name "." $root.Release.Namespace)) -}}
   {{- end -}}
 {{- else if and (not $config.dryRun) (not (has (toString (dig "mode" "off" $own)) $off)) -}}
   {{- fail (print $instance.key ".config.deletionWebhook.mode needs webhook.enabled") -}}
+{{- end -}}
+{{- /* This registration has no rules until a ProtectionRule needs them. */}}
+{{- if and (eq $instance.key "registryProtection") (not $config.dryRun) (dig "protectionRules" "enabled" true $config) -}}
+  {{- $name := print $instance.name "-rules." $root.Release.Namespace -}}
+  {{- if ne $name (dig "protectionRules" "webhookConfiguration" $name $config) -}}
+    {{- fail "the chart sets registryProtection.config.protectionRules.webhookConfiguration itself" -}}
+  {{- end -}}
+  {{- $_ := set $config "protectionRules" (merge (dict "webhookConfiguration" $name) ($config.protectionRules | default dict)) -}}
+  {{- $_ := set $instance "webhooks" (append ($instance.webhooks | default list) $name) -}}
+  {{- $_ := set $instance "guards" true -}}
+{{- end -}}
+{{- end -}}
+
+{{/* An instance's `webhooks` are the names of its ValidatingWebhookConfigurations. */}}
+{{- define "holdfast.configureCertificate" -}}
+{{- $root := first . }}{{ $instance := last . -}}
+{{- if $instance.webhooks -}}
+  {{- $_ := set $instance.config "certDir" "/etc/holdfast-tls" -}}
+  {{- if not $root.Values.webhook.certManager.enabled -}}
+    {{- $_ := set $instance.config "selfSigned" (dict
+      "secretName" (print $instance.name "-webhook")
+      "dnsName" (printf "%s.%s.svc" $instance.name $root.Release.Namespace)
+      "webhookConfigurations" $instance.webhooks) -}}
+  {{- end -}}
 {{- end -}}
 {{- end -}}
 

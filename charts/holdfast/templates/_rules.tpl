@@ -57,6 +57,18 @@
   resourceNames: [{{ quote . }}]
   verbs: [list, watch, patch]
 {{- end }}
+{{- if dig "guardRights" true (last .).values }}
+{{- /* Only a list tells whether a CRD has instances, and RBAC cannot say "all custom kinds". */}}
+- apiGroups: ["*"]
+  resources: ["*"]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [namespaces, persistentvolumeclaims]
+  verbs: [get, patch]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [patch]
+{{- end }}
 {{- if (last .).values.presetRights }}
 {{- include "holdfast.rules.presets" . }}
 {{- end }}
@@ -89,6 +101,15 @@
   resources: [{{ $referrers }}]
   verbs: [list, watch]
 {{- end }}
+{{- end }}
+
+{{- define "holdfast.rules.recycleBin" }}
+- apiGroups: ["*"]
+  resources: ["*"]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [persistentvolumeclaims, persistentvolumes]
+  verbs: [get, patch]
 {{- end }}
 
 {{- define "holdfast.rules.crdwatch" }}

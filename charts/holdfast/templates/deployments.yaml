@@ -69,7 +69,7 @@ spec:
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: probes, containerPort: 8081}
-            {{- if .webhook }}
+            {{- if .webhooks }}
             - {name: webhook, containerPort: 9443}
             {{- end }}
           {{- /* A restart installs no missing CRD. */}}
@@ -86,8 +86,8 @@ spec:
             {{- if $reconciler }}
             - {name: work, mountPath: /tmp}
             {{- end }}
-            {{- if .webhook }}
-            - {name: certificate, mountPath: /etc/holdfast-tls, readOnly: true}
+            {{- if .webhooks }}
+            - {name: certificate, mountPath: /etc/holdfast-tls, readOnly: {{ empty .config.selfSigned }}}
             {{- end }}
             {{- if $bundle }}
             - {name: holdfast-ca, mountPath: /etc/holdfast-ca, readOnly: true}
@@ -100,7 +100,9 @@ spec:
         {{- if $reconciler }}
         - {name: work, emptyDir: {{ toJson ($values.workVolume | default dict) }}}
         {{- end }}
-        {{- if .webhook }}
+        {{- if .config.selfSigned }}
+        - {name: certificate, emptyDir: {medium: Memory, sizeLimit: 1Mi}}
+        {{- else if .webhooks }}
         - {name: certificate, secret: {secretName: {{ quote .name }}}}
         {{- end }}
         {{- with $bundle }}

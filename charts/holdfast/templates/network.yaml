@@ -8,7 +8,7 @@ spec:
   selector: {{ $selector }}
   ports:
     - {name: metrics, port: 8080, targetPort: metrics}
-    {{- if .webhook }}
+    {{- if .webhooks }}
     - {name: webhook, port: 443, targetPort: webhook}
     {{- end }}
 {{- if $.Values.networkPolicy.enabled }}
@@ -25,7 +25,7 @@ spec:
       {{- with $.Values.networkPolicy.metricsFrom }}
       from: {{ toJson . }}
       {{- end }}
-    - ports: [{port: probes}{{ if .webhook }}, {port: webhook}{{ end }}]
+    - ports: [{port: probes}{{ if .webhooks }}, {port: webhook}{{ end }}]
   {{- with $.Values.networkPolicy.egress }}
   egress: {{ toJson . }}
   {{- end }}

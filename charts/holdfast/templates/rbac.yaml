@@ -20,10 +20,16 @@ rules:
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
-{{- if .webhook }}
+{{- if .webhooks }}
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [get]
+{{- end }}
+{{- with .config.selfSigned }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingwebhookconfigurations]
+  resourceNames: {{ toJson .webhookConfigurations }}
+  verbs: [list, watch, patch]
 {{- end }}
 {{- with .values.extraRules }}
 {{ toYaml . }}
@@ -48,6 +54,21 @@ rules:
   resources: [apiwatches]
   resourceNames: {{ toJson $leases }}
   verbs: [list, watch, create, patch]
+{{- with .config.selfSigned }}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [{{ quote .secretName }}]
+  verbs: [list, watch, patch]
+{{- end }}
+{{- if eq .key "recycleBin" }}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [create, update, delete]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ print .config.leaderElection.resourceName ".checkpoint" | quote }}]
+  verbs: [get, patch]
+{{- end }}
 {{- if eq .key "componentGc" }}
 - apiGroups: [""]
   resources: [configmaps]

@@ -1,9 +1,8 @@
 {{- $webhook := .Values.webhook }}
 {{- range include "holdfast.instances" . | fromJsonArray }}
-{{- if .webhook }}
+{{- if .webhooks }}
 {{- $host := printf "%s.%s.svc" .name $.Release.Namespace }}
 {{- $annotations := dict }}
-{{- $authority := "" }}
 {{- if $webhook.certManager.enabled }}
 {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (print $.Release.Namespace "/" .name) }}
 {{- if not $webhook.certManager.issuerRef }}
@@ -25,23 +24,18 @@ spec:
   dnsNames: [{{ quote $host }}]
   issuerRef: {{ $webhook.certManager.issuerRef | default (dict "kind" "Issuer" "name" .name) | toJson }}
 {{- else }}
-{{- $ca := genCAWithKey "holdfast-webhook-ca" 3650 (genPrivateKey "ecdsa") }}
-{{- $certificate := genSignedCertWithKey .service nil (list $host) 3650 $ca (genPrivateKey "ecdsa") }}
-{{- $authority = $ca.Cert }}
 ---
+# The service fills it in, so every render of the chart is the same.
 apiVersion: v1
 kind: Secret
-{{ include "holdfast.metadata" (list $ . (dict "annotations" (include "holdfast.unprotected" $ | fromYaml))) }}
-type: kubernetes.io/tls
-data:
-  tls.crt: {{ b64enc $certificate.Cert }}
-  tls.key: {{ b64enc $certificate.Key }}
+{{ include "holdfast.metadata" (list $ . (dict
+  "name" .config.selfSigned.secretName "namespace" .config.leaderElection.resourceNamespace
+  "annotations" (include "holdfast.unprotected" $ | fromYaml))) }}
 {{- end }}
 {{- $instance := . }}
-{{- $own := print .name "." $.Release.Namespace }}
-{{- /* The service fills in the rules of the second one, from its ProtectionRules. */}}
-{{- range $name := list $own (dig "protectionRules" "webhookConfiguration" "" .config) | compact }}
+{{- range $name := .webhooks }}
 {{- with $instance }}
+{{- $bin := eq .key "recycleBin" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -49,18 +43,20 @@ kind: ValidatingWebhookConfiguration
 webhooks:
   - name: {{ .service }}.holdfast.dev
     admissionReviewVersions: [v1]
+    clientConfig:
+      service: {namespace: {{ quote $.Release.Namespace }}, name: {{ quote .name }}, path: /{{ $bin | ternary "record" "validate" }}-delete}
+    {{- if $bin }}
+    {{- $.Files.Get "files/bin-webhook.yaml" | trim | nindent 4 }}
+    {{- else }}
     sideEffects: None
     timeoutSeconds: {{ int $webhook.timeoutSeconds }}
-    failurePolicy: {{ .config.deletionWebhook.failurePolicy }}
-    {{- with $webhook.namespaceSelector }}
+    failurePolicy: {{ dig "deletionWebhook" "failurePolicy" "Ignore" .config }}
+    {{- with and $webhook.enabled $webhook.namespaceSelector }}
     namespaceSelector: {{ toJson . }}
     {{- end }}
-    clientConfig:
-      service: {namespace: {{ quote $.Release.Namespace }}, name: {{ quote .name }}, path: /validate-delete}
-      {{- with $authority }}
-      caBundle: {{ b64enc . }}
-      {{- end }}
-    {{- if eq $name $own }}
+    {{- end }}
+    {{- /* The service fills in the rules of the other one, from its ProtectionRules. */}}
+    {{- if and (not $bin) (eq $name (print .name "." $.Release.Namespace)) }}
     rules:
       {{- $protected := list }}
       {{- if dig "registryRule" "enabled" true .config }}

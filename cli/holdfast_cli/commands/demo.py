@@ -9,12 +9,14 @@ from holdfast_cli.demo import (
     git,
     registry_protection,
     secrets,
+    undo,
 )
 from holdfast_cli.demo.stage import Stage
 from holdfast_cli.local import local_cluster
 from holdfast_cli.terminal import plain_console
 
 CHAPTERS = (
+    undo.tell,
     secrets.tell,
     component_gc.tell,
     registry_protection.tell,

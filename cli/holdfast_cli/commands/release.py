@@ -1,4 +1,4 @@
-"""Strip a service's finalizers, for an uninstall. Without --yes, only list them."""
+"""Undo what a service has put on objects, for an uninstall. Without --yes, only list it."""
 
 import argparse
 import contextlib
@@ -18,14 +18,15 @@ from holdfast_inspect import deployed, finalizers, kinds
 from holdfast_inspect.finalizers import Removal
 from holdfast_inspect.installation import with_cluster_config
 from holdfast_inspect.leases import Lease, find_leases
-from holdfast_inspect.services import PROTECTION, RECONCILER, RULES
+from holdfast_inspect.services import BIN, PROTECTION, RECONCILER, RULES
 from holdfast_inspect.session import Session
 from holdfast_inspect.snapshot import RuleSnapshot, take_snapshots
+from holdfast_recycle_bin.facade import OWN_POLICY
 from holdfast_registry_protection.facade import usable_finalizer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("service", choices=[*RULES, RECONCILER])
+    parser.add_argument("service", choices=[*RULES, RECONCILER, BIN])
     parser.add_argument(
         "--finalizer", metavar="NAME", help="only this one, such as a removed rule's"
     )
@@ -53,6 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
         removals, failures = await _plan(session, arguments)
         rows = []
         # Handle the terminating ones first, while the count of their referrers is fresh.
+        _warn_of_data(removals)
         for removal in sorted(removals, key=lambda planned: not planned.entry.terminating):
             rows.append(await _handle(session, removal, arguments))
             if arguments.output == "text":
@@ -66,12 +68,22 @@ def run(arguments: argparse.Namespace) -> int:
     return run_connected(arguments, release)
 
 
+def _warn_of_data(removals: list[Removal]) -> None:
+    for removal in removals:
+        if removal.loses_data:
+            notice(f"this lets the data of {removal.resource.kind} {removal.entry.key} be deleted")
+
+
 async def _leases(session: Session, service: str) -> list[Lease]:
     installed = await with_cluster_config(session)
     return [*await find_leases(session, service), *await find_leases(installed, service)]
 
 
 async def _plan(session: Session, arguments: argparse.Namespace) -> tuple[list[Removal], list[str]]:
+    if arguments.service == BIN:
+        if arguments.finalizer:
+            raise CommandError(f"{BIN} has one finalizer, so leave out --finalizer", 2)
+        return await finalizers.from_bin(session)
     if arguments.service == RECONCILER:
         if arguments.finalizer not in (None, OPERATOR, INVENTORY_FINALIZER):
             raise CommandError(f"{arguments.finalizer} is not a finalizer of {RECONCILER}", 2)
@@ -186,11 +198,18 @@ async def _carry_out(client: Client, removal: Removal, *, force: bool) -> bool:
     async def attempt() -> bool:
         if entry.terminating and removal.in_use and not force:
             return False
-        await remove_finalizer(client, resource, entry, removal.finalizer)
+        if removal.patch:
+            guard = {"resourceVersion": entry.resource_version}
+            patch = removal.patch | {"metadata": removal.patch["metadata"] | guard}
+            await client.merge_patch(resource, entry.key, patch, metadata_only=True)
+        else:
+            await remove_finalizer(client, resource, entry, removal.finalizer)
         return True
 
     async def read_again() -> None:
         nonlocal entry
+        if removal.finalizer == OWN_POLICY:  # its patch was made for the volume as it was
+            raise KubeError("it has changed meanwhile; run this again")
         entry = entry_of(await client.get(resource, entry.key, metadata_only=True), None)
 
     with contextlib.suppress(NotFound):

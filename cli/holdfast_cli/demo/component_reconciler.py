@@ -11,12 +11,12 @@ _COMPONENT = "components.core.cs.sap.com/shop"
 
 
 def tell(stage: Stage) -> None:
-    stage.chapter("component-reconciler: sticky revisions, a timeout, and drift", "shop")
+    stage.chapter("component-reconciler: sticky revisions, a timeout, and drift", "store")
 
     stage.step("Deploy shop:1 from a Blueprint, with a sticky Component.")
     spec = {"sourceRef": {"blueprint": {"name": "shop"}}, "sticky": True, "timeout": "5m"}
     stage.apply(_blueprint("shop:1"), _object("Component", spec))
-    _expect_state(stage, "Processing", "Processing", "Deployment shop/shop")
+    _expect_state(stage, "Processing", "Processing", "Deployment store/shop")
     _expect_image(stage, "shop:1")
 
     stage.step("Publish shop:2 and shop:3 meanwhile. The rollout stays on shop:1.")
@@ -36,7 +36,7 @@ def tell(stage: Stage) -> None:
 
     stage.step("Allow only 2 seconds. shop:3 is not ready by then, and the Component says why.")
     stage.run("patch", _COMPONENT, "--type=merge", '--patch={"spec":{"timeout":"2s"}}')
-    _expect_state(stage, "Error", "Timeout", "Deployment shop/shop")
+    _expect_state(stage, "Error", "Timeout", "Deployment store/shop")
 
     stage.step("Reconciling goes on. Once the demo reports shop:3 ready, the Component recovers.")
     _report_ready(stage)

@@ -15,6 +15,7 @@ from rich.console import Console
 from holdfast_cli.errors import CommandError
 from holdfast_cli.local import Cluster
 from holdfast_common.kube.objects import Json
+from holdfast_sandbox.errors import SandboxError
 
 
 class Stage:
@@ -54,6 +55,16 @@ class Stage:
     def run(self, *arguments: str, stdin: str = "") -> None:
         """Run kubectl, and show the command and its output."""
         self.show(["kubectl", *arguments], self.kubectl(*arguments, stdin=stdin))
+
+    def refused(self, *arguments: str, mentioning: str) -> None:
+        """Run kubectl, and show how the API server refuses."""
+        try:
+            answer = self.cluster.plane.kubectl(*arguments)
+        except SandboxError as error:
+            answer = str(error).partition(" failed: ")[2]
+        self.show(["kubectl", *arguments], answer)
+        if mentioning not in answer:
+            raise CommandError(f"step {self._steps} did not happen: no word of {mentioning}")
 
     def holdfast(self, *arguments: str, mentioning: str) -> None:
         """Run one of Holdfast's own subcommands, and show the command and its output."""

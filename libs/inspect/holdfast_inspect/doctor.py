@@ -5,19 +5,23 @@ from collections.abc import AsyncIterator, Callable, Mapping
 
 from holdfast_common import ConfigError, KubeError
 from holdfast_common.kube.client import Selection
+from holdfast_common.kube.conditions import timestamp
 from holdfast_common.kube.errors import Forbidden
-from holdfast_common.kube.objects import Json, Resource, key_of
+from holdfast_common.kube.objects import CLAIMS, Json, Resource, key_of
 from holdfast_common.protection.path_check import check_paths
 from holdfast_common.runtime.resolver import resolve
 from holdfast_component_reconciler.facade import next_steps, store_faults
 from holdfast_inspect import admission, findings, leftovers
+from holdfast_inspect.deleted import gap_in_words, kept_volumes
+from holdfast_inspect.finalizers import from_search
 from holdfast_inspect.findings import FAULT, NOTE, OK, Finding
 from holdfast_inspect.leases import find_leases, upstream_holds
 from holdfast_inspect.older_crd import OLDER_CRD, is_older_crd
 from holdfast_inspect.rules import rule_objects
-from holdfast_inspect.services import PROTECTION, RECONCILER
+from holdfast_inspect.services import BIN, PROTECTION, RECONCILER
 from holdfast_inspect.session import Session
 from holdfast_inspect.snapshot import RuleSnapshot, take_snapshots
+from holdfast_recycle_bin.facade import DOWN, KEEP_VOLUME, find_bins, read_gaps
 
 #: The resources that are served for a service, by their names in `watchedResources`.
 _Served = Mapping[str, Resource]
@@ -109,11 +113,33 @@ async def _about_components(
         yield Finding(FAULT, "component", "Component", f"cannot be listed: {error}")
 
 
+async def _about_bin(session: Session, _: _Served, running: bool) -> AsyncIterator[Finding]:
+    scope = session.scope(BIN)
+    try:
+        for namespace in await find_bins(session.client) if running else ():
+            for gap in await read_gaps(session.client, namespace) or ():
+                if gap.reason != DOWN:
+                    yield Finding(NOTE, "gap", f"the bin in {namespace}", gap_in_words(gap))
+        for volume in await kept_volumes(session, scope):
+            claim, until = volume.fields.claim, volume.fields.kept_until
+            end = f", until {timestamp(until)}" if until else ""
+            text = f"kept for the deleted claim {claim}{end}"
+            yield Finding(NOTE, "volume", f"PersistentVolume {volume.key}", text)
+        held, _failures = await from_search(session.client, scope, KEEP_VOLUME, [CLAIMS], "")
+    except KubeError as error:
+        yield Finding(NOTE, "volume", "the recycle bin", f"not checked: {error}")
+        return
+    for claim_key in (found.entry.key for found in held if found.entry.terminating and not running):
+        text = f"waits for {BIN}, which has no leader; start it, or run holdfast release {BIN}"
+        yield Finding(FAULT, "terminating", f"PersistentVolumeClaim {claim_key}", text)
+
+
 #: What is checked of a service beyond its Lease, APIs and rules. The flag says whether it runs.
 _OWN_CHECKS: Mapping[str, Callable[[Session, _Served, bool], AsyncIterator[Finding]]] = {
     PROTECTION: _about_rule_objects,
     "crdwatch": _about_api_watches,
     RECONCILER: _about_components,
+    BIN: _about_bin,
 }
 
 

@@ -9,9 +9,24 @@ from holdfast_common import KubeError
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.conditions import find_condition
 from holdfast_common.kube.errors import Forbidden
-from holdfast_common.kube.objects import CRDS, NAMESPACES, Entry, Json, Resource, entry_of, key_of
+from holdfast_common.kube.objects import (
+    CRDS,
+    NAMESPACES,
+    Entry,
+    Json,
+    Resource,
+    annotations_of,
+    entry_of,
+    key_of,
+)
 from holdfast_common.protection.binding import BoundRule
-from holdfast_common.protection.rules import FINALIZER_PREFIX, UNPROTECTED
+from holdfast_common.protection.rules import (
+    ALLOW_DELETE,
+    FINALIZER_PREFIX,
+    MARK_PREFIX,
+    UNPROTECTED,
+    mark_suffix,
+)
 from holdfast_component_reconciler.facade import INVENTORY_FINALIZER, OPERATOR
 from holdfast_inspect import deployed
 from holdfast_inspect.advice import kubectl
@@ -19,9 +34,10 @@ from holdfast_inspect.holds import CONTAINS, USED_BY, WAITS_FOR, Hold, Node
 from holdfast_inspect.kinds import preferred
 from holdfast_inspect.origins import Origin, origin_of
 from holdfast_inspect.rules import bound_rules, rule_objects
-from holdfast_inspect.services import PROTECTION, RECONCILER, RULES
+from holdfast_inspect.services import BIN, PROTECTION, RECONCILER, RULES
 from holdfast_inspect.session import Session
 from holdfast_inspect.snapshot import RuleSnapshot, take_snapshot
+from holdfast_recycle_bin.facade import KEEP_VOLUME
 from holdfast_registry_protection.facade import (
     BINDING_FINALIZER,
     REGISTRY_FINALIZER,
@@ -51,6 +67,18 @@ def _found_in(resource: Resource, obj: Json, relation: str) -> _Found:
     return _found(resource, entry_of(obj, None), origin_of(obj), relation)
 
 
+def _refusals(obj: Json) -> list[str]:
+    """Say which rules have marked the object, so that its deletion is refused."""
+    suffix, annotations = mark_suffix(obj["metadata"].get("uid", "")), annotations_of(obj)
+    return [
+        f"the ProtectionRule {name.removeprefix(MARK_PREFIX)} refuses its deletion: "
+        f"{mark.removesuffix(suffix)}; the annotation {ALLOW_DELETE}=true would allow it"
+        for name, mark in annotations.items()
+        if name.startswith(MARK_PREFIX) and mark.endswith(suffix)
+        if "deletionTimestamp" not in obj["metadata"]
+    ]
+
+
 class Explainer:
     """Builds the tree of what holds an object, one level at a time."""
 
@@ -74,6 +102,7 @@ class Explainer:
                 if ready and ready["status"] != "True":
                     self._troubles[FINALIZER_PREFIX + key_of(rule_object).name] = ready["message"]
         root = _found_in(resource, obj, "")
+        root.node.details += _refusals(obj)
         self._unexplained.append((root, 0))
         explained = set()
         while self._unexplained:
@@ -123,6 +152,12 @@ class Explainer:
         """Describe a finalizer as it stands unless a rule turns out to have it."""
         if finalizer == INVENTORY_FINALIZER:
             return Hold(finalizer, RECONCILER, note="goes with its Component")
+        if finalizer == KEEP_VOLUME:
+            note = f"once it is deleted, {BIN} keeps its volume and removes this, if it runs"
+            override = f"holdfast release {BIN}", "if the service is gone; the volume is not kept"
+            return Hold(
+                finalizer, BIN, note=note, override=override if node.terminating_since else None
+            )
         if is_own_finalizer(finalizer, ""):
             return Hold(finalizer, PROTECTION, note="goes once the rule has released everything")
         if trouble := self._troubles.get(finalizer):

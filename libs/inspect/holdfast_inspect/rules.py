@@ -42,10 +42,14 @@ async def bind(session: Session, rules: RuleSet) -> list[BoundRule]:
 
 
 async def rules_of_object(session: Session, obj: Json) -> list[BoundRule]:
-    """Bind a ProtectionRule's rules. An invalid one has none, and its status says why."""
+    """Bind a ProtectionRule's rules. An invalid one has none, and its status says why.
+
+    Those that set no finalizer are left out, since their marks say all that there is to know.
+    """
     with contextlib.suppress(ConfigError):
         spec = obj.get("spec") or {}
-        return await bind(session, rules_of(key_of(obj).name, spec, protection_config(session)))
+        rules, watched = rules_of(key_of(obj).name, spec, protection_config(session))
+        return await bind(session, RuleSet([rule for rule in rules if rule.holds], watched))
     return []
 
 

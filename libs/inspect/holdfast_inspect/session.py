@@ -72,6 +72,8 @@ class Connection:
     config_files: Sequence[str] = ()
     #: A person is there, so a login may ask something.
     attended: bool = True
+    #: The namespace need not exist.
+    may_be_deleted: bool = False
 
 
 @contextlib.asynccontextmanager
@@ -99,7 +101,7 @@ async def open_session(
         client = Client(transport)
         # Fail here with one clear error, and not later with one for each resource.
         await client.get_path("/version")
-        if namespace := connection.namespace:
+        if (namespace := connection.namespace) and not connection.may_be_deleted:
             await _require_namespace(client, namespace)
         flags = tuple(
             f"--{flag}={setting(flag)}" for flag in ("kubeconfig", "context") if setting(flag)

@@ -1,11 +1,9 @@
 """A stand-in storage provisioner: volumes that hold nothing, for the real binder to bind."""
 
 from holdfast_common.kube.client import Client
-from holdfast_common.kube.objects import Json, Resource, annotations_of, key_of
+from holdfast_common.kube.objects import CLAIMS, VOLUMES, Json, Resource, annotations_of, key_of
 
 STORAGE_CLASS = "sandbox"
-CLAIMS = Resource("v1", "persistentvolumeclaims", "PersistentVolumeClaim")
-VOLUMES = Resource("v1", "persistentvolumes", "PersistentVolume", False)
 
 _CLASSES = Resource("storage.k8s.io/v1", "storageclasses", "StorageClass", False)
 _PROVISIONER = "sandbox.holdfast.dev"

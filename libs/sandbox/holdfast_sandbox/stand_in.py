@@ -11,7 +11,7 @@ from holdfast_common.kube.credentials import find_credentials
 from holdfast_common.kube.errors import AlreadyExists, Conflict, KubeError, NotFound
 from holdfast_common.kube.informer import Informer
 from holdfast_common.kube.metrics import KubeMetrics
-from holdfast_common.kube.objects import PODS, Json, Key, Resource
+from holdfast_common.kube.objects import CLAIMS, PODS, VOLUMES, Json, Key, Resource
 from holdfast_common.kube.transport import Transport
 from holdfast_sandbox import kubelet, provisioner
 
@@ -35,8 +35,8 @@ async def serve(kubeconfig: str, namespace: str | None) -> None:
 
     await asyncio.gather(
         _follow(client, PODS, namespace, kubelet.advance),
-        _follow(client, provisioner.CLAIMS, namespace, provisioner.provision),
-        _follow(client, provisioner.VOLUMES, None, reclaim),
+        _follow(client, CLAIMS, namespace, provisioner.provision),
+        _follow(client, VOLUMES, None, reclaim),
     )
 
 

@@ -12,8 +12,8 @@ from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import Entry, Json, Resource
 from holdfast_common.protection import live_referrers
 from holdfast_common.protection.binding import Marks
+from holdfast_common.protection.rules import ALLOW_DELETE
 from holdfast_common.protection.running import RunningRule
-from holdfast_common.protection.webhook import OVERRIDE_ANNOTATION
 from holdfast_component_gc.keep_record import KeepRecord
 from holdfast_component_gc.names import FINALIZER, KEEP_ANNOTATION, KEEP_SEEN
 from holdfast_component_gc.overwrites import Keep, keep_of, lost_finalizer, successor_of
@@ -192,7 +192,7 @@ class OverwriteRepairController:
         subject = ObjectReference(self._resource, key, created["metadata"]["uid"])
         did = (
             "used it when its finalizer was erased. "
-            f"With {OVERRIDE_ANNOTATION}=true it would have stayed away"
+            f"With {ALLOW_DELETE}=true it would have stayed away"
         )
         rule.reporter.restored(subject, holders, did)
 

@@ -4,7 +4,7 @@ import enum
 from typing import NamedTuple
 
 from holdfast_common.kube.objects import Entry, Json, annotations_of
-from holdfast_common.protection.webhook import OVERRIDE_ANNOTATION
+from holdfast_common.protection.rules import ALLOW_DELETE
 from holdfast_component_gc.names import FINALIZER, KEEP_ANNOTATION, KEEP_SEEN
 
 
@@ -40,7 +40,7 @@ def observe(obj: Json) -> Observed:
 def successor_of(copy: Json) -> Json | None:
     """Return what to re-create a vanished Component from, or None if a user let it go."""
     annotations = annotations_of(copy)
-    if annotations.get(OVERRIDE_ANNOTATION) == "true":
+    if annotations.get(ALLOW_DELETE) == "true":
         return None
     # It was deleted, so it has to go with its last version.
     left = {k: v for k, v in annotations.items() if k not in (KEEP_ANNOTATION, KEEP_SEEN)}

@@ -1,5 +1,6 @@
 """All that the `holdfast` command may use of this service."""
 
+from holdfast_common.kube.objects import CLAIMS
 from holdfast_component_reconciler import gaps
 from holdfast_component_reconciler.api.history import (
     FAILED,
@@ -46,7 +47,6 @@ from holdfast_component_reconciler.errors import (
 from holdfast_component_reconciler.plan.consent import consent_to
 from holdfast_component_reconciler.preview.checks import check_component
 from holdfast_component_reconciler.preview.previewer import Previewer
-from holdfast_component_reconciler.prune.holdings import CLAIMS
 from holdfast_component_reconciler.render.files import list_files
 from holdfast_component_reconciler.render.folder_config import CONFIG_FILE
 from holdfast_component_reconciler.render.yaml.documents import as_yaml, text_of

@@ -4,7 +4,7 @@ import asyncio
 import functools
 
 from holdfast_common import Iteration, Manager, Service
-from holdfast_common.kube.objects import longest_terminating
+from holdfast_common.kube.objects import CLAIMS, longest_terminating
 from holdfast_component_reconciler.api.names import LEFT_BEHIND
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
 from holdfast_component_reconciler.controllers.blueprints import BlueprintKeeper
@@ -19,7 +19,6 @@ from holdfast_component_reconciler.controllers.reconciler import Reconciler
 from holdfast_component_reconciler.controllers.triggers import Triggers
 from holdfast_component_reconciler.controllers.upstream import Upstream
 from holdfast_component_reconciler.inputs.resolver import Resolver
-from holdfast_component_reconciler.prune.holdings import CLAIMS
 from holdfast_component_reconciler.revisions.blobs import BlobCache
 from holdfast_component_reconciler.revisions.foresight import Foresight
 from holdfast_component_reconciler.revisions.loader import RevisionLoader

@@ -57,6 +57,10 @@ class RegistryProtectionConfiguration(ProtectionConfiguration):
         return watched
 
     @property
+    def serves_webhook(self) -> bool:
+        return super().serves_webhook or bool(self.protection_rules.webhook_configuration)
+
+    @property
     def published(self) -> Mapping[str, object]:
         rules = [
             settings.model_dump(by_alias=True, exclude_defaults=True) for settings in self.rules
@@ -70,12 +74,10 @@ class RegistryProtectionConfiguration(ProtectionConfiguration):
             finalizers[registry_rule.REGISTRY_FINALIZER] = registry_rule.NAME
         elif not (self.rules or self.protection_rules.enabled):
             yield [("registryRule", "enabled")], "with this off and no rules, nothing is protected"
-        if self.protection_rules.webhook_configuration and not (
-            self.protection_rules.enabled and self.deletion_webhook.mode != "off"
-        ):
+        if self.protection_rules.webhook_configuration and not self.protection_rules.enabled:
             yield (
                 [("protectionRules", "webhookConfiguration")],
-                "this needs protectionRules.enabled and a deletionWebhook.mode",
+                "this needs protectionRules.enabled",
             )
         for at, rule in enumerate(self.rules):
             if rule.name in names:

@@ -48,9 +48,10 @@ def holdfast(launch, scratch, tmp_path):
     return run
 
 
+@pytest.mark.timeout(300)
 def test_the_demo_tells_its_story_and_leaves_nothing(holdfast, scratch, tmp_path):
     demo = holdfast("demo")
-    eventually(lambda: demo.exit_status is not None, timeout=170)
+    eventually(lambda: demo.exit_status is not None, timeout=280)
     assert demo.exit_status == 0
     for name in SERVICES:
         assert f"\n{name}: " in demo.output()

@@ -25,7 +25,8 @@ spec:
       schema:
         openAPIV3Schema:
           description: >-
-            Keeps objects while they are in use, with the finalizer protection.holdfast.dev/<name>.
+            Keeps objects while they are in use, with the finalizer protection.holdfast.dev/<name>,
+            or refuses their deletion.
           type: object
           required: [spec]
           properties:
@@ -39,7 +40,15 @@ spec:
                 - message: set either preset, or protected and referrers
                   rule: >-
                     has(self.protected) != has(self.preset) && has(self.referrers) != has(self.preset)
+                - message: the presets namespaces, crds and claims always refuse, so remove the action
+                  rule: >-
+                    !has(self.action) || self.action == 'Refuse' || !has(self.preset)
+                    || !(self.preset in ['namespaces', 'crds', 'claims'])
               properties:
+                action:
+                  description: Hold, the default, postpones a deletion. Refuse also rejects it.
+                  type: string
+                  enum: [Hold, Refuse]
                 preset:
                   description: A kind to protect, whose referrers Holdfast knows.
                   type: string
@@ -50,6 +59,9 @@ spec:
                     - priorityclasses
                     - ingressclasses
                     - cert-manager-issuers
+                    - namespaces
+                    - crds
+                    - claims
                 protected:
                   description: The kind to protect.
                   type: object
@@ -147,10 +159,10 @@ spec:
               properties:
                 observedGeneration: {type: integer, format: int64}
                 protectedCount:
-                  description: How many objects have the rule's finalizer.
+                  description: How many objects have the rule's finalizer or mark.
                   type: integer
                 protectedResources:
-                  description: The resources whose objects may have the rule's finalizer.
+                  description: The resources whose objects may have the rule's finalizer or mark.
                   type: array
                   items: {type: string}
                 conditions:

@@ -101,6 +101,15 @@ class ClientSettings(Section):
         return RateLimiter(self.qps, self.burst) if self.qps else None
 
 
+class SelfSigned(Section):
+    secret_name: NameOrEmpty = ""
+    """An existing Secret beside the Lease, in which the replicas share a certificate."""
+    dns_name: NameOrEmpty = ""
+    """The name by which the API server calls the webhook."""
+    webhook_configurations: list[NameOrEmpty] = Field([])
+    """The ValidatingWebhookConfigurations whose `caBundle` is kept current."""
+
+
 class Logging(Section):
     level: Literal["debug", "info", "warning", "error"] = "info"
     format: Literal["json", "text"] = "json"
@@ -163,6 +172,8 @@ class ControllerManagerConfiguration(BaseSettings, Section):
     """The webhook listener's interface. Empty: all."""
     cert_dir: str = "/tmp/k8s-webhook-server/serving-certs"
     """The folder with the webhook listener's tls.crt and tls.key."""
+    self_signed: SelfSigned = SelfSigned()
+    """With a secretName, the service makes its own certificate, and writes it to certDir."""
     controller: Controllers = Controllers()
     client: ClientSettings = ClientSettings()
     logging: Logging = Logging()
@@ -240,6 +251,8 @@ class ControllerManagerConfiguration(BaseSettings, Section):
         """Yield the values that are fine alone but not together, once all sources are merged."""
         for feature, problem in unknown_requirements(self.features, self.watched):
             yield [("features", feature)], problem
+        if bool(self.self_signed.secret_name) != bool(self.self_signed.dns_name):
+            yield [("selfSigned",)], "set both secretName and dnsName, or neither"
         election = self.leader_election
         lease, deadline, retry = (
             ("leaderElection", name) for name in ("leaseDuration", "renewDeadline", "retryPeriod")

@@ -118,6 +118,12 @@ class Client:
             for item in page["items"]:
                 yield item
 
+    async def current_version(self, resource: Resource, namespace: str | None = None) -> str:
+        """Return the resourceVersion from which a watch would show all that happens from now on."""
+        path, headers = resource.collection_path(namespace), _accept(True, "List")
+        page = await self.send(Request("GET", path, {"limit": "1"}, headers), lossy=True)
+        return str(page["metadata"].get("resourceVersion", ""))
+
     async def watch(
         self, resource: Resource, selection: Selection, resource_version: str, seconds: int
     ) -> AsyncGenerator[tuple[str, Json], None]:

@@ -59,6 +59,8 @@ class Informer(Generic[Fields]):
         self.best_effort = best_effort
         self.cache: Cache[Fields] = Cache()
         self.synced = asyncio.Event()
+        #: The resourceVersion of the first list.
+        self.first_version = ""
         #: Set once the first list has succeeded or failed.
         self.tried = asyncio.Event()
         #: The latest failure and the time of the first in its row, until the next success.
@@ -127,7 +129,7 @@ class Informer(Generic[Fields]):
             for old, new in changes:
                 self._announce(old, new)
         else:
-            self.failure = None
+            self.failure, self.first_version = None, cursor
             self.synced.set()
             self.tried.set()
             for listener in self.on_sync:

@@ -38,6 +38,16 @@ def annotations_of(obj: Json) -> Json:
     return obj["metadata"].get("annotations") or {}
 
 
+def labels_of(obj: Json) -> Json:
+    return obj["metadata"].get("labels") or {}
+
+
+def controller_of(obj: Json) -> Json | None:
+    """Return the owner reference that names the object's controller."""
+    owners = obj["metadata"].get("ownerReferences") or ()
+    return next((owner for owner in owners if owner.get("controller")), None)
+
+
 def managed_metadata(obj: Json) -> Json:
     """Return the metadata that field managers own, and an `Entry` does not keep."""
     names = "labels", "annotations", "ownerReferences", "generateName"
@@ -107,6 +117,7 @@ CRDS = Resource(
 CRDS_PER_PAGE = 20
 API_SERVICES = Resource("apiregistration.k8s.io/v1", "apiservices", "APIService", False)
 API_WATCHES = Resource("holdfast.dev/v1alpha1", "apiwatches", "APIWatch")
+CLAIMS = Resource("v1", "persistentvolumeclaims", "PersistentVolumeClaim")
 CONFIG_MAPS = Resource("v1", "configmaps", "ConfigMap")
 EVENTS = Resource("v1", "events", "Event")
 LEASES = Resource("coordination.k8s.io/v1", "leases", "Lease")
@@ -114,6 +125,13 @@ NAMESPACES = Resource("v1", "namespaces", "Namespace", False)
 PODS = Resource("v1", "pods", "Pod")
 PROTECTION_RULES = Resource("holdfast.dev/v1alpha1", "protectionrules", "ProtectionRule", False)
 SECRETS = Resource("v1", "secrets", "Secret")
+WEBHOOK_CONFIGURATIONS = Resource(
+    "admissionregistration.k8s.io/v1",
+    "validatingwebhookconfigurations",
+    "ValidatingWebhookConfiguration",
+    namespaced=False,
+)
+VOLUMES = Resource("v1", "persistentvolumes", "PersistentVolume", False)
 
 
 class Entry(msgspec.Struct, Generic[Fields_co], frozen=True, gc=False):

@@ -36,6 +36,8 @@ class Marks(NamedTuple):
     #: Under a rule that collects, what it takes to bring the object back, as JSON.
     copy: bytes = b""
     used_at: str = ""
+    #: The value of the rule's mark.
+    mark: str = ""
 
 
 class Grantee(NamedTuple):
@@ -63,6 +65,8 @@ class BoundReferrer:
 
     def uses(self, obj: Json) -> tuple[Key, ...]:
         """Return what the object keeps in use as it is now."""
+        if self.spec.only and not self.spec.only(obj):
+            return ()
         references = self.spec.references
         if not self.counts(obj):
             references = [reference for reference in references if reference.until_gone]
@@ -152,7 +156,8 @@ class BoundRule:
         observed = rule.observer and rule.observer.observe(obj)
         copy = copy_for_restore(obj) if rule.collection else b""
         used_at = annotations.get(USED_AT, "")
-        return Marks(rule.covers(obj), exempt, collected, observed, copy, used_at)
+        mark = annotations.get(rule.mark, "")
+        return Marks(rule.covers(obj), exempt, collected, observed, copy, used_at, mark)
 
     def grantees(self, grant: Json) -> frozenset[Grantee]:
         """Return who may refer to protected objects in this ReferenceGrant's namespace."""
@@ -188,10 +193,12 @@ class BoundRule:
                 raise ConfigError(f"rule {self.rule.name}: {resource.kind} cannot be watched")
         if self.protected is None:
             return
-        if self.protected.group_kind in (NAMESPACES.group_kind, CRDS.group_kind):
+        has_contents = self.protected.group_kind in (NAMESPACES.group_kind, CRDS.group_kind)
+        if has_contents and self.rule.holds:
             raise ConfigError(
                 f"rule {self.rule.name}: a finalizer cannot protect a {self.protected.kind}, "
-                "because its contents are deleted all the same"
+                "because its contents are deleted all the same; a ProtectionRule with "
+                "action: Refuse can"
             )
         if self.rule.selects_namespace and not self.protected.namespaced:
             raise ConfigError(

@@ -57,7 +57,7 @@ class Engine:
             self._export_metrics(rule)
         # The setup is partial, since what is left must be freed while CRDs are being uninstalled.
         manager.on_iteration(self._set_up, partial=True)
-        if isinstance(config, ProtectionConfiguration) and config.deletion_webhook.mode != "off":
+        if isinstance(config, ProtectionConfiguration) and config.serves_webhook:
             self._serve_webhook(config)
 
     @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from holdfast_common.kube.objects import Json
 from holdfast_common.protection.observer import Observer
@@ -11,6 +12,18 @@ from holdfast_common.references.reference import Reference
 FINALIZER_PREFIX = "protection.holdfast.dev/"
 #: With the value "true", this annotation takes an object out of every ProtectionRule.
 UNPROTECTED = "holdfast.dev/unprotected"
+#: With the value "true", this annotation lets a deletion pass that would be refused.
+ALLOW_DELETE = "holdfast.dev/allow-delete"
+#: This and a ProtectionRule's name is the annotation on each object whose deletion it refuses.
+MARK_PREFIX = "guard.holdfast.dev/"
+
+#: The presets that refuse a deletion for what would be lost with the object.
+Guard = Literal["namespaces", "crds", "claims"]
+
+
+def mark_suffix(uid: str) -> str:
+    """Return how a mark ends. It names its object, so a copy on another one is void."""
+    return f" [{uid}]"
 
 
 @dataclass(frozen=True)
@@ -23,6 +36,8 @@ class Referrer:
     finalizer: str | None = None
     #: A Pod counts until it has stopped, a Job until it has ended, a ReplicaSet unless it is empty.
     until_stopped: bool = False
+    #: Only the objects for which this is true count.
+    only: Callable[[Json], bool] | None = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +84,16 @@ class Rule:
     yields_to_teardown: bool = False
     #: For a rule that came from a cache: raises KubeError unless the API server still has it so.
     confirm: Callable[[], Awaitable[None]] | None = None
+    #: Whether it sets its finalizer. None can save a Namespace's or a CRD's contents.
+    holds: bool = True
+    #: Whether it refuses deletions, whatever the webhook's mode is and whoever asks.
+    refuses: bool = False
+    guard: Guard | None = None
+
+    @property
+    def mark(self) -> str:
+        """The annotation by which a ProtectionRule tells the admission policy what it refuses."""
+        return MARK_PREFIX + self.finalizer.removeprefix(FINALIZER_PREFIX)
 
     def covers(self, obj: Json) -> bool:
         """Tell whether its own metadata puts an object of the protected kind under the rule."""

@@ -61,10 +61,11 @@ class RunningRule:
             2 * manager.config.concurrency / qps if (qps := manager.config.client.qps) else 0.0,
         )
         crd_brake = CrdBrake(self.client, bound, lambda: controller.resync())
-        self._reconciler = reconciler = bound.protected and Reconciler(
+        held = bound.protected if bound.rule.holds else None
+        self._reconciler = reconciler = held and Reconciler(
             iteration.client,
             bound,
-            bound.protected,
+            held,
             view,
             counts,
             self.reporter,
@@ -102,14 +103,16 @@ class RunningRule:
         iteration.add_check(self.reporter.problems)
 
     def protected(self) -> Iterator[Entry[object]]:
-        """Yield the cached objects that carry the rule's finalizer."""
-        cache = self.view.protected.cache if self.view.protected else ()
-        return (entry for entry in cache if self.bound.rule.finalizer in entry.finalizers)
+        """Yield the cached objects that carry the rule's finalizer, or else its mark."""
+        cache, rule = self.view.protected.cache if self.view.protected else (), self.bound.rule
+        if not rule.holds:
+            return (entry for entry in cache if entry.fields.mark and not entry.terminating)
+        return (entry for entry in cache if rule.finalizer in entry.finalizers)
 
     def has_caught_up(self) -> bool:
         """Tell whether all that the caches show to be in use has the finalizer."""
         view, finalizer = self.view, self.bound.rule.finalizer
-        return not any(
+        return not self.bound.rule.holds or not any(
             entry.fields.selected
             and not (entry.terminating or self._writer.has(entry, finalizer))
             and view.selects_namespace(entry.key)

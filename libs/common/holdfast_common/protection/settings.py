@@ -42,5 +42,9 @@ class ProtectionConfiguration(ControllerManagerConfiguration):
         return frozenset(required if all(watched[n] is defaults[n] for n in required) else ())
 
     @property
+    def serves_webhook(self) -> bool:
+        return self.deletion_webhook.mode != "off"
+
+    @property
     def read_only(self) -> bool:
         return self.dry_run

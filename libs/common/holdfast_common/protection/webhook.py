@@ -15,11 +15,12 @@ from holdfast_common.kube import codec
 from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.errors import KubeError
 from holdfast_common.kube.events import ObjectReference
-from holdfast_common.kube.objects import Json, Key, key_of, split_api_version
+from holdfast_common.kube.objects import Json, Key, annotations_of, key_of, split_api_version
 from holdfast_common.kube.reviews import own_user
 from holdfast_common.protection.binding import name_holders
+from holdfast_common.protection.guards import live_loss, loss_in_words
 from holdfast_common.protection.live_referrers import find_holders, is_deleted_namespace
-from holdfast_common.protection.rules import UNPROTECTED, Rule
+from holdfast_common.protection.rules import ALLOW_DELETE, MARK_PREFIX, UNPROTECTED, Rule
 from holdfast_common.protection.running import RunningRule
 from holdfast_common.protection.settings import ProtectionConfiguration
 from holdfast_common.protection.teardown import is_teardown
@@ -28,7 +29,6 @@ from holdfast_common.runtime.iteration import Iteration
 log = structlog.get_logger()
 
 WEBHOOK_PATH = "/validate-delete"
-OVERRIDE_ANNOTATION = "holdfast.dev/allow-delete"
 _TIME_LIMIT = 4.0
 _MOST_CONFIRMED = 10
 
@@ -110,17 +110,49 @@ class DeletionWebhook:
         return [
             rule
             for rule, watched in self._rules.values()
+            if rule.refuses or self._settings.mode != "off"
             if asked in {(split_api_version(v)[0], watched.resources) for v in watched.candidates}
         ]
 
     async def _judge(self, request: Json, rules: Sequence[Rule]) -> tuple[str, str]:
         obj = request["oldObject"]
-        metadata, key = obj["metadata"], key_of(obj)
-        what = f"{request['kind']['kind']} {key}"
-        if (metadata.get("annotations") or {}).get(OVERRIDE_ANNOTATION) == "true" or (
+        what = f"{request['kind']['kind']} {key_of(obj)}"
+        if annotations_of(obj).get(ALLOW_DELETE) == "true" or (
             request["userInfo"].get("username") in self._settings.exempt_users
         ):
             return "allowed", ""
+        for rule in rules:
+            if rule.refuses and (refusal := await self._refusal(rule, obj, what)):
+                return "denied", refusal
+        return await self._judge_by_mode(request, [rule for rule in rules if not rule.refuses])
+
+    async def _refusal(self, rule: Rule, obj: Json, what: str) -> str:
+        """Say why a rule with the action Refuse does so, or "" if it does not."""
+        key, running = key_of(obj), self._running.get(rule.name)
+        if not running or "deletionTimestamp" in obj["metadata"] or not rule.covers(obj):
+            return ""
+        try:
+            async with asyncio.timeout(_TIME_LIMIT):
+                # Whoever was allowed to delete the namespace has decided about its contents.
+                if await is_deleted_namespace(running.client, key.namespace):
+                    return ""
+                if not rule.guard:
+                    loss = loss_in_words(rule, key, *await self._use(rule, obj))
+                elif running.view.selects_namespace(key) is False:
+                    return ""
+                else:
+                    loss = await live_loss(running.client, running.bound, obj)
+        except (KubeError, TimeoutError, _Unknown) as error:
+            why = str(error) or "the API server did not answer in time"
+            loss = f"what would be lost cannot be told, since {why}"
+        name = rule.mark.removeprefix(MARK_PREFIX)
+        way_out = f"To delete it anyway, annotate it with {ALLOW_DELETE}=true"
+        return loss and f"{what} is guarded by the ProtectionRule {name}: {loss}. {way_out}"
+
+    async def _judge_by_mode(self, request: Json, rules: Sequence[Rule]) -> tuple[str, str]:
+        obj = request["oldObject"]
+        metadata, key = obj["metadata"], key_of(obj)
+        what = f"{request['kind']['kind']} {key}"
         use, unknown, only_warn = _Holders([], 0), "", self._settings.mode == "warn"
         objecting: list[Rule] = []
         try:
@@ -151,7 +183,7 @@ class DeletionWebhook:
         if only_warn or "deletionTimestamp" in metadata:
             held = any(rule.finalizer in (metadata.get("finalizers") or ()) for rule in rules)
             return "warned", f"{used}; it stays terminating until that ends" if held else used
-        way_out = UNPROTECTED if all(rule.skips for rule in objecting) else OVERRIDE_ANNOTATION
+        way_out = UNPROTECTED if all(rule.skips for rule in objecting) else ALLOW_DELETE
         return "denied", f"{used}. To delete it anyway, annotate it with {way_out}=true"
 
     async def _use(self, rule: Rule, obj: Json) -> _Holders:

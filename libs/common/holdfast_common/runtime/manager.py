@@ -33,6 +33,7 @@ from holdfast_common.runtime.loop import IterationLoop, Setup
 from holdfast_common.runtime.metrics import RuntimeMetrics
 from holdfast_common.runtime.probes import Check, probe_routes
 from holdfast_common.runtime.results import FatalError
+from holdfast_common.runtime.self_signed import SelfSignedCertificate
 from holdfast_common.runtime.supervision import first_cause, supervised
 
 log = structlog.get_logger()
@@ -151,9 +152,14 @@ class Manager(Generic[Config]):
         ]
         if elector:
             jobs.append(elector.run)
+        checks: list[Check] = [loop.problems, *([elector.problems] if elector else [])]
+        if self._webhooks and self.config.self_signed.secret_name:
+            certificate = SelfSignedCertificate(client, self.config, lease.namespace)
+            jobs.append(certificate.run)
+            checks.append(certificate.problems)
 
         def problems() -> list[str]:
-            return [*loop.problems(), *(elector.problems() if elector else ())]
+            return [problem for check in checks for problem in check()]
 
         async with contextlib.AsyncExitStack() as listeners:
             health: dict[str, Check] = {"ping": tuple, "iteration": problems}

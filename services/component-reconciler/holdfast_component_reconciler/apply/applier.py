@@ -11,7 +11,7 @@ from holdfast_common import ApiError, Conflict
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.conditions import timestamp
 from holdfast_common.kube.errors import AlreadyExists, Forbidden, NotServed
-from holdfast_common.kube.objects import Json, Resource, annotations_of, key_of
+from holdfast_common.kube.objects import CLAIMS, Json, Resource, annotations_of, key_of
 from holdfast_common.kube.retry import retry_on_conflict
 from holdfast_common.protection.rules import FINALIZER_PREFIX, UNPROTECTED
 from holdfast_component_reconciler.api.inventory import (
@@ -53,7 +53,6 @@ from holdfast_component_reconciler.plan.decision import (
     unless_data,
 )
 from holdfast_component_reconciler.plan.manifests import Manifest
-from holdfast_component_reconciler.prune.holdings import CLAIMS
 from holdfast_component_reconciler.prune.inspector import Inspector
 from holdfast_component_reconciler.redaction.redactor import Redactor
 from holdfast_component_reconciler.watch.dependents import Seen

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from holdfast_common.kube.objects import Json, annotations_of
+from holdfast_common.references.claims import holds_data
 from holdfast_common.references.pod_specs import WORKLOADS
 from holdfast_component_reconciler.api.inventory import CLAIM, COMPONENT, STATEFUL_SET, Id, id_of
 from holdfast_component_reconciler.api.names import OPERATOR, STORES
@@ -37,19 +38,7 @@ def is_data(id_: Id, live: Json, data_kinds: Iterable[TypePattern]) -> bool:
 
     A claim must be whole; of others, metadata will do.
     """
-    if id_.type != CLAIM:
-        return is_data_kind(id_, data_kinds)
-    bound = live["spec"].get("volumeName") or live.get("status", {}).get("phase") == "Bound"
-    return bool(bound) and not _is_ephemeral(live)
-
-
-def _is_ephemeral(claim: Json) -> bool:
-    """Tell whether a claim is a Pod's scratch volume, which every restart loses anyway."""
-    metadata = claim["metadata"]
-    return any(
-        owner["kind"] == "Pod" and metadata["name"].startswith(f"{owner['name']}-")
-        for owner in metadata.get("ownerReferences") or ()
-    )
+    return holds_data(live) if id_.type == CLAIM else is_data_kind(id_, data_kinds)
 
 
 def is_incidental(id_: Id, live: Json) -> bool:

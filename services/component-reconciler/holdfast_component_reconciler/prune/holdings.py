@@ -6,15 +6,11 @@ from dataclasses import dataclass, field
 from holdfast_common.concurrency import gather_limited
 from holdfast_common.fresh import FreshRead, FreshReads
 from holdfast_common.kube.errors import Forbidden
-from holdfast_common.kube.objects import Resource
-from holdfast_component_reconciler.api.inventory import CLAIM
+from holdfast_common.kube.objects import CLAIMS, VOLUMES, Resource
 from holdfast_component_reconciler.api.spec import TypePattern
 from holdfast_component_reconciler.cluster.mapper import RESTMapper
-from holdfast_component_reconciler.plan.data import SNAPSHOT_GROUP, SNAPSHOTS, VOLUME, is_data
+from holdfast_component_reconciler.plan.data import SNAPSHOT_GROUP, SNAPSHOTS, is_data
 from holdfast_component_reconciler.prune.lineage import Found, Lineage
-
-CLAIMS = Resource("v1", "persistentvolumeclaims", CLAIM[1])
-_VOLUMES = Resource("v1", "persistentvolumes", VOLUME[1], False)
 
 
 @dataclass
@@ -50,7 +46,7 @@ class Holdings:
 
     async def _find_resources(self) -> list[Resource]:
         version, patterns = f"{SNAPSHOT_GROUP}/v1", self._data_kinds
-        resources = [CLAIMS, _VOLUMES]
+        resources = [CLAIMS, VOLUMES]
         for _, kind in SNAPSHOTS:
             if not (snapshots := await self._mapper.find(version, kind)):
                 break

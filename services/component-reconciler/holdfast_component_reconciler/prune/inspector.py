@@ -10,7 +10,7 @@ from dataclasses import replace
 from holdfast_common import Key
 from holdfast_common.fresh import FreshRead, FreshReads
 from holdfast_common.kube.errors import Forbidden, NotServed
-from holdfast_common.kube.objects import Json, Resource, annotations_of
+from holdfast_common.kube.objects import CLAIMS, Json, Resource, annotations_of
 from holdfast_component_reconciler.api.inventory import (
     API_SERVICE,
     CLAIM,
@@ -57,7 +57,7 @@ from holdfast_component_reconciler.plan.removal import (
     keep_marker,
 )
 from holdfast_component_reconciler.prune import contents
-from holdfast_component_reconciler.prune.holdings import CLAIMS, Holdings
+from holdfast_component_reconciler.prune.holdings import Holdings
 from holdfast_component_reconciler.prune.lineage import Found, Lineage
 from holdfast_component_reconciler.prune.live_referrers import Counts
 

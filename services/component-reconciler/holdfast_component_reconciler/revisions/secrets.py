@@ -1,6 +1,5 @@
 """Blobs as immutable Secrets in their Component's namespace."""
 
-import base64
 import contextlib
 import hashlib
 from collections.abc import Callable, Collection
@@ -12,6 +11,7 @@ from holdfast_common.kube.errors import AlreadyExists
 from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.informer import Informer
 from holdfast_common.kube.objects import SECRETS, Entry, Json, annotations_of, entry_of, key_of
+from holdfast_common.kube.parts import part_of, read_parts, secret_of, split
 from holdfast_common.kube.retry import retry_on_conflict
 from holdfast_component_reconciler.api.names import (
     INVENTORY_FINALIZER,
@@ -25,11 +25,7 @@ from holdfast_component_reconciler.api.names import (
 from holdfast_component_reconciler.api.revision import Blob
 from holdfast_component_reconciler.revisions.blobs import blob_of
 
-#: A Secret holds 1 MiB at most. Every part but the last is full, which tells a reader to go on.
-PART_SIZE = 1_000_000
-_MOST_PARTS = 512
 _PREFIX = "holdfast."
-_KEY = "content"
 
 
 def component_of(secret: Json) -> str:
@@ -46,11 +42,7 @@ def _stem(component: Key, digest: str) -> str:
 
 
 def _parts(component: Key, blob: Blob) -> dict[Key, bytes]:
-    stem = _stem(component, blob.digest)
-    return {
-        Key(component.namespace, f"{stem}.{at}"): blob.data[start : start + PART_SIZE]
-        for at, start in enumerate(range(0, len(blob.data) + 1, PART_SIZE))
-    }
+    return split(Key(component.namespace, _stem(component, blob.digest)), blob.data)
 
 
 def _first_part(component: Key, digest: str) -> Key:
@@ -62,10 +54,6 @@ def _owned_by(component: ObjectReference) -> Json:
     resource, (_, name), uid = component
     owner = {"apiVersion": resource.api_version, "kind": resource.kind, "name": name, "uid": uid}
     return {"ownerReferences": [owner], "labels": {LEFT_BEHIND: None}}
-
-
-def _data_of(secret: Json) -> bytes:
-    return base64.b64decode((secret.get("data") or {}).get(_KEY) or "")
 
 
 class BlobSecrets:
@@ -97,16 +85,8 @@ class BlobSecrets:
 
     async def read(self, component: Key, digest: str) -> Blob | None:
         """Read a blob, or return None if a part is missing or has been changed."""
-        stem, secrets, parts = _stem(component, digest), [], []
-        for at in range(_MOST_PARTS):
-            secret = await self._client.find(SECRETS, Key(component.namespace, f"{stem}.{at}"))
-            if secret is None:
-                return None
-            secrets.append(secret)
-            parts.append(_data_of(secret))
-            if len(parts[-1]) < PART_SIZE:
-                break
-        if (blob := blob_of(b"".join(parts))).digest != digest:
+        secrets = await read_parts(self._client, Key(component.namespace, _stem(component, digest)))
+        if (blob := blob_of(b"".join(map(part_of, secrets)))).digest != digest:
             return None
         for secret in secrets:
             self._note(component, secret)
@@ -208,7 +188,7 @@ class BlobSecrets:
         self, component: ObjectReference, key: Key, data: bytes, role: str, needed: bool
     ) -> None:
         found = await self._client.find(SECRETS, key)
-        if found and _data_of(found) == data:
+        if found and part_of(found) == data:
             entry = entry_of(found, None)
             if needed and not entry.terminating:  # `holdfast release` removes it
                 await add_finalizer(self._client, SECRETS, entry, INVENTORY_FINALIZER)
@@ -229,8 +209,7 @@ class BlobSecrets:
             # The deletion of a namespace would take it before its Component is done.
             "finalizers": [INVENTORY_FINALIZER] if needed else [],
         }
-        content = {_KEY: base64.b64encode(data).decode()}
-        secret = {"metadata": metadata, "type": REVISION_TYPE, "immutable": True, "data": content}
+        secret = secret_of(metadata, REVISION_TYPE, data) | {"immutable": True}
         self._note(component.key, await self._client.create(SECRETS, secret))
 
     async def _delete(self, component: Key, entry: Entry[object]) -> None:

@@ -11,7 +11,7 @@ from holdfast_common import ApiError, Key
 from holdfast_common.concurrency import gather_limited
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.errors import Forbidden
-from holdfast_common.kube.objects import Json, annotations_of, key_of
+from holdfast_common.kube.objects import CLAIMS, Json, annotations_of, key_of
 from holdfast_component_reconciler.api.inventory import (
     CLAIM,
     CRD,
@@ -35,7 +35,6 @@ from holdfast_component_reconciler.api.names import (
 from holdfast_component_reconciler.api.revision import Rendered
 from holdfast_component_reconciler.cluster.targets import Target
 from holdfast_component_reconciler.plan.data import claim_stems, stem_of
-from holdfast_component_reconciler.prune.holdings import CLAIMS
 
 
 class Survivors(NamedTuple):

@@ -12,6 +12,8 @@ from holdfast_common.protection.path_check import PathFindings, check_paths
 from holdfast_common.protection.presets import RuleSet
 from holdfast_common.runtime.resolver import Resolution, resolve
 
+_EVERYTHING = Resource("*/*", "*", "*", namespaced=False)
+
 
 @dataclass(frozen=True)
 class Assessment:
@@ -95,6 +97,8 @@ def _rights(bound: BoundRule, namespace: str) -> Iterator[Right]:
     if bound.protected is None:
         return
     yield from on(bound.protected, "get", "list", "watch", "patch")
+    if bound.rule.guard == "crds":
+        yield from on(_EVERYTHING, "list", "watch")
     for referrer in bound.referrers:
         yield from on(referrer.resource, "list", "watch", everywhere=referrer.crosses_namespaces)
     if bound.grants:

@@ -1,6 +1,6 @@
 """What all ProtectionRules of a process share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from holdfast_common.protection.engine import Engine
@@ -17,6 +17,8 @@ class RuleContext:
     engine: Engine
     #: Why the webhook does not follow the rules, if it does not.
     webhook_failure: Callable[[], str | None]
+    #: Whether the webhook's registration is no longer being brought up to these resources.
+    is_registered: Callable[[Sequence[str]], bool]
 
     @property
     def writes(self) -> bool:

@@ -15,7 +15,6 @@ from holdfast_common import Conflict, KubeError, add_finalizer, remove_finalizer
 from holdfast_common.fresh import FreshRead
 from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.objects import PROTECTION_RULES, Entry, Json, entry_of, managed_metadata
-from holdfast_common.protection.rules import FINALIZER_PREFIX
 from holdfast_registry_protection.rule_objects.status import Health, Report
 from holdfast_registry_protection.rule_objects.sweep import sweep
 
@@ -74,11 +73,12 @@ class Record:
 
     async def release(self, entry: Entry[Fields], resources: Collection[str]) -> None:
         """Take the finalizer off all objects of what `entry` has given up. Raises KubeError."""
-        finalizer = FINALIZER_PREFIX + entry.key.name
         for resource in resources:
             is_due = functools.partial(self._is_given_up, entry, resource)
             try:
-                released = await sweep(self._client, resource, finalizer, self._namespace, is_due)
+                released = await sweep(
+                    self._client, resource, entry.key.name, self._namespace, is_due
+                )
             except Conflict:
                 raise
             except KubeError as error:

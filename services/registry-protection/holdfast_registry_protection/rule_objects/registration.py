@@ -8,17 +8,10 @@ import structlog
 from holdfast_common import Conflict, Debouncer, Key, KubeError
 from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.informer import Informer
-from holdfast_common.kube.objects import Json, Resource
+from holdfast_common.kube.objects import WEBHOOK_CONFIGURATIONS, Json
 from holdfast_common.runtime.loop import RETRY_PERIOD
 
 log = structlog.get_logger()
-
-_CONFIGURATIONS = Resource(
-    "admissionregistration.k8s.io/v1",
-    "validatingwebhookconfigurations",
-    "ValidatingWebhookConfiguration",
-    namespaced=False,
-)
 
 
 def _rules_by_webhook(obj: Json) -> dict[str, list[Json]]:
@@ -49,7 +42,7 @@ class Registration:
         self._news = Debouncer(quiet=0.0)
         self.informer = Informer(
             client,
-            _CONFIGURATIONS,
+            WEBHOOK_CONFIGURATIONS,
             _rules_by_webhook,
             Selection(fields=f"metadata.name={name}"),
             watch_timeout=watch_timeout,
@@ -57,6 +50,11 @@ class Registration:
         )
         self.informer.on_key.append(self.wake)
         self.informer.on_sync.append(self.wake)
+
+    def covers(self, resources: Iterable[str]) -> bool:
+        found, wanted = self.informer.cache.get(self._key), admission_rules(resources)
+        listed = found.fields.values() if found else [[]]
+        return all(rule in rules for rules in listed for rule in wanted)
 
     def wake(self, *_: object) -> None:
         self._news.signal()
@@ -82,9 +80,9 @@ class Registration:
         if any(current != rules for current in found.fields.values()):
             guard = {"uid": found.uid, "resourceVersion": found.resource_version}
             change = {
-                "apiVersion": _CONFIGURATIONS.api_version,
-                "kind": _CONFIGURATIONS.kind,
+                "apiVersion": WEBHOOK_CONFIGURATIONS.api_version,
+                "kind": WEBHOOK_CONFIGURATIONS.kind,
                 "metadata": {"name": self._key.name, **guard},
                 "webhooks": [{"name": name, "rules": rules} for name in found.fields],
             }
-            await self._client.apply(_CONFIGURATIONS, change, field_manager="holdfast-rules")
+            await self._client.apply(WEBHOOK_CONFIGURATIONS, change, field_manager="holdfast-rules")

@@ -3,24 +3,30 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self, cast, get_args
 
 from pydantic import Field, ValidationError, model_validator
 
 from holdfast_common import ConfigError, Section
 from holdfast_common.config.load import problem_of
 from holdfast_common.config.shape import dotted
-from holdfast_common.kube.objects import Json, annotations_of
-from holdfast_common.protection.presets import Preset, RuleSet, preset_rules
-from holdfast_common.protection.rules import FINALIZER_PREFIX, UNPROTECTED
+from holdfast_common.kube.labels import Selector
+from holdfast_common.kube.objects import CRDS, NAMESPACES, Json, annotations_of
+from holdfast_common.protection.guards import guard_rules
+from holdfast_common.protection.presets import Preset, RuleSet, preset_rules, qualified_name
+from holdfast_common.protection.rules import ALLOW_DELETE, FINALIZER_PREFIX, UNPROTECTED, Guard
 from holdfast_registry_protection import registry_rule
 from holdfast_registry_protection.config import RegistryProtectionConfiguration
 from holdfast_registry_protection.custom_rules import ReferrerSettings, RuleResource, custom_rule
 from holdfast_registry_protection.selector import LabelSelector
 
+GUARDS = get_args(Guard)
+_WITH_CONTENTS = NAMESPACES.qualified_name, CRDS.qualified_name
+
 
 class _Spec(Section):
-    preset: Preset | None = None
+    preset: Preset | Guard | None = None
+    action: Literal["Hold", "Refuse"] | None = None
     protected: RuleResource | None = None
     referrers: Annotated[list[ReferrerSettings], Field(min_length=1)] | None = None
     selector: LabelSelector | None = None
@@ -30,7 +36,13 @@ class _Spec(Section):
     def _one_way(self) -> Self:
         if {bool(self.protected), bool(self.referrers)} != {not self.preset}:
             raise ValueError("set either preset, or protected and referrers")
+        if self.action == "Hold" and self.preset in GUARDS:
+            raise ValueError(f"the preset {self.preset} always refuses, so remove the action")
         return self
+
+
+def refuses(spec: Json) -> bool:
+    return spec.get("action") == "Refuse" or spec.get("preset") in GUARDS
 
 
 def rules_of(name: str, given: Json, config: RegistryProtectionConfiguration) -> RuleSet:
@@ -50,25 +62,34 @@ def rules_of(name: str, given: Json, config: RegistryProtectionConfiguration) ->
         name = f"ProtectionRule/{name}"
     if spec.protected and spec.referrers:
         found = custom_rule(name, finalizer, spec.protected, spec.referrers)
+    elif spec.preset in GUARDS:
+        found = guard_rules(cast(Guard, spec.preset), name, finalizer)
     else:
-        assert spec.preset
         issuers = config.protection_rules.cluster_issuer_namespace
-        found = preset_rules(spec.preset, name, finalizer, issuers)
-    selects, selects_namespace = (
-        selector.compiled().matches if selector and selector.compiled().requirements else None
+        found = preset_rules(cast(Preset, spec.preset), name, finalizer, issuers)
+    own, of_namespace = (
+        selector.compiled().requirements if selector else ()
         for selector in (spec.selector, spec.namespace_selector)
     )
+    if spec.preset == "namespaces":  # both selectors are about the Namespace's labels
+        own, of_namespace = (*own, *of_namespace), ()
+    refusing = refuses(given)
+    ways_out = (UNPROTECTED, ALLOW_DELETE) if refusing else (UNPROTECTED,)
     rules = [
         dataclasses.replace(
             rule,
-            selects=selects,
-            selects_namespace=selects_namespace,
-            skips=functools.partial(_skips, rule.skips),
+            selects=Selector(own).matches if own else None,
+            selects_namespace=Selector(of_namespace).matches if of_namespace else None,
+            skips=functools.partial(_skips, ways_out, rule.skips),
+            refuses=refusing,
+            holds=rule.holds
+            and not (refusing and qualified_name(found.watched[rule.protected]) in _WITH_CONTENTS),
         )
         for rule in found.rules
     ]
     return RuleSet(rules, found.watched)
 
 
-def _skips(also: Callable[[Json], bool] | None, obj: Json) -> bool:
-    return annotations_of(obj).get(UNPROTECTED) == "true" or bool(also and also(obj))
+def _skips(ways_out: tuple[str, ...], also: Callable[[Json], bool] | None, obj: Json) -> bool:
+    annotations = annotations_of(obj)
+    return any(annotations.get(name) == "true" for name in ways_out) or bool(also and also(obj))

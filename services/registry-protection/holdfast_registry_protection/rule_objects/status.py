@@ -11,6 +11,12 @@ from holdfast_registry_protection.rule_objects.assessment import Assessment
 
 PROTECTING = "Protecting"
 STARTING = "Starting"
+_WHICH = {
+    None: "are in use",
+    "namespaces": "hold data or running workloads",
+    "crds": "have instances",
+    "claims": "are bound",
+}
 _KEEPS = "it protects, but releases nothing"
 
 
@@ -34,6 +40,8 @@ class Progress(NamedTuple):
     #: Why the webhook does not follow the rules, if it does not.
     webhook_failure: str | None = None
     caught_up: bool = True
+    #: The rule is to refuse deletions, but the service answers no review.
+    lacks_webhook: bool = False
 
 
 def invalid(problem: object, recorded: Sequence[str]) -> Health:
@@ -43,9 +51,10 @@ def invalid(problem: object, recorded: Sequence[str]) -> Health:
 
 def health_of(assessment: Assessment, progress: Progress, *, preset: bool) -> Health:
     effect = f"Until then {_KEEPS if assessment.runnable else 'it does nothing'}"
+    guard = assessment.bound[0].rule.guard
     if assessment.lacking:
         remedy = (
-            "Set the chart's registryProtection.presetRights"
+            f"Set the chart's registryProtection.{'guardRights' if guard else 'presetRights'}"
             if preset
             else "With the chart, put them in a ClusterRole with the label "
             "holdfast.dev/aggregate-to-registry-protection=true"
@@ -69,10 +78,15 @@ def health_of(assessment: Assessment, progress: Progress, *, preset: bool) -> He
         return Health("WriteFailed", progress.refusal)
     if not progress.caught_up:
         return Health(STARTING, "Looking at what is in use")
+    refuses = any(bound.rule.refuses for bound in assessment.bound)
+    meanwhile = (
+        "Only the admission policy refuses" if refuses else "Deletions are held, not refused"
+    )
+    if progress.lacks_webhook:
+        why = "the service serves no webhook; set protectionRules.webhookConfiguration"
+        return Health("WebhookMissing", f"{meanwhile}, if it is installed: {why}")
     if progress.webhook_failure:
-        return Health(
-            "WebhookOutdated", f"Deletions are held, not refused: {progress.webhook_failure}"
-        )
+        return Health("WebhookOutdated", f"{meanwhile}: {progress.webhook_failure}")
     kinds = " and ".join(resource.qualified_name for resource in assessment.protected)
     notes = [*assessment.paths.spare, *assessment.paths.unchecked]
     if not preset:  # an optional referrer with a typo in its name looks just the same
@@ -80,9 +94,8 @@ def health_of(assessment: Assessment, progress: Progress, *, preset: bool) -> He
         notes += [
             locations[name].explanation for bound in assessment.bound for name in bound.absent
         ]
-    return Health(
-        PROTECTING, f"Protects the {kinds} that are in use" + "".join(f"; {note}" for note in notes)
-    )
+    doing, which = "Refuses to delete" if refuses else "Protects", _WHICH[guard]
+    return Health(PROTECTING, "; ".join([f"{doing} the {kinds} that {which}", *notes]))
 
 
 class Report(NamedTuple):

@@ -2,7 +2,7 @@
 
 import asyncio
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import structlog
 from prometheus_client import Gauge
@@ -18,6 +18,7 @@ from holdfast_registry_protection.rule_objects.context import RuleContext
 from holdfast_registry_protection.rule_objects.record import Fields, fields_of
 from holdfast_registry_protection.rule_objects.registration import Registration
 from holdfast_registry_protection.rule_objects.rule_reconciler import RuleReconciler
+from holdfast_registry_protection.rule_objects.spec import refuses
 
 log = structlog.get_logger()
 
@@ -50,7 +51,7 @@ class Supervisor:
     ) -> None:
         client, timeout = iteration.client, config.client.watch_timeout
         self._context = RuleContext(
-            iteration.manager_context, config, engine, self._webhook_failure
+            iteration.manager_context, config, engine, self._webhook_failure, self._is_registered
         )
         self._reconcilers: dict[Key, RuleReconciler] = {}
         self._arrived = asyncio.Event()
@@ -74,6 +75,7 @@ class Supervisor:
         if (name := config.protection_rules.webhook_configuration) and not config.read_only:
             self._registration = registration = Registration(client, name, timeout)
             self._rules.on_key.append(registration.wake)
+            registration.informer.on_key.append(self._wake_all)
             ready = self._rules.synced, iteration.manager_context.elected
             iteration.background(registration.informer.run)
             iteration.background(functools.partial(registration.follow, self._protected, *ready))
@@ -84,11 +86,17 @@ class Supervisor:
     def _webhook_failure(self) -> str | None:
         return self._registration.failure if self._registration else None
 
+    def _is_registered(self, resources: Sequence[str]) -> bool:
+        registration = self._registration
+        return not registration or bool(registration.failure) or registration.covers(resources)
+
     def _protected(self) -> Iterator[str]:
+        """Yield the resources whose deletions the webhook has to see."""
+        all_rules = self._context.config.deletion_webhook.mode != "off"
         return (
             name
             for entry in self._rules.cache
-            if not entry.terminating
+            if not entry.terminating and (all_rules or refuses(entry.fields.spec))
             for name in entry.fields.recorded
         )
 
@@ -127,6 +135,9 @@ class Supervisor:
 
     async def _wake_when_elected(self) -> None:
         await self._context.manager_context.elected.wait()
+        self._wake_all()
+        await asyncio.Future()
+
+    def _wake_all(self, *_: object) -> None:
         for reconciler in self._reconcilers.values():
             reconciler.wake()
-        await asyncio.Future()

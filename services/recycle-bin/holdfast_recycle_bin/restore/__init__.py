@@ -1,0 +1,1 @@
+"""Bringing deleted objects back. This runs in the `holdfast` command, as the user."""
