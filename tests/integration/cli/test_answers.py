@@ -3,18 +3,22 @@
 import json
 
 from tests.support.api import (
+    API_SERVICE,
     API_WATCH,
     CONFIG_MAP,
     DEPLOYMENT,
+    LEASE,
     NAMESPACE,
     PROTECTION_RULE,
     SECRET,
     SERVICE_ACCOUNT,
+    STORAGE_CLASS,
     Kind,
 )
-from tests.support.deployed import BLUEPRINT, COMPONENT, POD, Deployer, config_map, crd_of
+from tests.support.crds import install_kind
+from tests.support.deployed import BLUEPRINT, COMPONENT, POD, Deployer, config_map, crd_of, manifest
 from tests.support.rules import pod_spec, resource, workload
-from tests.support.solar import REGISTRY_REF
+from tests.support.solar import COMPONENT_REF, REGISTRY_REF
 from tests.support.waiting import eventually
 
 REPLICA_SET = Kind("apps/v1", "replicasets", "ReplicaSet")
@@ -199,3 +203,66 @@ def test_why_names_what_a_foreign_finalizer_holds_in_a_namespace(api, holdfast):
     api.delete(NAMESPACE, api.namespace)
     text = holdfast("why", f"ns/{api.namespace}")[1]
     assert f"remove: {OTHER} on ConfigMap {api.namespace}/held" in text
+
+
+def test_release_finds_a_lease_that_the_chart_has_renamed(api, solar, holdfast):
+    solar.add_component("shop", finalizers=[COMPONENT_REF])
+    settings = {
+        "kind": "ComponentGCConfiguration",
+        "namespace": api.namespace,
+        "leaderElection": {"resourceName": api.namespace},
+    }
+    labels = {"labels": {"app.kubernetes.io/component": "component-gc"}}
+    held = {"leaseDurationSeconds": 15, "renewTime": "2999-01-01T00:00:00.000000Z"}
+    api.create(LEASE, api.namespace, held | {"holderIdentity": "leader"})
+    api.create(CONFIG_MAP, "gc", metadata=labels, data={"config.yaml": json.dumps(settings)})
+    status, _, err = holdfast("release", "component-gc", "--yes")
+    api.delete(CONFIG_MAP, "gc")  # later tests would take the chart to be installed
+    assert status == 1 and f"leader holds the Lease {api.namespace}/{api.namespace}" in err
+    assert solar.protected("shop")
+
+
+def test_a_user_from_outside_holds_nothing_in_a_deleted_namespace(api, new_rule, holdfast):
+    def told():
+        released = json.loads(holdfast("release", "registry-protection", "-ojson")[1])["objects"]
+        (result,) = (row["result"] for row in released if row["name"] == "login")
+        return "used by StorageClass" in holdfast("why", "secret/login")[1], result
+
+    api.create(SECRET, "login", metadata={"finalizers": [new_rule(preset="secrets").finalizer]})
+    key = "csi.storage.k8s.io/provisioner-secret"
+    parameters = {f"{key}-name": "login", f"{key}-namespace": api.namespace}
+    api.create(STORAGE_CLASS, api.namespace, provisioner="example.com/a", parameters=parameters)
+    try:
+        api.delete(SECRET, "login")
+        assert told() == (True, "left")
+        api.delete(NAMESPACE, api.namespace)
+        assert told() == (False, "planned")
+    finally:
+        api.delete(STORAGE_CLASS, api.namespace)
+
+
+def test_why_names_the_objects_that_keep_an_api_service(api, launch, holdfast, proxy):
+    """It has no backend, so a CRD serves the objects of its group, in another version."""
+    group, app = f"{api.namespace}.example.com", Deployer(api)
+    install_kind(api, thing := Kind(f"{group}/v1", "things", "Thing"))
+    api.create(thing, "mine")
+    spec = {
+        "group": group,
+        "version": "v2",
+        "service": {"namespace": api.namespace, "name": "none"},
+        "groupPriorityMinimum": 100,
+        "versionPriority": 100,
+    }
+    proxy.inject(f"GET /apis/{group}/v2", status=404)
+    service = launch("component-reconciler")
+    app.deploy(manifest(API_SERVICE, f"v2.{group}", spec=spec))
+    try:
+        app.wait("Processing", "APIService")
+        service.kill()
+        api.delete(COMPONENT, "app")
+        text = holdfast("why", f"{DEPLOYED}/app", via=proxy)[1]
+    finally:
+        api.set_finalizers(API_SERVICE, f"v2.{group}", None)
+        api.delete(API_SERVICE, f"v2.{group}")
+    assert f"used by Thing {api.namespace}/mine" in text
+    assert f"kubectl delete {thing.crd_name}/mine" in text

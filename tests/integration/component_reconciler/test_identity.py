@@ -12,7 +12,9 @@ from tests.support.api import (
     Api,
 )
 from tests.support.chart import Helm
-from tests.support.deployed import COMPONENT, Deployer, config_map, manifest
+from tests.support.deployed import COMPONENT, POD, Deployer, config_map, deployment, manifest
+from tests.support.waiting import eventually
+from tests.support.workloads import STATEFUL_SET
 
 PEEK = "{{ (lookup `v1` `Secret` namespace `private`).data.k }}"
 
@@ -109,6 +111,21 @@ def test_a_kubeconfig_deploys_to_another_cluster(api, app, start):
         assert remote.names(CONFIG_MAP) == []
 
 
+def test_a_failing_component_keeps_only_its_latest_kubeconfig(plane, app, start, tmp_path):
+    def kept():
+        return [file.read_text() for file in (tmp_path / "work").rglob("kubeconfig")]
+
+    first, second = (f"{plane.kubeconfig.read_text()}\n# {each}" for each in "12")
+    app.secret("remote", value=first)
+    start()
+    app.deploy(config_map("Bad_Name"), kubeConfig={"secretRef": {"name": "remote"}})
+    app.wait("Error", "Bad_Name")
+    assert kept() == [first]
+    app.secret("remote", value=second)
+    assert app.pass_once()["state"] == "Error"
+    eventually(lambda: kept() == [second], "the first connection is closed")
+
+
 def test_a_kubeconfig_may_neither_run_programs_nor_name_files(plane, app, start, tmp_path):
     witness = tmp_path / "ran"
     run = {
@@ -171,3 +188,32 @@ def test_orphan_is_the_way_out_of_a_deletion_without_access(
         app.edit(name, deletePolicy="Orphan")
         api.wait_gone(COMPONENT, name)
     assert api.names(CONFIG_MAP) == ["a", "b"]
+
+
+def test_a_fix_names_the_stuck_pod_that_its_account_may_not_delete(api, app, start):
+    def database(tag):
+        return manifest(STATEFUL_SET, "db", spec=deployment("db", tag)["spec"])
+
+    rules = [
+        {"apiGroups": ["apps"], "resources": ["statefulsets"], "verbs": ["*"]},
+        {"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list", "watch"]},
+    ]
+    api.create(SERVICE_ACCOUNT, "tenant")
+    bind(api, "tenant", rules)
+    start()
+    app.deploy(database("broken"), serviceAccountName="tenant", rollbackPolicy="OnFailure")
+    app.wait("Processing", "StatefulSet")
+    # No controller runs, so the test makes the Pod and reports the revisions.
+    template, uid = database("broken")["spec"]["template"], api.uid(STATEFUL_SET, "db")
+    metadata = {
+        "labels": template["metadata"]["labels"] | {"controller-revision-hash": "broken"},
+        "ownerReferences": [
+            {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "uid": uid}
+        ],
+    }
+    api.create(POD, "db-0", template["spec"] | {"serviceAccountName": "tenant"}, metadata)
+    app.publish(database("fixed"))
+    app.wait("Processing", "StatefulSet", revision=2)
+    status = {"observedGeneration": 2, "replicas": 1, "updateRevision": "fixed"}
+    api.patch(STATEFUL_SET, "db", {"status": status}, "status")
+    app.wait("Processing", "delete that Pod: the Component's identity may not")

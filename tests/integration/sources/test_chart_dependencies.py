@@ -109,3 +109,13 @@ def test_a_copy_in_charts_counts_only_at_the_version_that_is_asked_for(forge, pu
     lock = json.dumps({"dependencies": [db | {"version": "1.0.0"}]})
     repository.commit(chart_of("app", "0.1.0", db) | {"app/Chart.lock": lock})
     assert "the lock file is out of date" in versions(repository)
+
+
+@pytest.mark.parametrize("copy", ["db/Chart.yaml", "db-1.0.0.tgz"])
+def test_a_sourceignore_that_leaves_out_the_copy_in_charts_is_named(forge, versions, copy):
+    repository = forge.repository()
+    files = {".sourceignore": "charts/", f"app/charts/{copy}": "{name: db, version: 1.0.0}"}
+    repository.commit(chart_of("app", "0.1.0", {"name": "db", "version": "1.0.0"}) | files)
+    assert f"db of app: app/charts/{copy} is left out by a .sourceignore" in versions(repository)
+    repository.commit(chart_of("app", "0.1.0", {"name": "d", "version": "1.0.0"}))
+    assert "d of app: it is not in charts/" in versions(repository)

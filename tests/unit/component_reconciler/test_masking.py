@@ -77,6 +77,7 @@ def test_no_recognisable_part_is_left_however_a_value_is_spelled_and_cut(kind):
         ("Ab3dE6gH9j{{qwzx}}Kl2m", 'function "qwzx" not', 'function "***" not'),
         ("Xk93jfLq02mz", 'label "Xk93j"', 'label "***"'),
         ("sunshine", "bad password sunshine", "bad password ***"),
+        ("DefaultPassword", "login with DefaultPassword failed", "login with *** failed"),
         ("a&b<c", r'{"app":"a\u0026b\u003cc"}', '{"app":"***"}'),
         ("!@#$%^&*()", "got !@#$%^&*() here", "got *** here"),
         ("hunter2", "got [104 117 110 116 101 114 50]", "got [***]"),

@@ -91,6 +91,7 @@ class Completer:
             root: Path = ask("chart", dependency)
             return self.unpack(Tree(root).below(files.folder_at(root, "")))
         if not repository.startswith("file://"):
+            self._refuse_ignored_copy(dependency, folder)
             found = f"has {join_truncated(outdated)} in" if outdated else "is not in"
             asked = f", not {dependency.locked or dependency.version}," * bool(outdated)
             raise ComponentError(f"it {found} charts/{asked or ','} and its repository is no URL")
@@ -106,6 +107,13 @@ class Completer:
             )
         local = helmignore.without_ignored(self.tree.ignored_below(path) | local)
         return self.completed(self.unpack(stand_ins.without_own_gaps(local)), path)
+
+    def _refuse_ignored_copy(self, dependency: Dependency, folder: str) -> None:
+        """Raise if a .sourceignore has left out a copy in charts/. Only its path is known."""
+        named = rf"{re.escape(dependency.name)}(-v?\d+\.[^/]+)?(/Chart\.yaml|\.tgz)"
+        for path, gap in self.tree.ignored_below(posixpath.join(folder, "charts")).items():
+            if isinstance(gap, gaps.Gap) and re.fullmatch(named, path):
+                raise gap.error()
 
 
 def _without_outdated(
