@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from holdfast_common import Key
 from holdfast_common.kube.objects import SECRETS, entry_of
+from holdfast_common.kube.parts import part_of
 from holdfast_common.protection.decision import Verdict
 from holdfast_common.protection.live_referrers import Count
 from holdfast_common.protection.shared_reads import Answer
 from holdfast_component_reconciler.api.revision import Blob
 from holdfast_component_reconciler.health.kstatus import CURRENT, Health
-from holdfast_component_reconciler.revisions.secrets import _data_of, _stem
+from holdfast_component_reconciler.revisions.secrets import _stem
 from tests.chaos.patching import answering, around, instead
 from tests.chaos.violations import Breach
 
@@ -79,7 +80,7 @@ def _name_the_first_attempt(attempt, status, artifact):
 async def _read_unchecked(secrets, component, digest):
     key = Key(component.namespace, f"{_stem(component, digest)}.0")
     secret = await secrets._client.find(SECRETS, key)
-    return secret and Blob(digest, _data_of(secret))
+    return secret and Blob(digest, part_of(secret))
 
 
 async def _number_all_alike(revise, *given):
