@@ -14,7 +14,7 @@ from holdfast_cli.terminal import notice, one_line, table
 from holdfast_common import KubeError
 from holdfast_inspect.deleted import moment
 from holdfast_inspect.restoring import Question, Restoration, plan_restore
-from holdfast_recycle_bin.facade import Action, Restorer, Step, take_back
+from holdfast_recycle_bin.facade import ALREADY_BACK, Action, Restorer, Step, reattach, take_back
 
 #: A longer plan counts the plain objects in namespaces, and lists only the others.
 _MOST_LISTED = 60
@@ -24,7 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("object", nargs="+", metavar="KIND/NAME", help="one or several")
     parser.add_argument("--dry-run", action="store_true", help="only show the plan")
     parser.add_argument("--yes", action="store_true", help="do not ask")
-    parser.add_argument("--id", default="", help="the deletion to undo; by default the newest")
+    parser.add_argument(
+        "--id",
+        action="append",
+        default=[],
+        help="the deletion to undo, by default the newest; may be repeated",
+    )
     parser.add_argument(
         "--with-status", action="store_true", help="also give custom resources their old status"
     )
@@ -81,7 +86,15 @@ async def _carry_out(
                     "run this again once that is mended"
                 ) from None
         restorer = Restorer(session.client, patience, with_status=arguments.with_status)
-        return done + await restorer.run(plan.steps)
+        done += await restorer.run(plan.steps)
+        try:
+            await reattach(session.client, plan.survivors, done)
+        except KubeError as error:
+            raise CommandError(
+                f"some objects still name a deleted owner, and may be collected: {error}. "
+                "Run this again once that is mended"
+            ) from None
+        return done
 
 
 def _print_plan(plan: Restoration) -> None:
@@ -118,11 +131,14 @@ def _print_plan(plan: Restoration) -> None:
 def _print_outcome(steps: Sequence[Step], planned: dict[str, Step]) -> None:
     restored = [step for step in steps if step.is_restored]
     bound = (f"{step.label} is bound to its old volume." for step in restored if step.volume_name)
-    print(one_line(" ".join([f"Restored {_objects_in_words(len(restored))}.", *bound])))
+    before = sum(step.note == ALREADY_BACK for step in restored)
+    earlier = [f"An earlier run has restored {before}."] if before else []
+    summary = f"Restored {_objects_in_words(len(restored) - before)}."
+    print(one_line(" ".join([summary, *earlier, *bound])))
     for step in steps:
         if step.has_failed:
             print(one_line(f"{step.label} is not restored: {step.note}"))
-        elif step.note and step != planned.get(step.uid):
+        elif step.note not in ("", ALREADY_BACK) and step != planned.get(step.uid):
             print(one_line(f"{step.label}: {step.note}"))
     if any(step.action is Action.BLOCKED for step in steps):
         print("Once that is mended, run this again. It goes on where it has stopped.")

@@ -12,6 +12,7 @@ from holdfast_inspect.kinds import matching
 from holdfast_inspect.session import Session
 from holdfast_recycle_bin.facade import (
     DOWN,
+    ERASED,
     EVICTED,
     STOPPED,
     Contents,
@@ -94,10 +95,13 @@ def gap_in_words(gap: Gap) -> str:
         return f"no replica of recycle-bin has watched since {since}"
     if gap.reason == DOWN:
         return f"no replica watched from {since} to {until}; the next read on from where it stopped"
-    if gap.reason == EVICTED:
+    if gap.reason in (EVICTED, ERASED):
         names = (name[1:] if name[:1] == "/" else f"the namespace {name}" for name in gap.names)
         shares = ", ".join(names) or "several namespaces"
-        return f"the bin was full, and has dropped records of {shares} from before {until}"
+        cause = (
+            "the bin was full, and has dropped" if gap.reason == EVICTED else "someone has erased"
+        )
+        return f"{cause} records of {shares} from before {until}"
     kinds = ", ".join(gap.names) or "any kind"
     return f"deletions of {kinds} from {since} to {until} may be missing"
 
@@ -108,7 +112,7 @@ def doubts_about(contents: Contents, objects: Sequence[DeletedObject]) -> Iterat
     began = min(obj.record.at for obj in objects)
     ended = max((obj.last or obj.first).record.at for obj in objects)
     for gap in contents.gaps:
-        if gap.reason == EVICTED:
+        if gap.reason in (EVICTED, ERASED):
             applies = gap.until >= began and (not gap.names or bool(shares & set(gap.names)))
         else:  # what was read late has a time just after the gap
             applies = gap.reason != DOWN and gap.since <= ended and gap.until + 5 >= began

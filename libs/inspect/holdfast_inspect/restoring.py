@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from holdfast_common.kube.errors import Forbidden, NotServed
@@ -30,16 +30,19 @@ from holdfast_inspect.services import RULES
 from holdfast_inspect.session import Session
 from holdfast_recycle_bin.facade import (
     DOWN,
+    AmbiguousClaim,
     Contents,
     Copy,
     Damaged,
     DeletedObject,
     Deletion,
+    Dependent,
     Planner,
     Step,
     TakeBack,
     find_copy,
     find_dependents,
+    find_survivors,
     pruning_tool,
     rights_for,
 )
@@ -49,6 +52,8 @@ _BIN_DELAY = 4.0
 _POLL = 0.7
 #: A deletion that is younger than this may still be taking dependents along.
 _RECENT = 5.0
+#: A tool may take this long to delete a namespace's contents, and then the namespace.
+_SHORTLY_BEFORE = 900.0
 #: Letting go of one of these destroys what no copy brings back.
 _IRREPLACEABLE = {kind.group_kind for kind in (NAMESPACES, CRDS, CLAIMS, VOLUMES)}
 
@@ -60,8 +65,8 @@ class Question:
     #: Each is a kind as it was typed, and a name.
     objects: Sequence[tuple[str, str]]
     bin_namespace: str | None = None
-    #: The ID of a deletion, if not the newest is meant.
-    deletion: str = ""
+    #: The IDs of deletions, where not the newest is meant.
+    ids: Sequence[str] = ()
     #: The seconds to wait for a deletion to end.
     patience: float = 0.0
 
@@ -72,6 +77,8 @@ class Restoration:
 
     held: list[TakeBack] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
+    #: Live objects that name one of the steps' objects as their owner.
+    survivors: list[Dependent] = field(default_factory=list)
     bin_namespace: str = ""
     deletions: list[Deletion] = field(default_factory=list)
     #: Why the bin may lack some of what was deleted.
@@ -93,9 +100,13 @@ async def plan_restore(session: Session, question: Question) -> Restoration:
         objects = {o: None for deletion, root in chosen for o in deletion.taken_along_by(root)}
         plan.bin_namespace = contents.namespace
         plan.deletions = list(dict.fromkeys(deletion for deletion, _ in chosen))
-        plan.steps = await Planner(session.client, contents).plan(objects)
+        plan.steps = await _steps(session, contents, question, objects)
+        served, _ = await session.discovery.everything()
+        plan.survivors = await find_survivors(session.client, preferred(served), plan.steps)
         plan.doubts = list(dict.fromkeys(deleted.doubts_about(contents, list(objects))))
-        plan.warnings += (text for pair in chosen for text in _alternatives(contents, *pair))
+        plan.warnings += (
+            text for pair in chosen for text in _alternatives(contents, *pair, plan.steps)
+        )
         uids = {root.record.uid for _, root in chosen}
         roots += (step for step in plan.steps if step.uid in uids and step.is_restored)
     plan.warnings += (
@@ -109,8 +120,29 @@ async def plan_restore(session: Session, question: Question) -> Restoration:
     return plan
 
 
+async def _steps(
+    session: Session, contents: Contents, question: Question, objects: Iterable[DeletedObject]
+) -> list[Step]:
+    try:
+        steps = await Planner(session.client, contents, question.ids).plan(objects)
+    except AmbiguousClaim as error:
+        choices = " or ".join(
+            f"--id {each.id} ({each.root.label}, deleted at {deleted.moment(each.began)})"
+            for each in error.deletions
+        )
+        raise BadQuestion(
+            f"the bin keeps {len(error.deletions)} volumes for {error.label}, and a later one may "
+            f"be empty; choose with {choices}"
+        ) from None
+    for given in question.ids:
+        if not any(step.deletion.startswith(given) for step in steps):
+            raise BadQuestion(f"nothing that was named is in a deletion with the ID {given}")
+    return steps
+
+
 def _rights(plan: Restoration) -> list[Right]:
     rights = rights_for([*plan.steps, *(held.step for held in plan.held)])
+    rights += (Right("patch", d.resource, d.key.namespace) for d in plan.survivors)
     for held in plan.held:
         home = held.step.key.namespace or "kube-system"
         rights += (Right(verb, SECRETS, home) for verb in ("get", "list", "create", "delete"))
@@ -129,7 +161,9 @@ async def _find_held(
         terminating = live and "deletionTimestamp" in live["metadata"]
         copy = await _interrupted(session, resource, key)
         if live and terminating and await _is_held_by_rules(session, resource, live):
-            dependents, unseen = await find_dependents(session.client, preferred(served), live)
+            dependents, unseen = await find_dependents(
+                session.client, preferred(served), key.namespace, [live["metadata"]["uid"]]
+            )
             if unseen:
                 warnings.append(
                     f"you may not list {', '.join(unseen[:5])}{' and more' * (len(unseen) > 5)}; "
@@ -199,7 +233,7 @@ async def _settled_choice(
     while True:
         contents = await deleted.open_bin(session, question.bin_namespace)
         try:
-            chosen = [await _choose(session, contents, *pair, question.deletion) for pair in wanted]
+            chosen = [await _choose(session, contents, *pair, question.ids) for pair in wanted]
         except _NotRecorded:
             if time.monotonic() >= give_up:
                 raise
@@ -218,24 +252,19 @@ class _NotRecorded(InspectionError):
 
 
 async def _choose(
-    session: Session, contents: Contents, typed: str, name: str, deletion_id: str
+    session: Session, contents: Contents, typed: str, name: str, ids: Sequence[str]
 ) -> tuple[Deletion, DeletedObject]:
     kinds = await deleted.kinds_named(session, contents, typed)
     fits = deleted.chooser(kinds, name, session.default_namespace)
     found = [
-        (deletion, obj)
-        for deletion in contents.deletions
-        if deletion.id.startswith(deletion_id)
-        for obj in deletion.objects
-        if fits(obj)
+        (deletion, obj) for deletion in contents.deletions for obj in deletion.objects if fits(obj)
     ]
     meanings = {obj.record.resource.qualified_name for _, obj in found}
     if len(meanings) > 1:
         raise BadQuestion(f"{typed!r} is ambiguous: write {' or '.join(sorted(meanings))}")
     if found:
-        return found[0]
+        return next((pair for pair in found if pair[0].id.startswith(tuple(ids))), found[0])
     where = f" in namespace {session.default_namespace}" if kinds[0].namespaced else ""
-    which = f" in the deletion {deletion_id}" if deletion_id else ""
     anywhere = deleted.chooser(kinds, name, "")
     homes = {o.record.namespace for d in contents.deletions for o in d.objects if anywhere(o)}
     hints = [
@@ -244,17 +273,19 @@ async def _choose(
     ]
     hints += [text for _, text in contents.damage[:3]]
     hints += [deleted.gap_in_words(gap) for gap in contents.gaps if gap.reason != DOWN][-3:]
-    raise _NotRecorded(
-        "\n".join([f"the recycle bin has no {kinds[0].kind} {name}{where}{which}", *hints])
-    )
+    raise _NotRecorded("\n".join([f"the recycle bin has no {kinds[0].kind} {name}{where}", *hints]))
 
 
-def _alternatives(contents: Contents, chosen: Deletion, root: DeletedObject) -> list[str]:
+def _alternatives(
+    contents: Contents, chosen: Deletion, root: DeletedObject, steps: Sequence[Step]
+) -> list[str]:
     """Name other deletions that the user may have meant, or may need too."""
     record, notes = root.record, []
     is_namespace = record.resource.group_kind == NAMESPACES.group_kind
-    for other in (deletion for deletion in contents.deletions if deletion is not chosen):
-        first = other.root.record
+    planned, earlier = {step.uid for step in steps}, []
+    for other in contents.deletions:
+        if (first := other.root.record).uid in planned:
+            continue
         if (first.resource.group_kind, first.key) == (record.resource.group_kind, record.key):
             notes.append(
                 f"{root.label} was also deleted at {deleted.moment(other.began)}, with "
@@ -267,4 +298,16 @@ def _alternatives(contents: Contents, chosen: Deletion, root: DeletedObject) -> 
                     f"{count} more objects of {record.name} went with their CRD; if they are "
                     f"not back yet, restore crd/{first.name} too"
                 )
+        elif (
+            is_namespace
+            and first.namespace == record.name
+            and 0 <= chosen.began - other.began <= _SHORTLY_BEFORE
+        ):
+            earlier.append(f"{first.resource.qualified_name}/{first.name}")
+    if earlier:
+        notes.insert(
+            0,
+            f"{len(earlier)} objects of {record.name} were deleted shortly before it, and are not "
+            f"in this plan; to restore them too, add: -n {record.name} {' '.join(earlier[:50])}",
+        )
     return notes[:5]

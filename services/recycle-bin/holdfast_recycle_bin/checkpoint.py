@@ -16,6 +16,8 @@ DOWN = "Down"
 MISSED = "Missed"
 #: The bin was full, and dropped the oldest records of these shares.
 EVICTED = "Evicted"
+#: Someone else has deleted Secrets with records of these shares.
+ERASED = "Erased"
 
 #: The seconds between two renewals at rest.
 PERIOD = 10.0
@@ -63,7 +65,7 @@ def with_gap(gaps: Iterable[Gap], new: Gap) -> tuple[Gap, ...]:
         overlaps = gap.since <= new.until and new.since <= gap.until
         if gap.reason != new.reason:
             others.append(gap)
-        elif gap.names == new.names if new.reason == EVICTED else overlaps:
+        elif gap.names == new.names if new.reason in (EVICTED, ERASED) else overlaps:
             new = new.joined(gap)
         else:
             alike.append(gap)

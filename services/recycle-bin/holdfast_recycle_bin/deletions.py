@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from holdfast_common.kube.conditions import timestamp
-from holdfast_common.kube.objects import CRDS, NAMESPACES, Json
+from holdfast_common.kube.objects import CRDS, NAMESPACES, Json, annotations_of
+from holdfast_recycle_bin.names import OWN_POLICY
 from holdfast_recycle_bin.records import DELETED, REQUESTED, Damaged, Record
 
 #: How long before a deletion was seen its request may have come, and how long after.
@@ -45,24 +46,24 @@ class DeletedObject:
     def state(self) -> Json:
         """Its last whole state. Raises Damaged.
 
-        That is the last one, unless a finalizer's controller has emptied it by then. Metadata and
-        status are from before the teardown.
+        That is the last one, with any field that a finalizer's controller has removed since the
+        first. Metadata and status are from before the teardown.
         """
         first = self.first.load()
         last = self.last.load() if self.last and self.last is not self.first else first
         if not first or not last:
             raise Damaged("the object was nested too deeply to be stored")
-        early = {name: first[name] for name in ("metadata", "status") if name in first}
-        late = {name: value for name, value in last.items() if name != "status"} | early
-        return late if _has_all_fields(late, first) else first
+        metadata = first["metadata"]
+        if own_policy := annotations_of(last).get(OWN_POLICY):  # it goes with a volume's last spec
+            metadata = metadata | {"annotations": annotations_of(first) | {OWN_POLICY: own_policy}}
+        late = {name: value for name, value in last.items() if name not in ("metadata", "status")}
+        return dict(_refilled(late, first | {"metadata": metadata}))
 
 
-def _has_all_fields(value: object, of: object) -> bool:
-    if value is of or not isinstance(of, dict):
-        return not isinstance(of, list) or not of or bool(value)
-    return isinstance(value, dict) and all(
-        name in value and _has_all_fields(value[name], inner) for name, inner in of.items()
-    )
+def _refilled(last: Any, first: Any) -> Any:
+    if last is first or not (isinstance(last, dict) and isinstance(first, dict)):
+        return first if last in (None, []) else last
+    return first | {name: _refilled(value, first.get(name, value)) for name, value in last.items()}
 
 
 @dataclass(eq=False)

@@ -2,7 +2,7 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from holdfast_recycle_bin.checkpoint import DOWN, EVICTED, MISSED
+from holdfast_recycle_bin.checkpoint import DOWN, ERASED, EVICTED, MISSED
 
 
 class Metrics:
@@ -21,7 +21,7 @@ class Metrics:
             ["reason"],
             registry=registry,
         )
-        for reason in (DOWN, MISSED, EVICTED):
+        for reason in (DOWN, MISSED, EVICTED, ERASED):
             self.gaps.labels(reason)
         self.size = gauge("size_bytes", "What the records take of maxSize.")
         self.watched = gauge("watched_resources", "Resources whose deletions are being read.")

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 
 from holdfast_common.kube.objects import Json, Resource, annotations_of, controller_of, labels_of
 from holdfast_common.references.claims import is_ephemeral
+from holdfast_recycle_bin.names import COPY_TYPE
 
 #: The resources that are not even watched. The chart's webhook leaves out the busiest of them.
 _UNWATCHED = (
@@ -47,6 +48,8 @@ def is_noise(resource: Resource, obj: Json) -> bool:
             return is_ephemeral(obj)
         case "ConfigMap":
             return bool(metadata["name"] == "kube-root-ca.crt")
+        case "Secret":
+            return obj.get("type") == COPY_TYPE
         case "ServiceAccount":
             return metadata["name"] == "default" and is_pristine(obj)
         case "Endpoints":

@@ -12,6 +12,7 @@ from holdfast_common.kube.objects import CRDS, LEASES
 from holdfast_common.runtime.loop import RETRY_PERIOD
 from holdfast_recycle_bin.checkpoint import (
     DOWN,
+    ERASED,
     EVICTED,
     MISSED,
     PERIOD,
@@ -54,6 +55,7 @@ class Recorder:
         self._changed = asyncio.Event()
         self.store.on_pending.append(self._due.signal)
         self.store.informer.on_key.append(self._on_store_change)
+        self.store.on_erased.append(self._on_erased)
         self._kinds.on_change.append(self._changed.set)
         for job in (self._kinds.run, self._lead, self._keep_storing):
             iteration.background(job)
@@ -173,6 +175,10 @@ class Recorder:
     def _on_store_change(self, _: Key) -> None:
         if self._leading and self.store.is_over_limit:
             self._due.signal()
+
+    def _on_erased(self, share: str, written_at: float) -> None:
+        if self._leading:
+            self._add_gap(Gap(ERASED, written_at, written_at, (share,) if share else ()))
 
     def _add_gap(self, gap: Gap) -> None:
         self._gaps = with_gap(self._gaps, gap)

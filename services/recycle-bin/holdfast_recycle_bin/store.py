@@ -68,6 +68,9 @@ class Store:
     ) -> None:
         self.labels = {BIN: hashlib.sha256(lease.name.encode()).hexdigest()[:10]}
         self.on_pending: list[Callable[[], None]] = []
+        #: Called with the share and the time of records that someone else has deleted.
+        self.on_erased: list[Callable[[str, float], None]] = []
+        self._deleting = set[str]()
         self._config, self._lease, self._metrics = config, lease, metrics
         self._client = iteration.client
         # A standby stores who has asked. It writes only Secrets of its own, so it needs no Lease.
@@ -155,6 +158,7 @@ class Store:
         ]
 
         async def delete(part: Entry[_Part]) -> None:
+            self._deleting.add(part.uid)
             with contextlib.suppress(NotFound, Conflict):
                 await self._client.delete(
                     SECRETS, part.key, uid=part.uid, resource_version=part.resource_version
@@ -169,6 +173,12 @@ class Store:
 
     def _on_change(self, old: Entry[_Part] | None, new: Entry[_Part] | None) -> None:
         self._size += (new.fields.size if new else 0) - (old.fields.size if old else 0)
+        if old and not new:
+            written_at, share, _ = old.fields
+            if old.uid not in self._deleting and written_at >= time.time() - self._config.retention:
+                for listener in self.on_erased:
+                    listener(share, min(written_at, time.time()))
+            self._deleting.discard(old.uid)
 
     def _batches(self) -> dict[str, StoredBatch]:
         batches: dict[str, StoredBatch] = {}

@@ -145,3 +145,12 @@ def test_the_largest_object_comes_back_and_a_damaged_record_costs_no_other(api, 
     status, out, _ = bin_.restore("secret/large", "-ojson")
     assert status == 0 and "is damaged" in json.loads(out)["gaps"][0]
     assert api.get(SECRET, "large")["data"] == data
+
+
+def test_erased_records_leave_a_gap(api, bin_):
+    bin_.start()
+    discard(api, CONFIG_MAP, "old")
+    eventually(bin_.secrets)
+    bin_.wait_checkpoint()
+    bin_.home.delete(SECRET)
+    eventually(lambda: api.namespace in gaps(bin_.listing()).get("Erased", ""))

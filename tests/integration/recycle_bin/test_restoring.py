@@ -183,3 +183,13 @@ def test_bad_input_and_missing_rights_are_named(plane, api, bin_, holdfast, tmp_
         "secret/db", via=user("reader", "get", "list")
     )
     assert holdfast("restore", "secret/db", "--yes")[0] == 0
+
+
+def test_a_dependent_that_was_not_collected_yet_gets_the_restored_owner(api, bin_):
+    bin_.start()
+    top = api.create(CONFIG_MAP, "top")
+    api.create(SECRET, "leaf", metadata={"ownerReferences": [reference_to(top)]})
+    api.delete(CONFIG_MAP, "top")
+    assert bin_.restore("configmap/top")[0] == 0
+    assert owners(api, SECRET, "leaf") == [api.uid(CONFIG_MAP, "top")]
+    assert "Restored 0 objects. An earlier run has" in bin_.restore("configmap/top")[1]

@@ -7,7 +7,7 @@ import pytest
 from holdfast_common import Key
 from holdfast_common.kube.objects import CLAIMS, PODS, SECRETS, Entry, Resource
 from holdfast_recycle_bin.noise import is_noise
-from holdfast_recycle_bin.restore.bodies import body_of
+from holdfast_recycle_bin.restore.bodies import body_of, dropped_fields
 from holdfast_recycle_bin.restore.steps import decide, decide_claim, step_of
 from holdfast_recycle_bin.volumes import Volume, next_for_claim, next_for_volume
 
@@ -122,3 +122,9 @@ def test_a_body_has_nothing_that_only_held_for_the_old_object():
 def test_only_what_a_controller_makes_again_is_noise(resource, controller, noise):
     owners = [{"kind": controller, "name": "a", "controller": True}] if controller else []
     assert is_noise(resource, state({"ownerReferences": owners})) is noise
+
+
+def test_fields_that_a_new_schema_drops_are_named():
+    sent = {"status": {"id": 1}, "spec": {"a": 1, "b": 2, "none": None, "list": [{"c": 3}]}}
+    stored = {"spec": {"a": 1, "list": [{}]}}
+    assert list(dropped_fields(sent, stored)) == ["spec.b", "spec.list[0].c"]

@@ -99,13 +99,22 @@ def test_the_last_request_before_the_deletion_names_the_user():
     ("last", "restored"),
     [
         ({"data": {"a": "rotated", "b": [1]}, "status": {}}, {"a": "rotated", "b": [1]}),
-        ({"data": {"a": "rotated"}}, {"a": "1", "b": [1]}),
-        ({"data": {"a": "rotated", "b": []}}, {"a": "1", "b": [1]}),
+        ({"data": {"a": "rotated"}}, {"a": "rotated", "b": [1]}),
+        ({"data": {"a": "rotated", "b": []}}, {"a": "rotated", "b": [1]}),
         ({}, {"a": "1", "b": [1]}),
     ],
 )
-def test_the_last_state_counts_unless_it_was_emptied(last, restored):
+def test_the_last_state_counts_with_the_fields_that_were_removed(last, restored):
     first = {"metadata": {"finalizers": ["a"]}, "data": {"a": "1", "b": [1]}, "status": {"id": 7}}
     begun, ended = history("secret a ~", "secret a x")
     stored = begun._replace(load=first.copy), ended._replace(load=({"metadata": {}} | last).copy)
     assert group(stored)[0].root.state == first | {"data": restored}
+
+
+def test_a_volume_that_was_kept_while_terminating_remembers_its_own_policy():
+    own = {"holdfast.dev/reclaim-policy": "Delete"}
+    first = {"metadata": {}, "spec": {"policy": "Delete"}}
+    last = {"metadata": {"annotations": own}, "spec": {"policy": "Retain"}}
+    begun, ended = history("secret a ~", "secret a x")
+    stored = begun._replace(load=first.copy), ended._replace(load=last.copy)
+    assert group(stored)[0].root.state == last

@@ -1,11 +1,21 @@
 """From a deleted object's state to the body that creates it again, as pure functions."""
 
 import copy
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from typing import Any
 
 from holdfast_common.kube.crds import is_built_in
-from holdfast_common.kube.objects import Json, Resource, annotations_of, labels_of
+from holdfast_common.kube.objects import (
+    CLAIMS,
+    Json,
+    Key,
+    Resource,
+    annotations_of,
+    key_of,
+    labels_of,
+)
 from holdfast_common.protection.rules import ALLOW_DELETE, FINALIZER_PREFIX, MARK_PREFIX
+from holdfast_common.references.pod_specs import WORKLOADS
 from holdfast_recycle_bin.names import KEEP_VOLUME, KEPT_UNTIL, RESTORED_FROM
 
 _OF_THE_DELETION = (
@@ -46,6 +56,8 @@ _ORDER = (
     ),
 )
 _RANKS = {kind: rank for rank, kinds in enumerate(_ORDER) for kind in kinds}
+_WORKLOADS = {workload.resource.group_kind: workload for workload in WORKLOADS}
+_MOST_REPLICAS = 10_000
 #: From this rank on, objects start something that may make a missing claim or Secret anew.
 FIRST_ACTIVE_RANK = _RANKS["Pod"]
 
@@ -56,6 +68,21 @@ def is_custom(resource: Resource) -> bool:
 
 def rank_of(resource: Resource) -> int:
     return _RANKS.get(resource.group_kind, _RANKS["*" if is_custom(resource) else ""])
+
+
+def used_by(resource: Resource, state: Json) -> Iterator[tuple[str, Key]]:
+    """Yield the kinds and keys of the claims and configuration that a workload needs."""
+    if not state or not (workload := _WORKLOADS.get(resource.group_kind)):
+        return
+    namespace, name = key_of(state)
+    for kind in (CLAIMS.kind, "Secret", "ConfigMap", "ServiceAccount"):
+        for reference in workload.references(kind):
+            yield from ((kind, key) for key in reference.targets(state, namespace))
+    spec = state.get("spec") or {}
+    first = (spec.get("ordinals") or {}).get("start", 0)
+    for template in spec.get("volumeClaimTemplates") or ():
+        for ordinal in range(first, first + min(spec.get("replicas", 1), _MOST_REPLICAS)):
+            yield CLAIMS.kind, Key(namespace, f"{template['metadata']['name']}-{name}-{ordinal}")
 
 
 def has_finished(resource: Resource, state: Json) -> bool:
@@ -108,6 +135,20 @@ def without_taken_addresses(service: Json, refused: Collection[str]) -> tuple[Js
     if "spec.healthCheckNodePort" in refused and "healthCheckNodePort" in spec:
         given_up.append(f"the health check's node port {spec.pop('healthCheckNodePort')}")
     return service, given_up
+
+
+def dropped_fields(sent: Any, stored: Any, path: str = "") -> Iterator[str]:
+    """Yield the paths of the fields that the API server has not stored."""
+    if isinstance(sent, list) and isinstance(stored, list):
+        for at, pair in enumerate(zip(sent, stored, strict=False)):
+            yield from dropped_fields(*pair, f"{path}[{at}]")
+    elif isinstance(sent, dict) and isinstance(stored, dict):
+        for name in sorted(sent.keys() - ({"metadata", "status"} if not path else set())):
+            here = f"{path}.{name}" if path else name
+            if name in stored:
+                yield from dropped_fields(sent[name], stored[name], here)
+            elif sent[name] is not None:
+                yield here
 
 
 def _drop(mapping: Json | None, *names: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from holdfast_common.concurrency import gather_limited
 from holdfast_common.kube.client import Client, Selection
@@ -14,49 +15,84 @@ from holdfast_common.kube.objects import (
     Json,
     Key,
     Resource,
+    annotations_of,
     key_of,
 )
 from holdfast_common.kube.reviews import Right
-from holdfast_recycle_bin.deletions import DeletedObject
+from holdfast_recycle_bin.deletions import DeletedObject, Deletion
+from holdfast_recycle_bin.names import RESTORED_FROM
 from holdfast_recycle_bin.reader import Contents
 from holdfast_recycle_bin.records import Damaged
-from holdfast_recycle_bin.restore.bodies import is_custom, rank_of
-from holdfast_recycle_bin.restore.steps import Action, Step, decide, decide_claim
+from holdfast_recycle_bin.restore.bodies import is_custom, rank_of, used_by
+from holdfast_recycle_bin.restore.steps import (
+    READ_WHOLE,
+    Action,
+    Step,
+    decide,
+    decide_claim,
+    decide_secret,
+    why_unusable,
+)
 
 _MOST_SEPARATE_READS = 5
-_READ_WHOLE = CLAIMS.kind, VOLUMES.kind, "ServiceAccount"
+#: A Secret or ConfigMap that went longer than this before its workload was meant to go.
+_SAME_OCCASION = 3600.0
+
+
+class AmbiguousClaim(Exception):
+    """The bin keeps several volumes for one claim's name, and no ID says which is meant."""
+
+    def __init__(self, label: str, deletions: Sequence[Deletion]) -> None:
+        super().__init__(label)
+        self.label, self.deletions = label, deletions
 
 
 class Planner:
     """Makes one plan. It only reads."""
 
-    def __init__(self, client: Client, contents: Contents) -> None:
-        self._client = client
+    def __init__(self, client: Client, contents: Contents, ids: Sequence[str] = ()) -> None:
+        """Set it up. `ids` are the beginnings of the IDs of the deletions that the user means."""
+        self._client, self._ids = client, tuple(ids)
         self._live: dict[tuple[str, Key], Json | None] = {}
         self._unserved: set[Resource] = set()
-        #: The last object of each kind and name that the bin has.
-        self._newest = {
-            (obj.record.resource.group_kind, obj.record.key): obj
-            for deletion in reversed(contents.deletions)
-            for obj in deletion.objects
-        }
+        self._deletion_of = {obj: each for each in contents.deletions for obj in each.objects}
+        #: The objects of each kind and name: those that an ID names first, and then the newest.
+        self._deleted = defaultdict[tuple[str, Key], list[DeletedObject]](list)
+        for obj in sorted(self._deletion_of, key=lambda obj: not self._is_named(obj)):
+            self._deleted[obj.record.resource.group_kind, obj.record.key].append(obj)
 
     async def plan(self, objects: Iterable[DeletedObject]) -> list[Step]:
         """Decide about the objects, in the order of their creation. Raises KubeError.
 
-        A Namespace, CRD or volume that they need is added if the bin has it.
+        What they need is added if the bin has it: a Namespace, CRD or volume, and the claims and
+        configuration of workloads. Raises AmbiguousClaim.
         """
-        steps = {(step.resource.group_kind, step.key): step for step in map(_step_of, objects)}
-        await self._read([(step.resource, step.key) for step in steps.values()])
+        chosen = {(o.record.resource.group_kind, o.record.key): o for o in objects}
+        used = {
+            place: found
+            for obj in chosen.values()
+            for place, found in self._used_by(obj)
+            if place not in chosen
+        }
+        await self._read((o.record.resource, o.record.key) for o in (chosen | used).values())
+        chosen |= {place: obj for place, obj in used.items() if self._is_missing(place, obj)}
+        steps = {place: self._step_of(obj) for place, obj in chosen.items()}
         needs = {need for step in steps.values() for need in self._needs(step)}
         await self._read(needs)
         for resource, key in needs:
             place = resource.group_kind, key
-            if not self._live[place] and place not in steps and place in self._newest:
-                steps[place] = _step_of(self._newest[place])
+            if not self._live[place] and place not in steps and self._deleted[place]:
+                steps[place] = self._step_of(self._deleted[place][0])
+        for place, obj in chosen.items():
+            await self._require_one_volume(obj, steps[place])
+        with_data = {step.key.namespace for step in steps.values() if step.volume_name}
         decided: dict[tuple[str, Key], Step] = {}
         for place, step in sorted(steps.items(), key=lambda pair: rank_of(pair[1].resource)):
             decided[place] = self._decide(step, decided) if step.state else step
+            if step.resource.group_kind == "Secret":
+                beside_data = step.key.namespace in with_data
+                live = self._live[place]
+                decided[place] = decide_secret(decided[place], live, beside_data=beside_data)
         # Its claim says what a lost volume means.
         claimed = {step.volume_name for step in decided.values()}
         return [
@@ -64,6 +100,37 @@ class Planner:
             for step in decided.values()
             if not (step.resource == VOLUMES and step.has_failed and step.key.name in claimed)
         ]
+
+    def _is_named(self, obj: DeletedObject) -> bool:
+        return self._deletion_of[obj].id.startswith(self._ids)
+
+    def _step_of(self, obj: DeletedObject) -> Step:
+        return replace(_step_of(obj), deletion=self._deletion_of[obj].id)
+
+    def _used_by(self, user: DeletedObject) -> Iterator[tuple[tuple[str, Key], DeletedObject]]:
+        """Yield what a workload names and the bin has, since a tool may have deleted that first."""
+        for place in used_by(user.record.resource, _step_of(user).state):
+            for obj in self._deleted.get(place, [])[:1]:
+                if place[0] == CLAIMS.kind or obj.record.at >= user.record.at - _SAME_OCCASION:
+                    yield place, obj
+
+    def _is_missing(self, place: tuple[str, Key], obj: DeletedObject) -> bool:
+        """Tell whether nothing has its name, or only what an earlier run has restored."""
+        live = self._live[place]
+        return not live or annotations_of(live).get(RESTORED_FROM) == obj.record.uid
+
+    async def _require_one_volume(self, obj: DeletedObject, step: Step) -> None:
+        """Refuse to guess between claims of one name, of which the newest is often an empty one."""
+        place = CLAIMS.kind, step.key
+        if not step.volume_name or self._is_named(obj) or self._live[place]:
+            return
+        kept = {step.volume_name: obj}
+        for other, claim in ((other, _step_of(other)) for other in self._deleted[place]):
+            if claim.volume_name and claim.volume_name not in kept:
+                volume = await self._client.find(VOLUMES, Key("", claim.volume_name))
+                kept |= {} if why_unusable(claim, volume) else {claim.volume_name: other}
+        if len(kept) > 1:
+            raise AmbiguousClaim(step.label, [self._deletion_of[each] for each in kept.values()])
 
     def _needs(self, step: Step) -> Iterator[tuple[Resource, Key]]:
         if step.key.namespace:
@@ -105,7 +172,7 @@ class Planner:
 
         async def read(place: tuple[Resource, str]) -> None:
             (resource, namespace), keys = place, groups[place]
-            slim = resource.kind not in _READ_WHOLE
+            slim = resource.kind not in READ_WHOLE
             try:
                 if len(keys) > _MOST_SEPARATE_READS:
                     listed = self._client.items(resource, Selection(namespace, metadata_only=slim))

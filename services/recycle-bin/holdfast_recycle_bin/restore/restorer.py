@@ -28,11 +28,19 @@ from holdfast_recycle_bin.names import RESTORED_FROM
 from holdfast_recycle_bin.restore.bodies import (
     FIRST_ACTIVE_RANK,
     body_of,
+    dropped_fields,
     is_custom,
     rank_of,
     without_taken_addresses,
 )
-from holdfast_recycle_bin.restore.steps import CREATOR, Action, Step, decide, why_unusable
+from holdfast_recycle_bin.restore.steps import (
+    ALREADY_BACK,
+    CREATOR,
+    Action,
+    Step,
+    decide,
+    why_unusable,
+)
 
 _FINISHER = "holdfast"
 _NEEDED_BY_WORKLOADS = CLAIMS.kind, "Secret"
@@ -103,9 +111,12 @@ class Restorer:
     async def _create(self, step: Step) -> Step:
         resource, body = step.resource, body_of(step.resource, step.state, self._dropped_finalizers)
         if step.action is Action.CREATE:
-            if step.volume_name and (why := await self._reserve_volume(step)):
-                return step.becoming(Action.LOST, why)
             try:
+                if step.volume_name:
+                    # A volume that was reserved for a refused claim would never be reclaimed.
+                    await self._client.create(resource, body, dry_run=True)
+                    if why := await self._reserve_volume(step):
+                        return step.becoming(Action.LOST, why)
                 return await self._post(step, body)
             except AlreadyExists:
                 pass
@@ -142,6 +153,8 @@ class Restorer:
             notes.append("its load balancer is new, and may have another address")
         if body.get("type") == "kubernetes.io/service-account-token":
             notes.append("its token is new")
+        if is_custom(step.resource) and (dropped := list(dropped_fields(body, live))):
+            notes.append(f"its CRD no longer has {', '.join(dropped[:10])}, so that was dropped")
         return step.becoming(Action.CREATE, "; ".join(notes))
 
     async def _note_restored(self, step: Step, live: Json) -> None:
@@ -175,7 +188,9 @@ class Restorer:
         """Give the object its owners back, and its field managers, which later applies need."""
         old, live = step.state["metadata"], self._restored[step.uid]["metadata"]
         if not any(entry["manager"] == CREATOR for entry in live.get("managedFields") or ()):
-            return step
+            return (
+                step.becoming(step.action, ALREADY_BACK) if step.action is Action.FINISH else step
+            )
         owners, gone = list[Json](), list[str]()
         for reference in old.get("ownerReferences") or ():
             if reference["uid"] in self._blocked:

@@ -19,6 +19,9 @@ from holdfast_recycle_bin.volumes import RETAIN, volume_of
 
 #: The field manager of an object that has been created, but not finished yet.
 CREATOR = "holdfast-restore"
+ALREADY_BACK = "an earlier run has restored it"
+READ_WHOLE = CLAIMS.kind, VOLUMES.kind, "ServiceAccount", "Secret"
+_PASSWORD_TYPES = "Opaque", "kubernetes.io/basic-auth"
 
 
 class Action(enum.Enum):
@@ -50,6 +53,8 @@ class Step:
     action: Action = Action.CREATE
     #: Why it is not created, or what differs from before.
     note: str = ""
+    #: The ID of the deletion that it is from.
+    deletion: str = ""
 
     def __repr__(self) -> str:
         return f"<{self.action.value} {self.label}>"
@@ -77,7 +82,7 @@ class Step:
 
 
 def decide(step: Step, live: Json | None) -> Step:
-    """Decide by what has the object's name now. Of a ServiceAccount, `live` must be whole."""
+    """Decide by what has the object's name now. `live` is whole for the kinds `READ_WHOLE`."""
     if live and "deletionTimestamp" in live["metadata"]:
         return step.becoming(Action.BLOCKED, "it is still being deleted; try again once it is gone")
     if live and annotations_of(live).get(RESTORED_FROM) == step.uid:
@@ -98,11 +103,23 @@ def decide_claim(step: Step, live: Json | None, volume: Json | None) -> Step:
     """Go on from `decide` for a claim, which is restored only with the volume that it had."""
     name = step.volume_name
     if step.action is Action.LEAVE and live and live["spec"].get("volumeName") != name:
-        fate = why_unusable(step, volume) or f"delete that claim, and its volume {name} comes back"
+        fate = why_unusable(step, volume) or (
+            f"delete that claim and add --id {step.deletion}, and its volume {name} comes back"
+        )
         return step.becoming(Action.BLOCKED, f"a new claim has its name, but not its data; {fate}")
     if step.action is Action.CREATE and (why := why_unusable(step, volume)):
         return step.becoming(Action.LOST, f"{why}, so a claim of its name would start empty")
     return step
+
+
+def decide_secret(step: Step, live: Json | None, *, beside_data: bool) -> Step:
+    """Go on from `decide` for a Secret. An old volume may open only with the old password."""
+    if step.action is not Action.LEAVE or not live or live.get("data") == step.state.get("data"):
+        return step
+    why = f"another one has its name, with other content; delete that and add --id {step.deletion}"
+    if beside_data and step.state.get("type") in _PASSWORD_TYPES:
+        return step.becoming(Action.BLOCKED, f"{why}, since the old volumes may need the old one")
+    return step.becoming(Action.LEAVE, f"{why} to get the old one")
 
 
 def why_unusable(claim: Step, volume: Json | None) -> str:

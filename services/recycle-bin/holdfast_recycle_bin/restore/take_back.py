@@ -4,34 +4,24 @@ Kubernetes cannot cancel a deletion, so the object is let go and created again. 
 first, from which a second run finishes the job if the first is interrupted.
 """
 
-import contextlib
 import hashlib
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import msgspec
 
 from holdfast_common.concurrency import gather_limited
 from holdfast_common.kube.client import Client, Selection
-from holdfast_common.kube.errors import AlreadyExists, Invalid, KubeError, NotFound, NotServed
+from holdfast_common.kube.errors import AlreadyExists, Invalid, KubeError
 from holdfast_common.kube.objects import SECRETS, Json, Key, Resource, key_of
 from holdfast_common.kube.parts import part_of, read_parts, secret_of, split
-from holdfast_common.kube.retry import retry_on_conflict
 from holdfast_recycle_bin.names import COPY_TYPE
 from holdfast_recycle_bin.records import Damaged, unpack
 from holdfast_recycle_bin.restore.bodies import body_of
+from holdfast_recycle_bin.restore.dependents import Dependent, set_owner
 from holdfast_recycle_bin.restore.restorer import Restorer
 from holdfast_recycle_bin.restore.steps import Action, Step, decide, step_of
-
-
-class Dependent(msgspec.Struct, frozen=True):
-    """An object that the held one owns, and that Kubernetes would collect once that is gone."""
-
-    resource: Resource
-    key: Key
-    uid: str
-    reference: Json
 
 
 class Copy(msgspec.Struct, frozen=True, tag="v1", tag_field="format"):
@@ -76,34 +66,6 @@ async def find_copy(client: Client, resource: Resource, key: Key) -> Copy | None
     return copy
 
 
-async def find_dependents(
-    client: Client, kinds: Sequence[Resource], owner: Json
-) -> tuple[list[Dependent], list[str]]:
-    """List what an object owns, and the kinds that cannot be listed."""
-    namespace, uid = key_of(owner).namespace, owner["metadata"]["uid"]
-    found, unseen = list[Dependent](), list[str]()
-
-    async def search(kind: Resource) -> None:
-        try:
-            async for obj in client.items(kind, Selection(namespace, metadata_only=True)):
-                references = obj["metadata"].get("ownerReferences") or ()
-                found.extend(
-                    Dependent(kind, key_of(obj), obj["metadata"]["uid"], reference)
-                    for reference in references
-                    if reference["uid"] == uid
-                )
-        except NotServed:
-            pass
-        except KubeError:
-            unseen.append(kind.qualified_name)
-
-    listable = [kind for kind in kinds if {"list", "delete"} <= set(kind.verbs)]
-    await gather_limited(
-        [k for k in listable if k.plural != "events" and (k.namespaced or not namespace)], search
-    )
-    return found, sorted(unseen)
-
-
 async def take_back(client: Client, plan: TakeBack, patience: float) -> Step:
     """Replace the held object by one that is not deleted. Raises KubeError."""
     resource, step, dependents = plan.resource, plan.step, plan.copy.dependents
@@ -113,7 +75,7 @@ async def take_back(client: Client, plan: TakeBack, patience: float) -> Step:
         step = step_of(resource, live)
         await _require_creatable(client, resource, body_of(resource, live, plan.finalizers))
         await _store(client, stem, Copy(live, dependents))
-        await gather_limited(dependents, lambda dependent: _set_owner(client, dependent, None))
+        await gather_limited(dependents, lambda dependent: set_owner(client, dependent, None))
         guard = {"resourceVersion": live["metadata"]["resourceVersion"]}
         patch = {"metadata": guard | {"finalizers": None}}
         await client.merge_patch(resource, step.key, patch, metadata_only=True)
@@ -123,7 +85,7 @@ async def take_back(client: Client, plan: TakeBack, patience: float) -> Step:
     if not step.is_restored:
         return step.becoming(Action.BLOCKED, f"{step.note}; its copy stays in the Secret {stem}.0")
     uid = (await client.get(resource, step.key, metadata_only=True))["metadata"]["uid"]
-    await gather_limited(dependents, lambda dependent: _set_owner(client, dependent, uid))
+    await gather_limited(dependents, lambda dependent: set_owner(client, dependent, uid))
     await _remove(client, stem)
     return step
 
@@ -152,23 +114,3 @@ async def _remove(client: Client, stem: Key) -> None:
         if key_of(secret).name.rpartition(".")[0] == stem.name:
             uid = secret["metadata"]["uid"]
             await client.delete(SECRETS, key_of(secret), uid=uid, resource_version=None)
-
-
-async def _set_owner(client: Client, dependent: Dependent, uid: str | None) -> None:
-    """Point a dependent's reference at another UID, or remove it."""
-    resource, key, reference = dependent.resource, dependent.key, dependent.reference
-
-    async def attempt() -> None:
-        metadata = (await client.get(resource, key, metadata_only=True))["metadata"]
-        others = [
-            owner
-            for owner in metadata.get("ownerReferences") or ()
-            if owner["uid"] not in (reference["uid"], uid)
-        ]
-        if metadata["uid"] == dependent.uid:
-            owners = [*others, reference | {"uid": uid}] if uid else others
-            patch = {"resourceVersion": metadata["resourceVersion"], "ownerReferences": owners}
-            await client.merge_patch(resource, key, {"metadata": patch}, metadata_only=True)
-
-    with contextlib.suppress(NotFound):
-        await retry_on_conflict(attempt)
