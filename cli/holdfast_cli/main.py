@@ -24,6 +24,7 @@ from holdfast_cli.commands import (
     doctor,
     history,
     impact,
+    import_,
     prune,
     reconcile,
     release,
@@ -49,7 +50,7 @@ from holdfast_sandbox.errors import SandboxError
 
 _COMMANDS = (
     *(create, status, tree, history, wait, reconcile, suspend, resume, approve, rollback),
-    *(prune, delete, deleted, restore),
+    *(prune, delete, deleted, restore, import_),
     *(demo, sandbox, crds, config, why, impact, unused, doctor, release, render, diff, completion),
 )
 
@@ -63,7 +64,10 @@ def build_parser() -> argparse.ArgumentParser:
     for module in _COMMANDS:
         about = module.__doc__ or ""
         command = commands.add_parser(
-            module.__name__.rpartition(".")[2], help=about, description=about, allow_abbrev=False
+            module.__name__.rpartition(".")[2].removesuffix("_"),
+            help=about,
+            description=about,
+            allow_abbrev=False,
         )
         module.add_arguments(command)
         command.set_defaults(run=module.run)

@@ -3,23 +3,28 @@
 import argparse
 import contextlib
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import cast
 
+from holdfast_cli import checkouts
 from holdfast_cli.connecting import connected, program_path
 from holdfast_cli.errors import CommandError
 from holdfast_cli.terminal import notice
 from holdfast_common import KubeError
 from holdfast_common.kube.client import Client
-from holdfast_common.kube.objects import Json, Resource
+from holdfast_common.kube.objects import Json, Key, Resource, key_of
 from holdfast_common.runtime.resolver import resolve
 from holdfast_component_reconciler.facade import (
     API_VERSION,
+    Checkout,
     ComponentError,
     ComponentReconcilerConfiguration,
     NoCluster,
     Previewer,
+    read_objects,
+    repository_of,
+    text_of,
 )
 from holdfast_inspect.errors import InspectionError
 from holdfast_inspect.installation import with_cluster_config
@@ -34,12 +39,15 @@ def add_file_flags(parser: argparse.ArgumentParser, *, required: bool) -> None:
         "--filename",
         action="append",
         required=required,
-        metavar="FILE",
+        metavar="PATH",
         help="Components, and any Blueprints and Secrets to use in place of the cluster's; "
-        "- for standard input; may be repeated",
+        "a file, a folder, or - for standard input; may be repeated",
     )
     parser.add_argument(
-        "--source", metavar="DIR", type=Path, help="use this folder as the artifact"
+        "--source",
+        metavar="DIR",
+        type=Path,
+        help="a checkout or folder to use in place of its source",
     )
 
 
@@ -47,34 +55,49 @@ class Preview:
     """The reconciler's previewer, with a connection to the cluster that is made on first use."""
 
     def __init__(
-        self, arguments: argparse.Namespace, cleanup: contextlib.AsyncExitStack, source: Path | None
+        self,
+        arguments: argparse.Namespace,
+        cleanup: contextlib.AsyncExitStack,
+        source: Path | None,
+        *,
+        guessed: bool = False,
     ) -> None:
+        """Set it up. A `source` that is `guessed` stands only for what its git remotes name."""
         if source and not source.is_dir():
             raise CommandError(f"--source: {source} is not a folder", 2)
         self._config = cast(
             ComponentReconcilerConfiguration, load_configs(arguments.config)[RECONCILER]
         )
-        self._arguments = arguments
+        self._arguments, self._source, self._guessed = arguments, source, guessed
         self._cleanup = cleanup
         self._cluster: tuple[Session, Mapping[str, Resource]] | None = None
-        self.previewer = Previewer(self._config, self._client, program_path, source, notice)
+        self.previewer = Previewer(self._config, self._client, program_path, notice)
         cleanup.push_async_callback(self.previewer.close)
 
-    def read_files(self, namespace: str) -> list[Json]:
+    async def read_files(self, namespace: str) -> list[Json]:
         """Read the files, and return their Components. `namespace` is for objects with none."""
-        for name in self._arguments.filename:
-            try:
-                raw = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
-                self.previewer.add_file(raw, name, namespace)
-            except OSError as error:
-                raise CommandError(f"{name}: {error.strerror}", 2) from None
-            except ComponentError as error:
-                raise CommandError(str(error), 2) from None
-        if not (components := self.previewer.components):
-            raise CommandError(
-                f"no Component of {API_VERSION} in {', '.join(self._arguments.filename)}", 2
-            )
+        names = self._arguments.filename
+        if not (components := await read_components(self.previewer, names, namespace)):
+            raise CommandError(f"no Component of {API_VERSION} in {', '.join(names)}", 2)
         return components
+
+    def checkout_for(self, roots: Sequence[Json] | None) -> Checkout | None:
+        """Say what --source stands for: a source of these Components, or else its repository."""
+        if not self._source:
+            return None
+        checkout, remotes = checkouts.checkout_at(self._source), checkouts.remotes_of(self._source)
+        if (
+            roots
+            and (chosen := checkout.of_components(roots, remotes, strictly=self._guessed)).sources
+        ):
+            return chosen
+        if roots and not self._guessed:  # their specs are at fault, which each will report
+            return checkout
+        if not self._guessed and not any(map(repository_of, remotes)):
+            raise CommandError(
+                f"{self._source} has no git remote that says what it is a checkout of", 2
+            )
+        return checkout.of_default_branch(remotes)
 
     async def connect(self) -> tuple[Session, Mapping[str, Resource]]:
         if self._cluster is None:
@@ -94,3 +117,43 @@ class Preview:
     async def _client(self) -> tuple[Client, Mapping[str, Resource]]:
         session, resources = await self.connect()
         return session.client, resources
+
+
+async def read_components(
+    previewer: Previewer, names: Sequence[str], namespace: str, root: Path | None = None
+) -> list[Json]:
+    """Add files and folders to a preview, and return their Components."""
+    components: dict[Key, Json] = {}
+    for name in names:
+        try:
+            added = previewer.add_read(await read_path(previewer, name, root), name, namespace)
+        except ComponentError as error:
+            raise CommandError(str(error), 2) from None
+        components |= {key_of(obj): obj for obj in added}
+    return list(components.values())
+
+
+async def read_path(previewer: Previewer, name: str, root: Path | None = None) -> list[Json]:
+    """Read the objects of a file, of standard input, or of a folder as it would be deployed.
+
+    A folder's kustomization may reach up to `root`, which is by default that of its checkout.
+    """
+    try:
+        if folder := folder_at(name):
+            if not root or not folder.is_relative_to(root):
+                root = checkouts.root_of(folder) or folder
+            return await previewer.read_folder(root, folder.relative_to(root).as_posix())
+        return _read_file(name)
+    except OSError as error:
+        raise CommandError(f"{name}: {error.strerror}", 2) from None
+    except ComponentError as error:
+        raise CommandError(str(error), 2) from None
+
+
+def folder_at(name: str) -> Path | None:
+    return Path(name).resolve() if name != "-" and Path(name).is_dir() else None
+
+
+def _read_file(name: str) -> list[Json]:
+    raw = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
+    return [rendered.body for rendered in read_objects(text_of(raw, name), name)]

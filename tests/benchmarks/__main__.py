@@ -44,6 +44,7 @@ BENCHMARKS = {
     "deploy": deploying.deploy,
     "install": helm_charts.install,
     "commit": monorepo.commit,
+    "plan": monorepo.plan,
     "restart": helm_charts.restart,
     "render": deploying.render,
     "index": index.index,

@@ -1,13 +1,16 @@
-"""One commit in a git repository that many Components use."""
+"""One commit in a git repository that many Components use: deploying it, and its plan."""
 
 import asyncio
 import contextlib
+import subprocess
 import time
 
+from holdfast_sandbox.services import installed
 from tests.benchmarks.bare import for_each
 from tests.benchmarks.deploying import files_for, run_bare
 from tests.benchmarks.stage import Target, cpu_with_children, wait_until
 from tests.support.deployed import COMPONENT
+from tests.support.estates import Estate
 from tests.support.git import Forge
 
 _INTERVAL = 5
@@ -57,3 +60,32 @@ async def _follow(forge, repository, change, process, seen, changed, names):
         "all cpu s": cpu_with_children(process) - spent,
         "fetches": forge.count("fetch") - fetches,
     }
+
+
+async def plan(stage):
+    targets = []
+    for kind in ("kustomize", "helm"):
+        sources = {f"app{at}": files_for(kind, f"app{at}") for at in range(stage.sized(100))}
+        with contextlib.closing(Forge(stage.new_folder("forge"))) as forge:
+            estate = Estate(forge)
+            estate.repository.commit(
+                {f"{n}/{k}": v for n in sources for k, v in sources[n].items()}
+            )
+            estate.commit(root=list(map(estate.child, sources)))
+        changed = next(estate.folder.glob("app0/**/all.yaml"))
+        changed.write_text(changed.read_text().replace("value of", "new value of"))
+        command = [installed("holdfast"), "diff", "--recursive", "--base=HEAD", "-froot"]
+        for turn in range(stage.runs):
+            stage.announce(f"a plan for {kind}, run {turn + 1}")
+            stage.record(
+                f"plan {kind}", "bare renders", {"wall s": await run_bare(stage, kind, sources)}
+            )
+            began = time.monotonic()
+            done = await asyncio.to_thread(
+                subprocess.run, command, cwd=estate.folder, capture_output=True
+            )
+            stage.record(f"plan {kind}", "holdfast", {"wall s": time.monotonic() - began})
+            assert done.returncode == 1 and b"1 with changes, 0 failed" in done.stderr, done.stderr
+        ratio = stage.ratio(f"plan {kind}", "bare renders", "wall s")
+        targets.append(Target(f"A plan for 100 {kind} Components", ratio, 2, "x the bare renders"))
+    return targets

@@ -136,7 +136,7 @@ MUTANTS = {
         instead(f"{_RECONCILER}.controllers.blueprints:_TIME_TO_BE_NAMED", 0.0),
     ),
     "adopts-all": _mutant(
-        Breach.FOREIGN_TAKEN, "apps", answering(f"{_RECONCILER}.apply.adoption:_has_given_up", True)
+        Breach.FOREIGN_TAKEN, "apps", answering(f"{_RECONCILER}.apply.adoption:_require_adoptable")
     ),
     "owns-all": _mutant(
         Breach.FOREIGN_PRUNED,

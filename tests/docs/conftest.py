@@ -27,6 +27,7 @@ from tests.support.chart import Helm
 from tests.support.charts import ChartServer, package, private_tls, write_index
 from tests.support.git import Forge
 from tests.support.launcher import Launcher
+from tests.support.manual import DOCS, Page
 from tests.support.pulling import basic
 from tests.support.reader import Reader
 from tests.support.registry import PASSWORD, Front, Registry
@@ -58,6 +59,14 @@ def hosts(home):
         forge.repository("team/shop.git").commit({"deploy/production/a.yaml": config_map("shop")})
         public = serve(Forge(home / "public", tls))
         public.repository("checkout.git").commit({"a.yaml": config_map("checkout")})
+        fleet = public.repository("fleet.git")
+        tree = Page(DOCS / "guides" / "cluster-from-git.md").blocks[0]
+        fleet.commit(
+            {
+                tree.file: tree.text.replace("https://forge.example.com", public.url),
+                "apps/billing/all.yaml": config_map("billing-app"),
+            }
+        )
         charts = {"podinfo": "6.0.3", "wiki": "1.4.2", "cart": "2.1.0", "tickets": "3.0.1"}
         for name, version in charts.items():
             package(home, name, version)
@@ -113,13 +122,14 @@ def reader(plane, sandbox, home, hosts, tmp_path, monkeypatch, capsys):
     kubeconfig = yaml.safe_load(plane.kubeconfig.read_text())
     kubeconfig["contexts"][0]["context"]["namespace"] = sandbox.namespace
     (home / "kubeconfig").write_text(yaml.safe_dump(kubeconfig))
-    programs = [find_program(name).parent for name in ("kubectl", "helm")]
+    programs = [find_program(name).parent for name in ("kubectl", "helm", "git")]
     variables = {
         "PATH": os.pathsep.join(map(str, (sysconfig.get_path("scripts"), *programs, os.defpath))),
         "HOLDFAST_CACHE_DIR": str(cache_folder()),
         "HOME": str(home),
         "KUBECONFIG": str(home / "kubeconfig"),
         "SSL_CERT_FILE": str(home / "ca.crt"),
+        "GIT_SSL_CAINFO": str(home / "ca.crt"),
         "TOKEN": PASSWORD,
     }
     for name, value in variables.items():

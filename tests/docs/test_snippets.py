@@ -54,6 +54,7 @@ def test_each_page_opens_with_an_example():
 
 def test_the_api_server_accepts_every_object(plane, api):
     objects = [e for block in yaml_blocks("objects") for e in yaml.safe_load_all(block.text)]
+    objects = [each for each in objects if not each["apiVersion"].startswith("argoproj.io/")]
     plane.install_crds(
         yaml.safe_dump_all(each for each in objects if each["kind"] == "CustomResourceDefinition")
     )

@@ -73,7 +73,8 @@ validations:
   - reason: Forbidden
     expression: >-
       !(variables.spec.?valuesFrom.orValue([]).exists(entry, entry.?kind.orValue('Secret') == 'Secret')
-      || size(variables.spec.?postBuild.?substituteFrom.orValue([])) > 0
+      || variables.spec.?postBuild.?substituteFrom.orValue([]).exists(entry, entry.?kind.orValue('Secret') == 'Secret')
+      || variables.spec.?valuesFiles.orValue([]).exists(entry, entry.?git.?secretRef.hasValue())
       || has(variables.spec.decryption)
       || variables.source.exists(kind, has(variables.source[kind].secretRef)))
       || authorizer.group('').resource('secrets').namespace(request.namespace).check('get').allowed()

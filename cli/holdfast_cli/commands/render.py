@@ -5,7 +5,6 @@ import asyncio
 import contextlib
 
 from holdfast_cli import flags
-from holdfast_cli.errors import CommandError
 from holdfast_cli.preview import Preview, add_file_flags
 from holdfast_cli.terminal import notice
 from holdfast_common import KubeError
@@ -21,21 +20,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    # Print only once all have rendered, or half of the output might be piped into kubectl.
-    print(asyncio.run(_render(arguments)), end="")
-    return 0
+    return asyncio.run(_render(arguments))
 
 
-async def _render(arguments: argparse.Namespace) -> str:
-    documents = []
+async def _render(arguments: argparse.Namespace) -> int:
+    """Print each Component whole or not at all, and go on after one that fails."""
+    exit_status = 0
     async with contextlib.AsyncExitStack() as cleanup:
         preview = Preview(arguments, cleanup, arguments.source)
-        for obj in preview.read_files(arguments.namespace or "default"):
+        components = await preview.read_files(arguments.namespace or "default")
+        previewer = preview.previewer.view(preview.checkout_for(components))
+        for obj in components:
             try:
-                objects = await preview.previewer.render(obj)
+                objects = await previewer.render(obj)
             except (ComponentError, Retriable, KubeError) as error:
-                raise CommandError(f"Component {key_of(obj)}: {error}") from None
+                notice(f"Component {key_of(obj)}: {error}")
+                exit_status = 1
+                continue
             if not objects:
                 notice(f"Component {key_of(obj)}: the source renders no object")
-            documents += [f"---\n{as_yaml(manifest)}" for manifest in objects]
-    return "".join(documents)
+            print("".join(f"---\n{as_yaml(manifest)}" for manifest in objects), end="")
+    return exit_status

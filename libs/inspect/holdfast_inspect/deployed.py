@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from holdfast_common import Key
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.discovery import State
 from holdfast_common.kube.labels import Selector
@@ -22,6 +23,7 @@ from holdfast_component_reconciler.facade import (
     OPERATOR,
     STORES,
     ComponentError,
+    Owner,
     Retriable,
     Summary,
     describe,
@@ -35,6 +37,8 @@ from holdfast_inspect.leases import upstream_holds
 from holdfast_inspect.previews import reconciler_config, removals_in
 from holdfast_inspect.services import RECONCILER
 from holdfast_inspect.session import Session
+
+_MOST_CHILDREN, _DEEPEST = 10, 5
 
 
 @dataclass
@@ -121,9 +125,42 @@ async def _resolve(session: Session) -> Resolution:
     return await resolve(session.discovery, reconciler_config(session).watched, {})
 
 
-async def _describe(session: Session, obj: Json, resources: Mapping[str, Resource]) -> list[str]:
+async def _describe(
+    session: Session, obj: Json, resources: Mapping[str, Resource], above: tuple[Key, ...] = ()
+) -> list[str]:
     lines = [why] if (why := await upstream_holds(session)) else []
     if not read_status(obj).ready.type:
         return lines or [unseen(obj)]
     lines += await describe(obj, session.client, resources, reconciler_config(session).artifacts)
-    return lines + next_steps(obj, lambda verb: session.command(verb, key_of(obj)))
+    lines += next_steps(obj, lambda verb: session.command(verb, key_of(obj)))
+    parent = Owner.named_by(obj)
+    is_troubled = not above and read_status(obj).state != "Ready"
+    if parent and is_troubled and parent.key == key_of(obj):
+        lines.append("it deploys its own spec; if that is at fault, mend it in git and by hand")
+    elif parent and is_troubled:
+        lines.append(
+            f"its spec comes from the source of Component {parent.key}, so change it there; only "
+            "suspend, the deletePolicy Orphan and Holdfast's annotations may be set by hand"
+        )
+    path = *above, key_of(obj)
+    for key in [key for key in _unready_children(obj) if key not in path][:_MOST_CHILDREN]:
+        if len(path) < _DEEPEST and (
+            child := await session.client.find(resources["components"], key)
+        ):
+            try:
+                told = await _describe(session, child, resources, path)
+            except ComponentError as error:
+                told = [str(error)]
+            lines += (f"Component {key}: {line}" for line in told)
+    return lines
+
+
+def _unready_children(obj: Json) -> list[Key]:
+    """List the nested Components in this cluster that keep it from being Ready, or are parked."""
+    listed = () if obj["spec"].get("kubeConfig") else (obj.get("status") or {}).get("inventory", ())
+    return [
+        Key(item["namespace"], item["name"])
+        for item in listed
+        if (item["group"], item["kind"]) == (GROUP, "Component") and item["digest"]
+        if item.get("status") != "Current"
+    ]

@@ -28,7 +28,7 @@ async def removals_in(session: Session) -> AsyncIterator[Removals]:
         return session.client, resources
 
     resources = (await resolve(session.discovery, config.watched, {})).resources
-    previewer = Previewer(config, connect, session.find_program, None, session.warn)
+    previewer = Previewer(config, connect, session.find_program, session.warn)
     try:
         yield await previewer.removals()
     finally:

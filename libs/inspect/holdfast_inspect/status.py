@@ -20,6 +20,10 @@ def status_of(session: Session, obj: Json) -> Json:
         **key._asdict(),
         "createdAt": obj["metadata"]["creationTimestamp"],
         "current": is_current(obj, expects_echo=False),
+        "cluster": (obj.get("spec") or {})
+        .get("kubeConfig", {})
+        .get("secretRef", {})
+        .get("name", ""),
         "state": status.state,
         "reason": status.ready.reason,
         "message": status.ready.message,

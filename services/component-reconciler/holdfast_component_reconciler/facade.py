@@ -9,21 +9,30 @@ from holdfast_component_reconciler.api.history import (
     PendingPlan,
     shortened_hold,
 )
-from holdfast_component_reconciler.api.inventory import Id
+from holdfast_component_reconciler.api.inventory import Id, Owner
 from holdfast_component_reconciler.api.names import (
+    ALLOW_EMPTY,
     API_VERSION,
     APPROVE,
     DELETE_DATA,
     GROUP,
+    HELM_STORAGE,
+    IGNORE_FIELDS,
     INVENTORY_FINALIZER,
     LEFT_BEHIND,
     OPERATOR,
     OWNER_ID,
+    RENDER_LIKE,
     REQUESTED_AT,
     REVISION_TYPE,
     ROLLBACK_TO,
+    STORED_FOR,
     STORES,
+    TAKEN_OVER,
+    TAKEN_OVER_CONTENT,
 )
+from holdfast_component_reconciler.api.other_tools import FLUX
+from holdfast_component_reconciler.api.spec import LIKE_ARGOCD, LIKE_ARGOCD_RECURSIVE, LIKE_FLUX
 from holdfast_component_reconciler.api.status import AWAITING_APPROVAL, ROLLED_BACK, TIMEOUT, Status
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
 from holdfast_component_reconciler.controllers.summary import Summary, summarize
@@ -45,13 +54,22 @@ from holdfast_component_reconciler.errors import (
     join_truncated,
 )
 from holdfast_component_reconciler.plan.consent import consent_to
+from holdfast_component_reconciler.preview.checkout import Checkout, repository_of
 from holdfast_component_reconciler.preview.checks import check_component
+from holdfast_component_reconciler.preview.comparison import ShownChange
 from holdfast_component_reconciler.preview.previewer import Previewer
+from holdfast_component_reconciler.preview.trees import (
+    BEING_DELETED,
+    ComponentDiff,
+    against_base,
+    against_cluster,
+    against_store,
+)
 from holdfast_component_reconciler.render.files import list_files
 from holdfast_component_reconciler.render.folder_config import CONFIG_FILE
-from holdfast_component_reconciler.render.yaml.documents import as_yaml, text_of
+from holdfast_component_reconciler.render.yaml.documents import as_yaml, read_objects, text_of
 from holdfast_component_reconciler.render.yaml.values import merge as merge_values
-from holdfast_component_reconciler.render.yaml.values import read_values_file
+from holdfast_component_reconciler.render.yaml.values import read_values_file, with_value
 from holdfast_component_reconciler.service import SERVICE
 from holdfast_component_reconciler.sources.git.ignoring import ignores_among as source_ignores
 from holdfast_component_reconciler.sources.input_secrets import (
@@ -60,30 +78,45 @@ from holdfast_component_reconciler.sources.input_secrets import (
     list_input_secrets,
     pack_inputs,
 )
+from holdfast_component_reconciler.takeover.checked import checked_digest
 from holdfast_component_reconciler.takeover.released_status import read_status
 
 __all__ = [
+    "ALLOW_EMPTY",
     "API_VERSION",
     "APPROVE",
     "AWAITING_APPROVAL",
+    "BEING_DELETED",
     "CLAIMS",
     "CONFIG_FILE",
     "DELETE_DATA",
     "FAILED",
+    "FLUX",
     "GROUP",
+    "HELM_STORAGE",
+    "IGNORE_FIELDS",
     "INVENTORY_FINALIZER",
     "LEFT_BEHIND",
+    "LIKE_ARGOCD",
+    "LIKE_ARGOCD_RECURSIVE",
+    "LIKE_FLUX",
     "OPERATOR",
     "OWNER_ID",
     "READY",
+    "RENDER_LIKE",
     "REQUESTED_AT",
     "REVISION_TYPE",
     "ROLLBACK_TO",
     "ROLLED_BACK",
     "SERVICE",
+    "STORED_FOR",
     "STORES",
+    "TAKEN_OVER",
+    "TAKEN_OVER_CONTENT",
     "TIMEOUT",
     "Branch",
+    "Checkout",
+    "ComponentDiff",
     "ComponentError",
     "ComponentReconcilerConfiguration",
     "Fate",
@@ -91,14 +124,20 @@ __all__ = [
     "Id",
     "LeftBehind",
     "NoCluster",
+    "Owner",
     "PendingPlan",
     "Previewer",
     "Removals",
     "Retriable",
+    "ShownChange",
     "Status",
     "Summary",
+    "against_base",
+    "against_cluster",
+    "against_store",
     "as_yaml",
     "check_component",
+    "checked_digest",
     "consent_to",
     "counts_of",
     "delete_input_secrets",
@@ -116,12 +155,15 @@ __all__ = [
     "objects_of",
     "pack_inputs",
     "planned_changes",
+    "read_objects",
     "read_status",
     "read_values_file",
+    "repository_of",
     "retained_by",
     "shortened_hold",
     "source_ignores",
     "store_faults",
     "summarize",
     "text_of",
+    "with_value",
 ]

@@ -14,7 +14,7 @@ from holdfast_component_reconciler.controllers.connections import Connections, c
 from holdfast_component_reconciler.controllers.deletion import mark_deletions
 from holdfast_component_reconciler.controllers.inspection import Inspection
 from holdfast_component_reconciler.controllers.peers import Directory
-from holdfast_component_reconciler.controllers.polling import poll_sources
+from holdfast_component_reconciler.controllers.polling import poll_sources, poll_values_sources
 from holdfast_component_reconciler.controllers.reconciler import Reconciler
 from holdfast_component_reconciler.controllers.triggers import Triggers
 from holdfast_component_reconciler.controllers.upstream import Upstream
@@ -110,6 +110,7 @@ def _install(manager: Manager[ComponentReconcilerConfiguration]) -> None:
         mark_deletions(iteration, triggers, read, reconciler.writer_of)
         BlueprintKeeper(iteration, client, triggers, graph, upstream)
         poll_sources(iteration, triggers, sources, read, config.artifacts.poll_interval)
+        poll_values_sources(iteration, triggers, sources, read)
         _count_states(metrics, triggers)
         _count_left_behind(metrics, iteration)
 

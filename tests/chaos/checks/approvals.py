@@ -19,4 +19,6 @@ def violations(record, store):
 def _needs_approval(store, switch):
     policy = switch.change.after["spec"].get("approvalPolicy")
     old, new = (store.contents.get(each and each.digest, {}) for each in (switch.old, switch.new))
-    return old != new if policy == "Manual" else policy == "Deletions" and old.keys() - new.keys()
+    # An object that the API server refuses never exists, so dropping it deletes nothing.
+    dropped = [name for _, name in old.keys() - new.keys() if not name.endswith("-refused")]
+    return old != new if policy == "Manual" else policy == "Deletions" and dropped

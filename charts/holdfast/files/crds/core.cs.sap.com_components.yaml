@@ -211,6 +211,10 @@ spec:
                   type: string
                   enum: [Automatic, Deletions, Manual]
                 suspend: {type: boolean, description: Apply and prune nothing.}
+                wait:
+                  description: >-
+                    With false it is Ready once its objects are applied. Waves and hooks still wait.
+                  type: boolean
                 requeueInterval:
                   description: The time between reconciles when Ready. By default 10m.
                   type: string
@@ -267,6 +271,90 @@ spec:
                       optional:
                         description: Go on without it if the object or the key is missing.
                         type: boolean
+                valuesFiles:
+                  description: Files with values. Later ones win, and valuesFrom wins over all.
+                  type: array
+                  maxItems: 50
+                  items:
+                    type: object
+                    required: [path]
+                    properties:
+                      path:
+                        description: From spec.path, or with a leading / or git from the root.
+                        type: string
+                        minLength: 1
+                      optional: {type: boolean, description: Go on without it if it is missing.}
+                      git:
+                        description: Another repository that has the file.
+                        type: object
+                        required: [url]
+                        x-kubernetes-validations:
+                          - message: give only one of branch, tag, semver, commit
+                            rule: >-
+                              [has(self.branch), has(self.tag), has(self.semver), has(self.commit)]
+                              .filter(given, given).size() <= 1
+                        properties:
+                          url: {type: string, description: 'http(s)://, ssh:// or user@host:path.'}
+                          branch: {type: string}
+                          tag: {type: string}
+                          semver: {type: string, description: The highest tag in this range.}
+                          commit: {type: string, description: A whole hash.}
+                          submodules: {type: boolean, description: Fetch them too.}
+                          secretRef:
+                            description: Credentials and certificates, under the keys that Flux uses.
+                            type: object
+                            required: [name]
+                            properties:
+                              name: {type: string}
+                          interval:
+                            description: How often to ask for a change. By default 1m.
+                            type: string
+                            pattern: '^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$'
+                kustomize:
+                  description: An overlay over the render, applied before postBuild.
+                  type: object
+                  properties:
+                    namespace: {type: string, description: Replaces every object's namespace.}
+                    components:
+                      description: Folders with kustomize components, from spec.path.
+                      type: array
+                      items: {type: string}
+                    namePrefix: {type: string}
+                    nameSuffix: {type: string}
+                    patches:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          patch: {type: string}
+                          target:
+                            type: object
+                            properties:
+                              group: {type: string}
+                              version: {type: string}
+                              kind: {type: string}
+                              name: {type: string}
+                              namespace: {type: string}
+                              labelSelector: {type: string}
+                              annotationSelector: {type: string}
+                    images:
+                      type: array
+                      items:
+                        type: object
+                        required: [name]
+                        properties:
+                          name: {type: string}
+                          newName: {type: string}
+                          newTag: {type: string}
+                          digest: {type: string}
+                    labels:
+                      description: For each object's own metadata, not for selectors or templates.
+                      type: object
+                      additionalProperties: {type: string}
+                    annotations:
+                      description: For each object's own metadata.
+                      type: object
+                      additionalProperties: {type: string}
                 decryption:
                   description: A Secret whose .agekey and .asc entries open SOPS files.
                   type: object
@@ -292,6 +380,11 @@ spec:
                         required: [name]
                         properties:
                           name: {type: string, minLength: 1}
+                          kind:
+                            description: Secret by default.
+                            type: string
+                            enum: [Secret, ConfigMap]
+                          optional: {type: boolean, description: Go on without it if it is missing.}
                     patches:
                       type: array
                       items:
@@ -411,6 +504,10 @@ spec:
                         url: {type: string}
                         digest: {type: string}
                         revision: {type: string}
+                        valuesRevisions:
+                          description: Of the repositories in spec.valuesFiles.
+                          type: array
+                          items: {type: string}
                 history:
                   description: The stored revisions that have been applied, newest first.
                   type: array

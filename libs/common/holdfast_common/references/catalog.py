@@ -113,8 +113,8 @@ def of_secrets(cluster_issuer_namespace: str = CLUSTER_ISSUER_NAMESPACE) -> list
             [
                 *(Reference(f"spec.sourceRef.{source}.secretRef.name") for source in sources),
                 Reference("spec.decryption.secretRef.name"),
-                Reference("spec.postBuild.substituteFrom[*].name"),
-                _values_from("Secret", ""),
+                Reference("spec.valuesFiles[*].git.secretRef.name"),
+                *_inputs("Secret", ""),
                 # Without it, a Component could not delete what it deployed.
                 Reference("spec.kubeConfig.secretRef.name", until_gone=True),
             ],
@@ -123,7 +123,7 @@ def of_secrets(cluster_issuer_namespace: str = CLUSTER_ISSUER_NAMESPACE) -> list
 
 
 def of_config_maps() -> list[Use]:
-    components = Use(COMPONENTS, [_values_from("ConfigMap")])
+    components = Use(COMPONENTS, _inputs("ConfigMap"))
     return [*in_workloads("ConfigMap"), *_by_kind("ConfigMap"), components]
 
 
@@ -285,8 +285,9 @@ def _secrets_of_storage() -> Iterator[Use]:
     )
 
 
-def _values_from(*kinds: str) -> Reference:
-    return Reference("spec.valuesFrom[*].name", when={"spec.valuesFrom[*].kind": kinds})
+def _inputs(*kinds: str) -> list[Reference]:
+    lists = "spec.postBuild.substituteFrom[*]", "spec.valuesFrom[*]"
+    return [Reference(f"{entry}.name", when={f"{entry}.kind": kinds}) for entry in lists]
 
 
 def _annotation(name: str) -> str:

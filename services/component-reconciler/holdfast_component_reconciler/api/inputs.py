@@ -7,7 +7,7 @@ from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifac
 from holdfast_component_reconciler.api.digests import digest_of
 from holdfast_component_reconciler.api.remotes import GitSpec, PolledReference
 from holdfast_component_reconciler.api.result import Result
-from holdfast_component_reconciler.api.spec import Component
+from holdfast_component_reconciler.api.spec import Component, Kustomize
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,6 +25,14 @@ class References:
     intent: str
     #: The intent as release bab189d stored it in the history, with the annotations.
     released_intent: str = ""
+    #: The entries of spec.valuesFiles that are in other repositories, once they are fetched.
+    remote_files: tuple[bytes | None, ...] = ()
+    #: A preview could not read some variables, and leaves those that are unset as they are.
+    lacks_variables: bool = False
+
+    @property
+    def remote_digest(self) -> str:
+        return digest_of(self.remote_files) if self.remote_files else ""
 
     def has_intent(self, stored: str) -> bool:
         """Tell whether a history entry with this `inputsDigest` was made from these references."""
@@ -66,9 +74,17 @@ class Inputs:
             switches = {"templating": spec.runs_templates}
             if isinstance(source.spec, GitSpec) and source.spec.submodules:
                 switches["submodules"] = True  # the same commit then has other files
+        optional = {
+            "valuesFiles": [
+                (file.path, file.optional, bool(file.git)) for file in spec.values_files
+            ],
+            "kustomize": spec.kustomize != Kustomize() and spec.kustomize,
+            "like": component.rendered_like,
+        }
         return digest_of(
             {
                 **switches,
+                **{name: value for name, value in optional.items() if value},
                 # For these sources, `Content.origin` tells whether the files are the same.
                 "source": source.spec.FIELD if isinstance(source, PolledReference) else source,
                 "artifact": "" if isinstance(source, PolledReference) else artifact,

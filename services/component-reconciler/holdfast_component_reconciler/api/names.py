@@ -20,6 +20,8 @@ HELM_HOOK = "helm.sh/hook"
 RESOURCE_POLICY = "helm.sh/resource-policy"
 FLUX_PRUNE = "kustomize.toolkit.fluxcd.io/prune"
 ARGO_SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
+ARGO_HOOK = "argocd.argoproj.io/hook"
+FLUX_RECONCILE = "kustomize.toolkit.fluxcd.io/reconcile"
 #: The annotations by which other tools are told not to delete an object.
 KEEP_MARKERS = (RESOURCE_POLICY, FLUX_PRUNE, ARGO_SYNC_OPTIONS)
 
@@ -31,6 +33,10 @@ PRUNE_IN_USE = "holdfast.dev/prune-in-use"
 APPROVE = "holdfast.dev/approve"
 ROLLBACK_TO = "holdfast.dev/rollback-to"
 DELETE_DATA = "holdfast.dev/delete-data"
+RENDER_LIKE = "holdfast.dev/render-like"
+HELM_STORAGE = "holdfast.dev/helm-storage-namespace"
+TAKEN_OVER = "holdfast.dev/taken-over"
+TAKEN_OVER_CONTENT = "holdfast.dev/taken-over-content"
 REQUESTED_AT = "reconcile.fluxcd.io/requestedAt"
 #: Answers and requests, which people set on the live object and not in its manifest.
 CONTROLS = (REQUESTED_AT, CONFIRM_PRUNE, PRUNE_IN_USE, APPROVE, ROLLBACK_TO, DELETE_DATA)

@@ -101,8 +101,8 @@ class PolledReference:
     interval: float = field(compare=False)
 
     @classmethod
-    def of(cls, spec: PolledSpec, namespace: str) -> "PolledReference":
-        place = f"spec.sourceRef.{spec.FIELD}"
+    def of(cls, spec: PolledSpec, namespace: str, place: str = "") -> "PolledReference":
+        place = place or f"spec.sourceRef.{spec.FIELD}"
         if len(chosen := [choice for choice in spec.CHOICES if getattr(spec, choice)]) > 1:
             raise ComponentError(f"{place} has {' and '.join(chosen)}; give only one of them")
         try:

@@ -4,7 +4,9 @@ import enum
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+from holdfast_component_reconciler.api.inventory import Id
 from holdfast_component_reconciler.api.status import AWAITING_APPROVAL, ROLLED_BACK
 from holdfast_component_reconciler.errors import (
     AdoptionRefused,
@@ -12,6 +14,19 @@ from holdfast_component_reconciler.errors import (
     Retriable,
     join_truncated,
 )
+
+
+class Child(NamedTuple):
+    """A nested Component that has been applied, and is not Ready."""
+
+    id: Id
+    #: Its name and why, in words.
+    text: str
+    failed: bool
+    #: Nothing waits for it: it is suspended or awaits approval, or spec.wait is false.
+    parked: bool
+    #: It has never rendered, so nobody knows which objects it is going to ask for.
+    unrendered: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +63,10 @@ class Findings:
     behind: bool = False
     #: The ends of the UIDs of others' CRDs that are only used.
     shared: tuple[str, ...] = ()
+    #: Their trouble is their own, so it holds up no prune and fails no revision.
+    children: tuple[Child, ...] = ()
+    #: A later wave waits for one of them.
+    awaits_children: bool = False
 
     @classmethod
     def of(cls, parts: Iterable["Findings"]) -> "Findings":
@@ -68,6 +87,8 @@ class Findings:
             paused=tuple(text for findings in listed for text in findings.paused),
             behind=any(findings.behind for findings in listed),
             shared=tuple(uid for findings in listed for uid in findings.shared),
+            children=tuple(child for findings in listed for child in findings.children),
+            awaits_children=any(findings.awaits_children for findings in listed),
         )
 
     @property
@@ -107,10 +128,12 @@ class Result:
     retry_within: float = math.inf
     # The shortest that the backoff may be.
     retry_after: float = 0.0
-    #: The revision is applied and ready, although the result is a failure of the source.
+    #: The revision is applied and ready, although the source or a child is in trouble.
     rolled_out: bool = False
     #: A rollback is applied and ready, whatever else the result is about.
     rolled_back: bool = False
+    #: The revision is applied, and only its prune is unfinished.
+    pruning: bool = False
     #: The UIDs of other Components' objects that the revision waits for.
     wanted: tuple[str, ...] = ()
 
@@ -138,10 +161,9 @@ class Result:
                 join_truncated(sorted(findings.unhealthy), "; "),
                 findings=findings,
             )
-        first = set(findings.explained)
-        told = sorted(
-            (*findings.waiting, *findings.pending), key=lambda text: (text not in first, text)
-        )
+        first = {*findings.explained, *(child.text for child in findings.children if child.failed)}
+        awaited = *findings.waiting, *findings.pending, *(child.text for child in findings.children)
+        told = sorted(awaited, key=lambda text: (text not in first, text))
         message = f"{doing} {join_truncated(told, '; ')}"
         return cls(ResultType.UNFINISHED, message, findings=findings)
 
@@ -150,7 +172,7 @@ class Result:
         if problem is None:
             return self
         failed = (self.message,) if self.type in (ResultType.FAILED, ResultType.STALLED) else ()
-        rolled_out = self.type is ResultType.READY and not self.rolled_back
+        rolled_out = (self.type is ResultType.READY or self.rolled_out) and not self.rolled_back
         return replace(
             problem, findings=self.findings, rolled_out=rolled_out, rolled_back=self.rolled_back
         ).with_notes(failed)

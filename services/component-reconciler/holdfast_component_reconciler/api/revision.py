@@ -45,13 +45,15 @@ class Takeover(msgspec.Struct, frozen=True, rename="camel"):
     leftovers: tuple[Rendered, ...]
 
 
-class FilesRead(msgspec.Struct, frozen=True):
+class FilesRead(msgspec.Struct, frozen=True, omit_defaults=True):
     """The files and folders of the artifact that a render looked at."""
 
     #: What spec.path has led to.
     folder: str
     paths: tuple[str, ...]
     digest: str
+    #: The digest of the values files from other repositories, if there are any.
+    remote: str = ""
 
 
 class Origin(msgspec.Struct, frozen=True):

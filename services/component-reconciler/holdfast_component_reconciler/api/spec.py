@@ -9,6 +9,7 @@ import msgspec
 from holdfast_common import Key
 from holdfast_common.config.durations import parse_duration
 from holdfast_common.kube.objects import LAST_APPLIED, Json
+from holdfast_component_reconciler.api.names import RENDER_LIKE, TAKEN_OVER
 from holdfast_component_reconciler.api.remotes import (
     GitSpec,
     HelmSpec,
@@ -21,6 +22,7 @@ from holdfast_component_reconciler.api.remotes import (
 from holdfast_component_reconciler.errors import ComponentError
 
 DEFAULT_HISTORY_LIMIT = 5
+_OTHERS_WAYS = LIKE_FLUX, LIKE_ARGOCD, LIKE_ARGOCD_RECURSIVE = "flux", "argocd", "argocd-recursive"
 _DEFAULT_REQUEUE = 600.0
 _DEFAULT_REAPPLY = 3600.0
 
@@ -48,6 +50,38 @@ class ValuesReference(SecretReference, frozen=True):
     kind: Literal["Secret", "ConfigMap"] = "Secret"
     target_path: str = ""
     optional: bool = False
+
+
+class VariablesReference(SecretReference, frozen=True):
+    """An entry of `spec.postBuild.substituteFrom`."""
+
+    kind: Literal["Secret", "ConfigMap"] = "Secret"
+    optional: bool = False
+
+
+class ValuesFile(Part, frozen=True):
+    """An entry of `spec.valuesFiles`: a file of the source, or of another git repository."""
+
+    path: str
+    optional: bool = False
+    git: GitSpec | None = None
+
+
+class Kustomize(Part, frozen=True):
+    """`spec.kustomize`: an overlay over the render."""
+
+    namespace: str = ""
+    components: tuple[str, ...] = ()
+    name_prefix: str = ""
+    name_suffix: str = ""
+    patches: tuple[Json, ...] = ()
+    images: tuple[Json, ...] = ()
+    labels: dict[str, str] = msgspec.field(default_factory=dict)
+    annotations: dict[str, str] = msgspec.field(default_factory=dict)
+
+    @property
+    def needs_build(self) -> bool:
+        return msgspec.structs.replace(self, labels={}, annotations={}) != Kustomize()
 
 
 class HttpRepository(Part, frozen=True):
@@ -118,7 +152,7 @@ class PostBuild(Part, frozen=True):
     """`spec.postBuild`: the variables, patches and images that are applied after a render."""
 
     substitute: dict[str, str] = msgspec.field(default_factory=dict)
-    substitute_from: tuple[SecretReference, ...] = ()
+    substitute_from: tuple[VariablesReference, ...] = ()
     patches: tuple[Json, ...] = ()
     images: tuple[Json, ...] = ()
 
@@ -159,6 +193,7 @@ class Spec(Part, frozen=True):
     revision: str = ""
     sticky: bool = False
     suspend: bool = False
+    wait: bool = True
     requeue_interval: str = ""
     retry_interval: str = ""
     timeout: str = ""
@@ -168,6 +203,8 @@ class Spec(Part, frozen=True):
     templating: Literal["Enabled", "Disabled"] | None = None
     values: Any = None
     values_from: tuple[ValuesReference, ...] = ()
+    values_files: tuple[ValuesFile, ...] = ()
+    kustomize: Kustomize = msgspec.field(default_factory=Kustomize)
     decryption: Decryption | None = None
     post_build: PostBuild = msgspec.field(default_factory=PostBuild)
     dependencies: tuple[Reference, ...] = ()
@@ -185,20 +222,25 @@ class Spec(Part, frozen=True):
     @property
     def secret_names(self) -> set[str]:
         single = (section.secret_ref for section in (self.kube_config, self.decryption) if section)
-        values = (reference for reference in self.values_from if reference.kind == "Secret")
-        names = {ref.name for ref in (*single, *values, *self.post_build.substitute_from)}
-        return names.union(*map(secret_names_of, self.source_ref.remotes))
+        names = {reference.name for reference in single} | self._named("Secret")
+        remotes = *self.source_ref.remotes, *(file.git for file in self.values_files if file.git)
+        return names.union(*map(secret_names_of, remotes))
 
     @property
     def runs_templates(self) -> bool | None:
         """Whether files outside charts are templates. None leaves it to .component-config.yaml."""
         if self.templating:
             return self.templating == "Enabled"
-        return not self.source_ref.remotes or bool(self.values or self.values_from) or None
+        has_values = bool(self.values or self.values_from or self.values_files)
+        return not self.source_ref.remotes or has_values or None
 
     @property
     def config_map_names(self) -> set[str]:
-        return {reference.name for reference in self.values_from if reference.kind == "ConfigMap"}
+        return self._named("ConfigMap")
+
+    def _named(self, kind: str) -> set[str]:
+        values = {reference.name for reference in self.values_from if reference.kind == kind}
+        return values | {ref.name for ref in self.post_build.substitute_from if ref.kind == kind}
 
 
 @dataclass(frozen=True)
@@ -250,6 +292,29 @@ class Component:
     @property
     def source(self) -> SourceReference:
         return self.spec.source_ref.seen_from(self.key)
+
+    @property
+    def values_sources(self) -> tuple[PolledReference, ...]:
+        """The repositories of those entries of spec.valuesFiles that name one."""
+        return tuple(
+            PolledReference.of(file.git, self.key.namespace, f"spec.valuesFiles[{at}].git")
+            for at, file in enumerate(self.spec.values_files)
+            if file.git
+        )
+
+    @property
+    def rendered_like(self) -> str:
+        """Whose way of reading a source it follows; empty for Holdfast's own."""
+        if (given := self.annotations.get(RENDER_LIKE, "")) not in ("", *_OTHERS_WAYS):
+            raise ComponentError(
+                f"{RENDER_LIKE} is {given!r}, not one of {', '.join(_OTHERS_WAYS)}"
+            )
+        return given
+
+    @property
+    def is_taken_over(self) -> bool:
+        """Whether another tool has deployed its objects, and has run their hooks."""
+        return TAKEN_OVER in self.annotations
 
     @property
     def target_namespace(self) -> str:

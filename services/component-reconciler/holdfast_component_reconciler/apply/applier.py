@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from holdfast_common import ApiError, Conflict
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.conditions import timestamp
-from holdfast_common.kube.errors import AlreadyExists, Forbidden, NotServed
+from holdfast_common.kube.errors import AlreadyExists, Forbidden, Invalid, NotServed
 from holdfast_common.kube.objects import CLAIMS, Json, Resource, annotations_of, key_of
 from holdfast_common.kube.retry import retry_on_conflict
 from holdfast_common.protection.rules import FINALIZER_PREFIX, UNPROTECTED
@@ -18,6 +18,7 @@ from holdfast_component_reconciler.api.inventory import (
     CLAIM,
     COMPLETED,
     COMPONENT,
+    DATA_HOLDERS,
     READY,
     RUNS,
     SCHEDULED,
@@ -28,8 +29,9 @@ from holdfast_component_reconciler.api.inventory import (
     is_left_behind,
     owner_label,
 )
-from holdfast_component_reconciler.api.names import DIGEST, LEFT_BEHIND, PAUSED
-from holdfast_component_reconciler.api.result import NOTHING, Findings
+from holdfast_component_reconciler.api.names import DIGEST, LEFT_BEHIND
+from holdfast_component_reconciler.api.other_tools import is_forced
+from holdfast_component_reconciler.api.result import NOTHING, Child, Findings
 from holdfast_component_reconciler.api.status import UID_END
 from holdfast_component_reconciler.apply.adoption import Observed, may_write
 from holdfast_component_reconciler.apply.errors import describe_refusal
@@ -49,12 +51,15 @@ from holdfast_component_reconciler.plan.decision import (
     Action,
     Decision,
     decide,
+    pause_of,
     reapply_in,
     unless_data,
 )
 from holdfast_component_reconciler.plan.manifests import Manifest
+from holdfast_component_reconciler.plan.removal import Verdict
 from holdfast_component_reconciler.prune.inspector import Inspector
 from holdfast_component_reconciler.redaction.redactor import Redactor
+from holdfast_component_reconciler.ssa.refusals import is_about_immutability
 from holdfast_component_reconciler.watch.dependents import Seen
 from holdfast_component_reconciler.watch.drift_backoff import DriftBackoff
 
@@ -64,10 +69,6 @@ _PROTECTED = Health(
     f"{TERMINATING.why}, and a ProtectionRule holds it while it is in use; "
     f"to have it made anew, annotate it with {UNPROTECTED}=true",
 )
-_LEFT_ALONE = {
-    Action.PAUSE: f"as {PAUSED} asks",
-    Action.KEEP_NEWER: "since a rollback reverts no claim or CRD",
-}
 _POLL = Findings(poll=True)
 _RESTORE_TIME = 30.0
 _AWAITS_RESTORE = Health(
@@ -86,6 +87,12 @@ def with_health(item: Item, health: Health, findings: Findings = NOTHING) -> Syn
         return item, dataclasses.replace(
             findings, notes=(*findings.notes, *told)
         ) if told else findings
+    if item.id.type == COMPONENT and item.phase != SCHEDULED:
+        has_failed = health.status == "Failed"
+        child = Child(
+            item.id, f"{item.id}: {health.why}", has_failed, health.parked, health.unrendered
+        )
+        return item.changed(status=health.status), dataclasses.replace(findings, children=(child,))
     if health.awaits_consumer:
         return item.changed(status=health.status), dataclasses.replace(findings, pending=told)
     if health.retry_after:
@@ -161,6 +168,9 @@ class Applier:
                 reapply=reapply,
                 rolling_back=object_client.rolling_back,
             )
+            # An older spec of its own would be new inputs, and so undo the rollback.
+            if live and object_client.rolling_back and object_client.is_itself(item):
+                decision = Decision(Action.KEEP_NEWER)
             if live and decision.action in (Action.RECREATE, Action.DISCARD):
                 decision = unless_data(decision, await self._inspector().decide(item, live))
             try:
@@ -168,6 +178,8 @@ class Applier:
             except (Conflict, AlreadyExists, NotServed):
                 raise
             except ApiError as error:
+                if live and await self._may_force(manifest, live, error):
+                    return await self._act(Decision(Action.RECREATE), resource, manifest, live)
                 return self._refused(manifest, error, live)
 
         with contextlib.suppress(Conflict, AlreadyExists):
@@ -189,7 +201,7 @@ class Applier:
         if decision.undoes and (fight := self._fight_over(item, decision)):
             return with_health(item, await self._as_it_is(item, live) if live else MISSING, fight)
         if live is not None:
-            if why := _LEFT_ALONE.get(action):
+            if why := _why_left_alone(action, item, live):
                 note = f"{item.id} is left alone, {why}"
                 paused = (str(item.id),) if action is Action.PAUSE else ()
                 behind = bool(paused) and annotations_of(live).get(DIGEST) != item.digest
@@ -233,6 +245,13 @@ class Applier:
         if item.phase == SCHEDULED or live is None:
             item = item.changed(phase="Updating" if live else "Creating")
         return with_health(item, health, findings)
+
+    async def _may_force(self, manifest: Manifest, live: Json, error: ApiError) -> bool:
+        """Tell whether a refused change is made by recreating the object, as its manifest asks."""
+        immutable = isinstance(error, Invalid) and is_about_immutability(error)
+        if not (immutable and is_forced(manifest.body)) or manifest.item.id.type in DATA_HOLDERS:
+            return False
+        return (await self._inspector().decide(manifest.item, live)).verdict is Verdict.DELETE
 
     async def _share(self, item: Item, live: Json) -> Synced:
         """Use someone else's CRD, and ask to be handed it once they no longer want it."""
@@ -340,6 +359,13 @@ class Applier:
     def _reapply_in(self, manifest: Manifest, item: Item) -> float | None:
         interval = manifest.options.reapply_interval or self._reapply_interval
         return reapply_in(item, interval, datetime.now(UTC))
+
+
+def _why_left_alone(action: Action, item: Item, live: Json) -> str:
+    if action is Action.KEEP_NEWER:
+        what = "Component's own spec" if item.id.type == COMPONENT else "claim or CRD"
+        return f"since a rollback reverts no {what}"
+    return f"as {pause_of(live)} asks" if action is Action.PAUSE else ""
 
 
 def _has_follow_up(manifest: Manifest, live: Json, health: Health) -> bool:

@@ -4,9 +4,10 @@ from collections.abc import Awaitable, Callable
 
 from holdfast_common.concurrency import gather_limited
 from holdfast_common.kube.errors import ServerError
-from holdfast_component_reconciler.api.inventory import SCHEDULED
+from holdfast_component_reconciler.api.inventory import SCHEDULED, Id
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.apply.adoption import Observed, may_write
+from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.plan.changes import ChangeSet, PlannedWrite
 from holdfast_component_reconciler.plan.decision import Action, decide, unless_data
 from holdfast_component_reconciler.plan.manifests import Manifest
@@ -25,11 +26,13 @@ async def forecast(
     approved: bool,
     with_drift: bool,
     observed: Observed,
+    contested: dict[Id, str] | None = None,
 ) -> ChangeSet:
     """Decide about each object as the service would now.
 
     With `approved`, the data goes that an approval of the plan would delete. Without `with_drift`,
     objects that the revision leaves as they were are not read. Neither are those in `observed`.
+    An object that may not be adopted is an error, unless `contested` is given to collect why.
     """
     recreating = await inspector_for(Occasion.RECREATE)
     owner, target = recreating.owner, recreating.target
@@ -45,13 +48,14 @@ async def forecast(
             return PlannedWrite(manifest, None, None, Action.CREATE)
         known = item.id in observed
         live = observed[item.id] if known else await target.client.find(resource, item.id.key)
-        exists = live and "deletionTimestamp" not in live["metadata"]
-        if (
-            live
-            and exists
-            and not await may_write(manifest, live, component, owner, recreating.peers)
-        ):
-            return PlannedWrite(manifest, resource, live, Action.SHARE)
+        if live and "deletionTimestamp" not in live["metadata"]:
+            try:
+                if not await may_write(manifest, live, component, owner, recreating.peers):
+                    return PlannedWrite(manifest, resource, live, Action.SHARE)
+            except ComponentError as error:
+                if contested is None:
+                    raise
+                contested[item.id] = str(error)
         decision, loss = decide(manifest, live, owner, reapply=False), ""
         if live and decision.action is Action.RECREATE:
             removal = await recreating.decide(item, live)

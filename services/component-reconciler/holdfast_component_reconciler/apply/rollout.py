@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import re
 from collections.abc import Callable
 
@@ -10,7 +11,9 @@ from holdfast_common.kube.objects import annotations_of
 from holdfast_component_reconciler.api.digests import is_upstreams
 from holdfast_component_reconciler.api.inventory import (
     COMPLETED,
+    CRD,
     PURGING,
+    READY,
     SCHEDULED,
     Id,
     Inventory,
@@ -21,7 +24,7 @@ from holdfast_component_reconciler.api.names import DIGEST
 from holdfast_component_reconciler.api.result import Findings
 from holdfast_component_reconciler.apply.applier import Applier, with_health
 from holdfast_component_reconciler.errors import join_truncated
-from holdfast_component_reconciler.health.kstatus import MISSING
+from holdfast_component_reconciler.health.kstatus import MISSING, TERMINATING
 from holdfast_component_reconciler.objects.client import Applied, Checkpoint, ObjectClient
 from holdfast_component_reconciler.plan.order import WEBHOOKS
 from holdfast_component_reconciler.plan.planner import Plan
@@ -31,14 +34,29 @@ _TAKEN = re.compile(r"already|in use|conflict|only one|exceeded quota|overlap", 
 
 
 async def roll_out(
-    plan: Plan, applier: Applier, pruner: Callable[[], Pruner], checkpoint: Checkpoint
+    plan: Plan,
+    applier: Applier,
+    pruner: Callable[[], Pruner],
+    checkpoint: Checkpoint,
+    *,
+    wait: bool,
 ) -> Applied:
-    """Apply the plan's steps. After one that is not ready, only keep up what was applied before."""
+    """Apply the plan's steps. After one that is not ready, only keep up what was applied before.
+
+    Without `wait`, the health of the last wave is only noted.
+    """
     items = {item.id: item for item in plan.inventory}
     found: list[Findings] = []
     held, obstacles = plan.repair_only, _Obstacles(plan.inventory)
+    unawaited = set() if wait else _unawaited(plan)
+    #: The first wave with a nested Component that has not been Ready since it was changed.
+    childs_wave = math.inf
     for step in plan.steps:
         waiting = starting = False
+        new = (m.item for group in step.groups for m in group if m.item.phase == SCHEDULED)
+        if not held and any(item.apply_order > childs_wave for item in new):
+            held = True
+            found.append(Findings(awaits_children=True))
         for group in step.groups:
             # A new webhook could refuse the very Pods that are to serve it.
             first = group[0].item
@@ -53,6 +71,10 @@ async def roll_out(
                 if not manifest.item.purged and not (held and manifest.item.phase == SCHEDULED)
             ]
             for item, findings in await gather_limited(due, applier.sync):
+                if item.id in unawaited:
+                    findings = _only_noted(item, findings)
+                if findings.children and item.phase != READY:
+                    childs_wave = min(childs_wave, item.apply_order)
                 items[item.id] = item
                 found.append(obstacles.noted(findings, item) if findings.write_errors else findings)
                 held |= bool(findings.write_errors)
@@ -70,6 +92,31 @@ async def roll_out(
             found.append(findings)
             held |= not findings.settled
     return Applied(Inventory(items.values()), Findings.of(found))
+
+
+def _unawaited(plan: Plan) -> set[Id]:
+    """List the objects that nothing waits for: those of the last wave, but for hooks and CRDs."""
+    manifests = plan.manifests
+    last = max((manifest.item.apply_order for manifest in manifests), default=0)
+    new_webhook = any(m.item.id.type in WEBHOOKS and m.item.phase == SCHEDULED for m in manifests)
+    return {
+        manifest.item.id
+        for manifest in manifests
+        if manifest.item.apply_order == last and manifest.item.id.type != CRD
+        if not manifest.options.hook and manifest.options.purge_order is None
+        # A new webhook is held back until the workloads have Pods.
+        if not (new_webhook and manifest.item.group == "apps")
+    }
+
+
+def _only_noted(item: Item, findings: Findings) -> Findings:
+    if item.phase == SCHEDULED or item.status in (MISSING.status, TERMINATING.status):
+        return findings
+    notes = *findings.notes, *findings.waiting, *findings.pending
+    parked = tuple(child._replace(parked=True) for child in findings.children)
+    return dataclasses.replace(
+        findings, notes=notes, waiting=(), unhealthy=(), pending=(), children=parked
+    )
 
 
 def _is_left_to_purge(item: Item) -> bool:
@@ -120,7 +167,10 @@ async def observe(inventory: Inventory, object_client: ObjectClient) -> Applied:
         stamp = annotations_of(live).get(DIGEST, "")
         applied = stamp == item.digest or (is_upstreams(stamp) and item.phase != SCHEDULED)
         if applied and owner_label(live) == object_client.owner.label:
-            return with_health(item, await object_client.assess(item, live))
+            item, findings = with_health(item, await object_client.assess(item, live))
+            return item, findings if object_client.component.spec.wait else _only_noted(
+                item, findings
+            )
         return with_health(item, MISSING._replace(why="it is not applied"))
 
     seen = await gather_limited(

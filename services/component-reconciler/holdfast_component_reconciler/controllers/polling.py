@@ -72,6 +72,43 @@ def poll_sources(
     triggers.components.on_change.append(start)
 
 
+def poll_values_sources(
+    iteration: Iteration, triggers: Triggers, sources: Sources, read: Read
+) -> None:
+    """Start the controller that does the same for the repositories in spec.valuesFiles."""
+    failing = set[Key]()
+
+    async def poll(key: Key) -> Result:
+        entry = triggers.components.cache.get(key)
+        was_failing = key in failing
+        failing.discard(key)
+        if not entry or not entry.fields.in_shard or not (wanted := entry.fields.values_sources):
+            return None
+        offers = [await _offer_of(sources.open(source, read)) for source in wanted]
+        taken = (triggers.components.cache.get(key) or entry).fields.artifact
+        revisions = tuple(offer.revision for offer in offers if offer)
+        if len(revisions) < len(wanted):
+            failing.add(key)
+        outdated = taken and key not in failing and revisions != taken.values_revisions
+        if outdated or was_failing != (key in failing):
+            triggers.wake(key)
+        return Requeue(min(source.interval for source in wanted))
+
+    controller = iteration.controller(
+        "values-source", poll, triggers.components, follow_primary=False
+    )
+
+    def start(old: Cached | None, new: Cached | None) -> None:
+        def polled(entry: Cached | None) -> str:
+            """The text has the intervals too, which equality leaves out."""
+            return repr(entry.fields.values_sources if entry and entry.fields.in_shard else ())
+
+        if new and new.fields.values_sources and polled(new) != polled(old):
+            controller.enqueue(new.key)
+
+    triggers.components.on_change.append(start)
+
+
 def _polled_source(entry: Cached) -> HttpRepository | PolledReference | None:
     source = entry.fields.source
     return (

@@ -44,6 +44,7 @@ class Summary(msgspec.Struct, frozen=True, gc=False):
     retained: int = 0
     #: A paused object of it lacks a change.
     behind: bool = False
+    values_sources: tuple[PolledReference, ...] = ()
 
     @property
     def version(self) -> Version | None:
@@ -74,6 +75,7 @@ def summarize(obj: Json, shard: Selector, *, cross_namespace: bool) -> Summary:
         return msgspec.structs.replace(
             summary,
             source=component.source,
+            values_sources=component.values_sources,
             secrets=tuple(sorted(component.spec.secret_names)),
             config_maps=tuple(sorted(component.spec.config_map_names)),
             # A refused reference is left out, or a tenant could hold up another's deletion.

@@ -5,12 +5,13 @@ from collections.abc import Collection
 
 import msgspec
 
-from holdfast_common import KubeError
+from holdfast_common import Key, KubeError
 from holdfast_common.concurrency import gather_limited
 from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.objects import Json, Resource, key_of
 from holdfast_component_reconciler.api.inventory import (
     COMPLETED,
+    COMPONENT,
     LEAVING,
     RETAINED,
     SCHEDULED,
@@ -51,10 +52,13 @@ class Branch(msgspec.Struct, frozen=True):
     owns: list["Branch"] = []
 
 
-async def objects_of(obj: Json, client: Client) -> tuple[list[Branch], list[str]]:
-    """Return the inventory as a tree, and notes on what could not be seen.
+async def objects_of(
+    obj: Json, client: Client, above: tuple[Key, ...] = ()
+) -> tuple[list[Branch], list[str]]:
+    """Return the inventory as a tree, through nested Components, and notes on what is not seen.
 
-    Raises ComponentError if the inventory cannot be read.
+    `above` are the Components that it is nested in. Raises ComponentError if its inventory cannot
+    be read.
     """
     store, spec = uncached_store(client), obj.get("spec") or {}
     status = read_status(obj)
@@ -66,7 +70,7 @@ async def objects_of(obj: Json, client: Client) -> tuple[list[Branch], list[str]
         elsewhere = "its objects are in another cluster, so their health is as last recorded"
         return [_recorded(item) for item in items], [elsewhere]
     running = await store.load(key_of(obj), status)
-    reader = _Reader(client, running.redactor if running else Redactor())
+    reader = _Reader(client, running.redactor if running else Redactor(), (*above, key_of(obj)))
     owners = (item for item in items if item.group in _WORKLOAD_GROUPS or item.id.is_custom)
     await reader.list_owned({item.namespace for item in owners} - {""})
     ruled = {expr.get("kind") for expr in spec.get("healthCheckExprs") or ()}
@@ -88,8 +92,9 @@ def _recorded(item: Item) -> Branch:
 
 
 class _Reader:
-    def __init__(self, client: Client, redactor: Redactor) -> None:
-        self._client = client
+    def __init__(self, client: Client, redactor: Redactor, path: tuple[Key, ...]) -> None:
+        self._client, self._path = client, path
+        self._nested_gaps: list[str] = []
         self._mapper = RESTMapper(client)
         self._redactor = redactor
         self._by_owner: dict[str, list[Json]] = defaultdict(list)
@@ -101,9 +106,10 @@ class _Reader:
             ("cannot be read, so their health is as last recorded", self._unread),
             ("cannot be listed, so are left out", self._unlisted),
         )
-        return [
+        own = (
             f"these kinds {what}: {join_truncated(sorted(kinds))}" for what, kinds in gaps if kinds
-        ]
+        )
+        return list(dict.fromkeys([*own, *self._nested_gaps]))
 
     async def list_owned(self, namespaces: Collection[str]) -> None:
         await gather_limited(
@@ -134,7 +140,19 @@ class _Reader:
         health, why = (recorded.health, "") if taken else (found.status, found.why)
         if is_paused(live):
             health, why = "Paused", f"it is {health}, but may differ from the source"
+        if item.id.type == COMPONENT:
+            return await self._nested(item, live, health, why)
         return Branch(*item.id, health, why, self._owned_by(live))
+
+    async def _nested(self, item: Item, live: Json, health: str, why: str) -> Branch:
+        if item.id.key in self._path:
+            return Branch(*item.id, item.status or health, "shown above")
+        try:
+            branches, gaps = await objects_of(live, self._client, self._path)
+        except (ComponentError, KubeError) as error:
+            branches, gaps = [], [str(error)]
+        self._nested_gaps += (f"{item.id}: {gap}" for gap in gaps)
+        return Branch(*item.id, health, why, branches)
 
     async def _list(self, where: tuple[Resource, str]) -> None:
         resource, namespace = where

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from holdfast_common.kube.conditions import find_condition
 from holdfast_common.kube.objects import Json
-from holdfast_component_reconciler.api.inventory import CRD, RUNS, type_of
+from holdfast_component_reconciler.api.inventory import COMPONENT, CRD, RUNS, type_of
 from holdfast_component_reconciler.api.names import HELM_HOOK, OPERATOR
+from holdfast_component_reconciler.api.status import AWAITING_APPROVAL
 from holdfast_component_reconciler.health.pods import trouble_of
 from holdfast_component_reconciler.health.workloads import Workload, workload_of
 from holdfast_component_reconciler.redaction.redactor import Redactor
@@ -37,6 +38,10 @@ class Health(NamedTuple):
     explained: bool = False
     #: It could not be assessed, and another try is due in so many seconds.
     retry_after: float = 0.0
+    #: It is a Component that is suspended or awaits approval.
+    parked: bool = False
+    #: It is a Component that has neither a revision nor a plan.
+    unrendered: bool = False
 
     @property
     def ready(self) -> bool:
@@ -90,9 +95,14 @@ def assess(
     health = _assess(obj, verdict)
     if health.quotes:
         why = redactor(health.why, _LONGEST_QUOTE) if redactor else "its status says why"
-        health = Health(health.status, why)
+        health = Health(health.status, why, parked=health.parked)
     if health.ready:
         return health
+    if type_of(obj) == COMPONENT:
+        status = _section(obj, "status")
+        return health._replace(
+            unrendered=not any(map(status.get, ("inventory", "history", "plan")))
+        )
     workload = None if health is TERMINATING else workload_of(obj)
     return _with_starting(health._replace(workload=workload), obj)
 
@@ -351,6 +361,18 @@ def _definition(_: Json, status: Json) -> Health | None:
     return _needs(status, "NamesAccepted", "Established")
 
 
+def _component(spec: Json, status: Json) -> Health | None:
+    if spec.get("suspend"):
+        return Health("InProgress", "it is suspended", parked=True)
+    if _is(status, "Ready"):
+        return None
+    ready = find_condition(status, "Ready") or {}
+    why = f"it is {status.get('state') or 'not seen yet'}"
+    why += f" ({ready.get('reason')}): {ready.get('message')}" if ready else ""
+    word = "Failed" if status.get("state") == "Error" else "InProgress"
+    return Health(word, why, quotes=True, parked=ready.get("reason") == AWAITING_APPROVAL)
+
+
 def _claim(_: Json, status: Json) -> Health | None:
     if status.get("phase") == "Lost":
         return Health("Failed", "its volume is lost")
@@ -370,6 +392,7 @@ _RULES: dict[tuple[str, str], Callable[[Json, Json], Health | None]] = {
     ("", "ReplicationController"): _replica_set,
     ("batch", "Job"): _job,
     ("", "Pod"): _pod,
+    COMPONENT: _component,
     ("", "PersistentVolumeClaim"): _claim,
     ("", "Service"): _service,
     ("apiextensions.k8s.io", "CustomResourceDefinition"): _definition,

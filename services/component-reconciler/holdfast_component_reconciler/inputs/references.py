@@ -8,7 +8,12 @@ from holdfast_common.kube.objects import LAST_APPLIED, Json
 from holdfast_component_reconciler.api.digests import digest_of
 from holdfast_component_reconciler.api.inputs import References
 from holdfast_component_reconciler.api.names import CONTROLS
-from holdfast_component_reconciler.api.spec import Component, SecretReference, ValuesReference
+from holdfast_component_reconciler.api.spec import (
+    Component,
+    SecretReference,
+    ValuesReference,
+    VariablesReference,
+)
 from holdfast_component_reconciler.errors import ComponentError, Retriable
 from holdfast_component_reconciler.redaction.redactor import Redactor
 from holdfast_component_reconciler.render.yaml.documents import text_of
@@ -29,10 +34,10 @@ async def read_references(component: Component, read: Read, workers: Workers) ->
     ]
     values, secrets = await _read_layers(layers, workers)
     sensitive.add(list(secrets))
-    variables = {}
+    variables: dict[str, str] = {}
     for reference in spec.post_build.substitute_from:
-        for key, raw in (await referenced.whole(reference)).items():
-            variables[key] = text_of(raw, f"Secret {reference.name}, key {key}")
+        variables |= (read_here := await _variables_of(reference, referenced))
+        sensitive.add(read_here if reference.kind == "Secret" else {})
     keys = None
     if spec.decryption:
         if (provider := spec.decryption.provider) not in ("", "sops"):
@@ -40,7 +45,6 @@ async def read_references(component: Component, read: Read, workers: Workers) ->
         keys = await referenced.whole(spec.decryption.secret_ref)
     if spec.kube_config:
         await referenced.entry(spec.kube_config.secret_ref, "value")
-    sensitive.add(variables)
     # Counting a revision for a control would rerun hooks and release a pin.
     annotations = {k: v for k, v in component.annotations.items() if k not in CONTROLS}
     intended = {k: v for k, v in component.raw["spec"].items() if k != "suspend"}
@@ -71,6 +75,18 @@ async def _layer_of(reference: ValuesReference, referenced: "_Referenced") -> La
         referenced.used.append(None)
         return None
     return Layer(name, raw, reference.target_path, reference.kind == "Secret")
+
+
+async def _variables_of(reference: VariablesReference, referenced: "_Referenced") -> dict[str, str]:
+    try:
+        data = await referenced.whole(reference, reference.kind)
+    except _Missing:
+        if not reference.optional:
+            raise
+        referenced.used.append(None)
+        return {}
+    name = f"{reference.kind} {reference.name}"
+    return {key: text_of(raw, f"{name}, key {key}") for key, raw in data.items()}
 
 
 async def _read_layers(layers: list[Layer], workers: Workers) -> tuple[Json, set[str]]:
@@ -108,10 +124,10 @@ class _Referenced:
                 return f"{kind} {reference.name}, key {key}", data[key]
         raise _Missing(f"{kind} {self._namespace}/{reference.name} has no key {' or '.join(keys)}")
 
-    async def whole(self, reference: SecretReference) -> dict[str, bytes]:
+    async def whole(self, reference: SecretReference, kind: str = "Secret") -> dict[str, bytes]:
         if reference.key:
-            raise ComponentError(f"the reference to Secret {reference.name} takes no key")
-        data = await self._data(reference)
+            raise ComponentError(f"the reference to {kind} {reference.name} takes no key")
+        data = await self._data(reference, kind)
         self._use(data, sum(map(len, data.values())))
         return data
 

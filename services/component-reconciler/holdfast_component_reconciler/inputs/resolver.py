@@ -7,7 +7,10 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from holdfast_component_reconciler.api.artifact import ResolvedArtifact
+import msgspec
+
+from holdfast_common.concurrency import in_thread
+from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
 from holdfast_component_reconciler.api.inputs import Inputs, References
 from holdfast_component_reconciler.api.remotes import GitSpec, HelmSpec, PolledReference
 from holdfast_component_reconciler.api.result import Result
@@ -17,8 +20,10 @@ from holdfast_component_reconciler.errors import ComponentError, Retriable
 from holdfast_component_reconciler.health.evaluator import Evaluator
 from holdfast_component_reconciler.inputs import dependencies
 from holdfast_component_reconciler.inputs.references import read_references
+from holdfast_component_reconciler.render.files import Tree
 from holdfast_component_reconciler.render.helm.dependencies import Dependency
 from holdfast_component_reconciler.render.renderer import FetchChart
+from holdfast_component_reconciler.render.values_files import read_file
 from holdfast_component_reconciler.sources.answers import Refusal, shown_url
 from holdfast_component_reconciler.sources.downgrades import refused_downgrade
 from holdfast_component_reconciler.sources.input_secrets import require_named
@@ -64,6 +69,7 @@ class Resolver:
         try:
             source = self.sources.open(component.source, self.read, self.not_before)
             require_named(component, resolved := await source.resolve())
+            resolved = await self.with_values_revisions(component, resolved)
         except (ComponentError, Retriable) as error:
             running, plan = status.stored_revision, status.plan
             stored = running and running.number, plan and plan.revision
@@ -79,6 +85,38 @@ class Resolver:
         if not status.artifact or status.artifact.revision != kept:
             raise Retriable(note)
         return Inputs(references, ResolvedArtifact(status.artifact), note=note)
+
+    async def with_values_revisions(
+        self, component: Component, resolved: ResolvedArtifact
+    ) -> ResolvedArtifact:
+        """Add what the repositories in spec.valuesFiles offer, so that one pin holds for all."""
+        if not (sources := component.values_sources):
+            return resolved
+        revisions = tuple([await self.values_revision(source) for source in sources])
+        artifact = msgspec.structs.replace(resolved.artifact, values_revisions=revisions)
+        return msgspec.structs.replace(resolved, artifact=artifact)
+
+    async def values_revision(self, reference: PolledReference) -> str:
+        source = self.sources.open(reference, self.read, self.not_before)
+        return (await source.resolve()).artifact.revision
+
+    def values_fetched(
+        self, reference: PolledReference, revision: str
+    ) -> contextlib.AbstractAsyncContextManager[Path]:
+        artifact = Artifact("", revision.rpartition("@")[2], revision)
+        source = self.sources.open(reference, self.read)
+        return self.sources.fetched(source, ResolvedArtifact(artifact))
+
+    async def with_remote_files(self, component: Component, inputs: Inputs) -> Inputs:
+        """Add the values files of other repositories, at their pinned revisions."""
+        wanted = [file for file in component.spec.values_files if file.git]
+        revisions, contents = inputs.artifact.values_revisions or (), []
+        for file, reference, revision in zip(
+            wanted, component.values_sources, revisions, strict=True
+        ):
+            async with self.values_fetched(reference, revision) as root:
+                contents.append(await in_thread(read_file, Tree(root), "", file))
+        return replace(inputs, references=replace(inputs.references, remote_files=tuple(contents)))
 
     async def require_dependencies(self, component: Component, inputs: Inputs) -> None:
         if self.edges:

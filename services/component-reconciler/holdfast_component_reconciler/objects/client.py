@@ -17,6 +17,7 @@ from holdfast_common.kube.objects import (
     key_of,
 )
 from holdfast_component_reconciler.api.inventory import (
+    COMPONENT,
     SCHEDULED,
     Inventory,
     Item,
@@ -72,7 +73,13 @@ class ObjectClient:
     def client(self) -> Client:
         return self.target.client
 
+    def is_itself(self, item: Item) -> bool:
+        """Tell whether it is the Component itself, as for a root that its own source has."""
+        return item.id == (*COMPONENT, *self.component.key) and not self.component.spec.kube_config
+
     async def assess(self, item: Item, live: Json) -> Health:
+        if self.is_itself(item):
+            return kstatus.CURRENT
         return kstatus.assess(live, self.redactor, await self.checks.verdict(item.id, live))
 
     async def explain(self, item: Item, health: Health) -> Health:

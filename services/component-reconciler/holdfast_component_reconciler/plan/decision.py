@@ -9,6 +9,7 @@ from holdfast_common.protection.rules import FINALIZER_PREFIX, UNPROTECTED
 from holdfast_component_reconciler.api.digests import ONCE, is_upstreams
 from holdfast_component_reconciler.api.inventory import (
     CLAIM,
+    COMPONENT,
     CRD,
     NAMESPACE,
     ON_COMPONENT_CHANGE,
@@ -19,7 +20,14 @@ from holdfast_component_reconciler.api.inventory import (
     Owner,
     owner_label,
 )
-from holdfast_component_reconciler.api.names import DIGEST, IGNORE_FIELDS, OWNER_ID, PAUSED
+from holdfast_component_reconciler.api.names import (
+    DIGEST,
+    FLUX_RECONCILE,
+    IGNORE_FIELDS,
+    OWNER_ID,
+    PAUSED,
+)
+from holdfast_component_reconciler.api.other_tools import flux_marks, is_skipped
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.health.kstatus import assess, has_ended
 from holdfast_component_reconciler.plan import jobs
@@ -48,7 +56,7 @@ class Action(enum.Enum):
     RESTAMP = enum.auto()
     #: Let a deleted object go that a ProtectionRule holds for the Component's own workloads.
     UNPROTECT = enum.auto()
-    #: A finished hook, or a Job with a time to live, has been removed.
+    #: A finished hook, or a Job with a time to live, has been removed. Or it is to be skipped.
     COMPLETE = enum.auto()
     #: A Job or Pod failed, and was removed for that. Only a new revision runs it again.
     STAY_FAILED = enum.auto()
@@ -74,9 +82,20 @@ def ignored_paths(manifest: Manifest, live: Json) -> list[Path]:
         else annotations_of(live).get(IGNORE_FIELDS, "")
     )
     try:
-        return parse_paths(f"{annotations_of(manifest.body).get(IGNORE_FIELDS, '')},{theirs}")
+        asked = parse_paths(f"{annotations_of(manifest.body).get(IGNORE_FIELDS, '')},{theirs}")
     except ValueError as error:
         raise ComponentError(f"{manifest.item.id}: {IGNORE_FIELDS}: {error}") from None
+    return [*asked, *_brakes(live)] if manifest.item.id.type == COMPONENT else asked
+
+
+def _brakes(child: Json) -> list[Path]:
+    """List the fields by which someone has stopped a nested Component from writing or deleting."""
+    return [
+        ("spec", name)
+        for name, value in (("suspend", True), ("deletePolicy", "Orphan"))
+        if (child.get("spec") or {}).get(name) == value
+        if field_managers.is_set_by_hand(child, name)
+    ]
 
 
 def others_paths(manifest: Manifest, live: Json) -> list[Path]:
@@ -103,7 +122,14 @@ def _with_upstreams_stamp(manifest: Manifest, live: Json) -> Json:
 
 
 def is_paused(live: Json) -> bool:
-    return annotations_of(live).get(PAUSED) == "true"
+    return bool(pause_of(live))
+
+
+def pause_of(live: Json) -> str:
+    """Name the annotation that pauses the object, if it has one."""
+    if annotations_of(live).get(PAUSED) == "true":
+        return PAUSED
+    return FLUX_RECONCILE if flux_marks(live).get("reconcile") == "disabled" else ""
 
 
 def update_policy(item: Item) -> str:
@@ -134,7 +160,9 @@ def decide(
 ) -> Decision:
     """Decide what to do about an object that is the Component's, or that it may adopt."""
     item, wanted = manifest.item, manifest.body
-    applied = item.phase != SCHEDULED
+    applied, marks = item.phase != SCHEDULED, flux_marks(wanted)
+    if is_skipped(wanted):
+        return Decision(Action.COMPLETE)
     if live is None or "deletionTimestamp" in live["metadata"]:
         expires = jobs.ttl_of(wanted) is not None
         succeeded = item.phase == "Ready" and item.status != "Failed"
@@ -160,6 +188,10 @@ def decide(
         return Decision(Action.KEEP_NEWER)
     wanted = _with_upstreams_stamp(manifest, live)
     stamped = stamp == annotations_of(wanted)[DIGEST] and owner_label(live) == owner.label
+    if marks.get("ssa") == "ifnotpresent" or (
+        stamped and marks.get("driftDetection") == "disabled"
+    ):
+        return Decision(Action.NONE if stamped else Action.RESTAMP)
     write = {"Replace": Action.REPLACE, "Recreate": Action.RECREATE}.get(policy, Action.APPLY)
     if not stamped and not applied:
         same_as_upstream = (

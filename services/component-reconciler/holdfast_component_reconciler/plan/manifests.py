@@ -22,6 +22,7 @@ from holdfast_component_reconciler.api.inventory import (
     type_of,
 )
 from holdfast_component_reconciler.api.names import DIGEST, OPERATOR, OWNER_ID
+from holdfast_component_reconciler.api.other_tools import implied_policies
 from holdfast_component_reconciler.api.revision import Content
 from holdfast_component_reconciler.api.spec import Spec
 from holdfast_component_reconciler.errors import ComponentError
@@ -144,7 +145,7 @@ def _fold_string_data(secret: Json) -> None:
 
 def _stamped(body: Json, origin: str, spec: Spec, component_digest: str, owner: Owner) -> Manifest:
     metadata = body["metadata"]
-    options = read_options(metadata["annotations"], spec)
+    options = read_options(metadata["annotations"], spec, implied_policies(body))
     digest = ONCE if options.reconcile_policy == "Once" else digest_of(body)
     if options.reconcile_policy == ON_COMPONENT_CHANGE:
         digest += f"@{component_digest}"

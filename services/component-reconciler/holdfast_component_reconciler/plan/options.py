@@ -43,12 +43,15 @@ class Options:
     delete_failed: bool
 
 
-def read_options(annotations: Json, spec: Spec) -> Options:
-    """Read an object's options from its annotations, or raise ValueError."""
+def read_options(annotations: Json, spec: Spec, implied: Json | None = None) -> Options:
+    """Read an object's options from its annotations, or raise ValueError.
+
+    The `implied` policies come before those of the spec.
+    """
 
     def policy(name: str, default: str) -> str:
         if not (given := annotations.get(f"{OPERATOR}/{name}-policy")):
-            return default
+            return str((implied or {}).get(name, default))
         for known in _POLICIES[name]:
             if known.lower() == given.replace("-", "").lower():
                 return default if known == "Default" else known

@@ -8,6 +8,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from holdfast_common.kube.objects import annotations_of
 from holdfast_component_reconciler.api.digests import ONCE, is_upstreams
 from holdfast_component_reconciler.api.inventory import (
     COMPLETED,
@@ -20,6 +21,7 @@ from holdfast_component_reconciler.api.inventory import (
     Inventory,
     Item,
 )
+from holdfast_component_reconciler.api.names import ARGO_HOOK
 from holdfast_component_reconciler.api.spec import TypePattern
 from holdfast_component_reconciler.plan import order
 from holdfast_component_reconciler.plan.containment import Contents
@@ -196,7 +198,9 @@ def _steps(manifests: Sequence[Manifest], stages: order.Stages) -> tuple[Step, .
 
 
 def _is_running_hook(manifest: Manifest) -> bool:
-    return manifest.options.hook and manifest.item.id.type in RUNS
+    """Tell whether it runs by itself. Argo CD's hook of the phase Sync runs along with its wave."""
+    with_wave = annotations_of(manifest.body).get(ARGO_HOOK) == "Sync"
+    return manifest.options.hook and manifest.item.id.type in RUNS and not with_wave
 
 
 def _rank(manifest: Manifest) -> int:

@@ -69,7 +69,9 @@ def unconfirmed_prune(
     confirmed = component.annotations.get(CONFIRM_PRUNE) == str(status.revision)
     # A rollback returns to what has run before, and an empty render has been allowed expressly.
     meant = status.rollback or len(inventory) == len(inventory.obsolete)
-    everyday = limit.is_default and (meant or len(doomed) <= _FEW)
+    # What failed revisions have added since, such as a ConfigMap with a hash each, is no loss.
+    lost = min(len(doomed), (running and running.objects_before) or len(doomed))
+    everyday = limit.is_default and (meant or lost <= _FEW)
     if confirmed or everyday or 100 * len(doomed) <= limit.percent * before:
         return ""
     return (

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from holdfast_common import Key
 from holdfast_common.kube.objects import Json, annotations_of
 from holdfast_component_reconciler.api.inventory import (
+    COMPONENT,
     DATA_HOLDERS,
     NAMESPACE,
     RUNS,
@@ -17,11 +18,13 @@ from holdfast_component_reconciler.api.inventory import (
 from holdfast_component_reconciler.api.names import (
     ARGO_SYNC_OPTIONS,
     FLUX_PRUNE,
+    FLUX_RECONCILE,
     HELM_HOOK,
     OPERATOR,
     PAUSED,
     RESOURCE_POLICY,
 )
+from holdfast_component_reconciler.api.other_tools import sync_options
 from holdfast_component_reconciler.errors import join_truncated
 
 _SYSTEM_NAMESPACES = "default", "kube-system", "kube-public", "kube-node-lease"
@@ -63,6 +66,7 @@ class Reason(enum.Enum):
     KEEP_MARKER = "it has {}"
     PAST_HOOK = "an upgrade removes no hook"
     PERMANENT = "it is Kubernetes's own, or holds the Component"
+    ITSELF = "it is the Component itself"
     SET_CLAIM = "it is a StatefulSet's claim"
     ROLLBACK = "a rollback prunes no claim, CRD or Namespace"
     HOLDS_RENDERED = "it holds {}, which the source still has"
@@ -79,6 +83,7 @@ class Reason(enum.Enum):
     PAUSED = f"it is not deleted while it has {PAUSED}"
     OTHERS_INSIDE = "in use by {}"
     UNCOUNTED = "what it holds cannot be counted: {}"
+    SUCCESSOR = "it may have been renamed to {}, which has not rendered yet"
     RETAINED_USER = "{} stays and uses it"
     IN_USE = "{} uses it"
     UNSEEN_USERS = "its users are unknown until {} may be listed"
@@ -116,6 +121,8 @@ class Terms:
     occasion: Occasion
     #: The Component's own namespace, unless it deploys to another cluster.
     home: str | None = None
+    #: The Component's name, which in `home` is that of the Component itself.
+    name: str = ""
     #: spec.dataPolicy is Delete.
     deletes_data: bool = False
     #: The UIDs of the data whose deletion someone has confirmed.
@@ -130,6 +137,8 @@ class Terms:
     hurried: bool = False
     #: The Component's install has never been Ready.
     never_ready: bool = False
+    #: The nested Components that have never rendered. One may be the new name of an obsolete one.
+    unrendered: tuple[Id, ...] = ()
 
     @property
     def leaves(self) -> bool:
@@ -176,6 +185,8 @@ class Facts:
 
 def decide_removal(item: Item, live: Json, terms: Terms, facts: Facts) -> Removal:
     """Decide what becomes of one of the Component's own objects. `live` has its metadata."""
+    if item.id == (*COMPONENT, terms.home, terms.name):
+        return Removal(Verdict.ORPHAN, Reason.ITSELF)
     terminating = "deletionTimestamp" in live["metadata"]
     # A Component that waited for its own Namespace to go would keep that from going.
     if terminating and not _is_orphan(item, live, terms) and not _is_permanent(item, terms):
@@ -187,6 +198,8 @@ def decide_removal(item: Item, live: Json, terms: Terms, facts: Facts) -> Remova
     loss = _loss(live, terms, facts)
     if loss and not _has_consent(item, live, terms, facts):
         return Removal(Verdict.RETAIN, *loss)
+    if item.id.type == COMPONENT and terms.unrendered:
+        return Removal(Verdict.WAIT, Reason.SUCCESSOR, join_truncated(terms.unrendered))
     waiting = _wait(live, terms, facts) if terms.leaves else None
     removal = waiting or Removal(Verdict.DELETE, Reason.UNWANTED)
     return replace(removal, loss=Removal(Verdict.RETAIN, *loss).why) if loss else removal
@@ -298,15 +311,15 @@ def keep_marker(live: Json, *, deleting: bool) -> str:
     if has_keep_policy(live):
         return f"{RESOURCE_POLICY}: keep"
     marks = annotations_of(live), live["metadata"].get("labels") or {}
-    if any(str(mark.get(FLUX_PRUNE)).strip().lower() == "disabled" for mark in marks):
-        return f"{FLUX_PRUNE}: disabled"
+    for name in (FLUX_PRUNE, FLUX_RECONCILE):
+        if any(str(mark.get(name)).strip().lower() == "disabled" for mark in marks):
+            return f"{name}: disabled"
     return _argo_option(live, "false", deleting=deleting)
 
 
 def _argo_option(live: Json, value: str, *, deleting: bool) -> str:
     option = f"{'Delete' if deleting else 'Prune'}={value}"
-    given = str(annotations_of(live).get(ARGO_SYNC_OPTIONS, "")).lower().split(",")
-    return f"{ARGO_SYNC_OPTIONS}: {option}" if option.lower() in map(str.strip, given) else ""
+    return f"{ARGO_SYNC_OPTIONS}: {option}" if option.lower() in sync_options(live) else ""
 
 
 def _is_lasting_hook(item: Item, live: Json) -> bool:

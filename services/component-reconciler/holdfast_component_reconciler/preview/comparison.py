@@ -11,13 +11,16 @@ from holdfast_common.concurrency import gather_limited
 from holdfast_common.kube.errors import Invalid
 from holdfast_common.kube.objects import LAST_APPLIED, Json, Resource
 from holdfast_component_reconciler.api.inventory import (
+    Id,
     Item,
+    owner_label,
 )
-from holdfast_component_reconciler.api.names import DIGEST, PAUSED
+from holdfast_component_reconciler.api.names import DIGEST, OPERATOR, PAUSED
+from holdfast_component_reconciler.api.other_tools import FLUX
 from holdfast_component_reconciler.apply.errors import describe_refusal, displaced
 from holdfast_component_reconciler.cluster.targets import Target
 from holdfast_component_reconciler.describe.removals import told
-from holdfast_component_reconciler.errors import ComponentError, join_truncated
+from holdfast_component_reconciler.errors import join_truncated
 from holdfast_component_reconciler.objects import writes
 from holdfast_component_reconciler.plan.changes import ChangeSet, PlannedRemoval, PlannedWrite
 from holdfast_component_reconciler.plan.decision import (
@@ -32,7 +35,35 @@ from holdfast_component_reconciler.render.yaml.documents import as_yaml
 from holdfast_component_reconciler.ssa import field_sets, refusals
 
 _NOISE = "managedFields", "resourceVersion", "generation", "uid", "creationTimestamp"
+#: The verb of a change that the API server would refuse. Its note says why.
+REFUSE = "refuse"
+_DEPLOYERS = "kustomize-controller", "helm-controller", "argocd-controller"
+_NOT_CONTENT = "f:metadata", "f:status", "f:stringData"
+_MARKS = OPERATOR, "holdfast.dev/", f"{FLUX}force"
 _HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")
+
+
+@dataclass(frozen=True)
+class ShownChange:
+    """One object's change as it is shown, with Secret values masked."""
+
+    verb: str
+    id: Id
+    note: str
+    #: The object is data, or takes data along.
+    data: bool
+    #: A unified diff.
+    diff: tuple[str, ...]
+    #: It is more than Holdfast's own marks on an object that is otherwise as it should be.
+    material: bool
+
+    @property
+    def title(self) -> str:
+        return f"{self.verb} {self.id}" + (f": {self.note}" if self.note else "")
+
+    @property
+    def lines(self) -> list[str]:
+        return [f"# {self.title}", *self.diff]
 
 
 @dataclass(frozen=True)
@@ -44,6 +75,9 @@ class ObjectDiff:
     before: Json | None
     after: Json | None
     note: str = ""
+    data: bool = False
+    #: The fields that another tool has applied, and that the manifest lacks.
+    lacking: tuple[str, ...] = ()
 
     def secrets(self, known: Redactor) -> set[str]:
         """Collect what the live object shows to be secret, whichever revision it is from."""
@@ -54,23 +88,27 @@ class ObjectDiff:
             found.add(displaced(self.after, self.before, known))
         return found.secrets
 
-    def lines(self, redactor: Redactor) -> list[str]:
+    def shown(self, redactor: Redactor) -> ShownChange | None:
         before, after = _without_data(_shown(self.before), _shown(self.after))
         old, new = (as_yaml(obj).splitlines() if obj else [] for obj in (before, after))
         name = "/".join(filter(None, (self.item.group, self.item.kind, *self.item.id.key)))
         diff = list(difflib.unified_diff(old, new, f"live/{name}", f"merged/{name}", lineterm=""))
         if self.verb == "change" and not diff and not self.note:
-            return []
+            return None
         # An object's name is no secret: the inventory lists it.
-        title = f"# {self.verb} {self.item.id}" + (f": {redactor(self.note)}" if self.note else "")
-        return [title, *diff[:2], *_masked(diff[2:], old, new, redactor)]
+        masked = *diff[:2], *_masked(diff[2:], old, new, redactor)
+        material = self.verb != "change" or _unmarked(before) != _unmarked(after)
+        lacks = f"the source lacks {join_truncated(self.lacking)}, which another tool has applied"
+        note = redactor("; ".join(filter(None, [self.note, lacks * bool(self.lacking)])))
+        material |= bool(self.lacking)
+        return ShownChange(self.verb, self.item.id, note, self.data, masked, material)
 
 
-def lines_of(changes: Sequence[ObjectDiff], redactor: Redactor) -> list[str]:
+def shown(changes: Sequence[ObjectDiff], redactor: Redactor) -> list[ShownChange]:
     extended = redactor.extended()
     for diff in changes:
         extended.secrets |= diff.secrets(redactor)
-    return [line for diff in changes for line in diff.lines(extended)]
+    return list(filter(None, (diff.shown(extended) for diff in changes)))
 
 
 async def compare(
@@ -97,7 +135,7 @@ async def _written(write: PlannedWrite, target: Target, redactor: Redactor) -> O
         return await _paused(manifest, live, resource, target)
     if action in (Action.RECREATE, Action.AWAIT_DELETION, Action.UNPROTECT):
         note = "unchecked, and shown without defaults" + (f"; data is lost: {loss}" if loss else "")
-        return ObjectDiff("recreate", item, live, manifest.body, note)
+        return ObjectDiff("recreate", item, live, manifest.body, note, bool(loss))
     if action not in (Action.CREATE, Action.APPLY, Action.REPLACE):
         return None
     try:
@@ -108,7 +146,7 @@ async def _written(write: PlannedWrite, target: Target, redactor: Redactor) -> O
         )
     except ApiError as error:
         why = describe_refusal(error, manifest, live, redactor)
-        raise ComponentError(f"{item.id} ({manifest.origin}): {why}") from None
+        return ObjectDiff(REFUSE, item, None, None, f"{item.id} ({manifest.origin}): {why}")
 
 
 async def _paused(
@@ -157,7 +195,32 @@ async def _dry_run(
         if leaf in held and taken is not live
     ]
     note = f"also gives up what kubectl or helm added: {join_truncated(added)}" if added else ""
-    return ObjectDiff("change", item, live, after, note)
+    lacking = () if owner_label(live) else tuple(_applied_by_others(live, manifest.body))
+    return ObjectDiff("change", item, live, after, note, lacking=lacking)
+
+
+def _applied_by_others(live: Json, body: Json) -> Iterator[str]:
+    """Yield the fields beside metadata that Flux or Argo CD has applied, and the body lacks."""
+    for entry in field_sets.entries(live):
+        if entry.get("manager") in _DEPLOYERS and entry.get("operation") == "Apply":
+            fields = {
+                k: v for k, v in (entry.get("fieldsV1") or {}).items() if k not in _NOT_CONTENT
+            }
+            for leaf in field_sets.leaves(field_sets.absent_from(fields, body), ""):
+                yield leaf.lstrip(".")
+
+
+def _unmarked(obj: Json | None) -> Json | None:
+    """Return an object without the labels, annotations and finalizer that Holdfast adds."""
+    if obj is None:
+        return None
+    metadata = dict(obj["metadata"])
+    for field in ("labels", "annotations"):
+        metadata[field] = {
+            k: v for k, v in metadata.get(field, {}).items() if not k.startswith(_MARKS)
+        }
+    metadata["finalizers"] = [name for name in metadata.get("finalizers", ()) if name != OPERATOR]
+    return obj | {"metadata": metadata}
 
 
 async def _removed(outcome: PlannedRemoval, target: Target, held: bool) -> ObjectDiff | None:
@@ -169,7 +232,7 @@ async def _removed(outcome: PlannedRemoval, target: Target, held: bool) -> Objec
     if verb == "prune" and not outcome.within:
         resource = await target.mapper.locate(item.api_version, item.kind)
         live = await target.client.find(resource, item.id.key) if resource else None
-    return ObjectDiff(verb, item, live, None, note)
+    return ObjectDiff(verb, item, live, None, note, bool(removal.loss) or verb == "retain")
 
 
 def _shown(obj: Json | None) -> Json | None:

@@ -4,10 +4,11 @@ import contextlib
 import copy
 import dataclasses
 import functools
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NoReturn
 
 import msgspec
 
@@ -18,10 +19,9 @@ from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.errors import Forbidden
 from holdfast_common.kube.labels import Selector
 from holdfast_common.kube.objects import Json, Resource, entry_of, key_of
-from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
-from holdfast_component_reconciler.api.inputs import Inputs, References
-from holdfast_component_reconciler.api.inventory import Inventory
-from holdfast_component_reconciler.api.names import API_VERSION
+from holdfast_component_reconciler.api.inputs import Inputs
+from holdfast_component_reconciler.api.inventory import Id, Inventory
+from holdfast_component_reconciler.api.names import API_VERSION, TAKEN_OVER_CONTENT
 from holdfast_component_reconciler.api.revision import Revision
 from holdfast_component_reconciler.api.spec import Component, read_component
 from holdfast_component_reconciler.api.status import Status
@@ -32,22 +32,30 @@ from holdfast_component_reconciler.controllers.inspection import Inspection
 from holdfast_component_reconciler.controllers.peers import Directory
 from holdfast_component_reconciler.controllers.summary import summarize
 from holdfast_component_reconciler.describe.removals import Removals
-from holdfast_component_reconciler.errors import ComponentError, NoCluster, Retriable
+from holdfast_component_reconciler.errors import (
+    ComponentError,
+    NoCluster,
+    Retriable,
+    join_truncated,
+)
 from holdfast_component_reconciler.inputs.references import read_kubeconfig, read_references
 from holdfast_component_reconciler.inputs.resolver import Resolver
 from holdfast_component_reconciler.plan import prune_limits
 from holdfast_component_reconciler.plan.manifests import normalized
-from holdfast_component_reconciler.preview.comparison import compare, lines_of
+from holdfast_component_reconciler.preview.checkout import Checkout, CheckoutResolver
+from holdfast_component_reconciler.preview.checks import check_nested, without_cluster
+from holdfast_component_reconciler.preview.comparison import REFUSE, ShownChange, compare, shown
+from holdfast_component_reconciler.preview.renders import Side
 from holdfast_component_reconciler.preview.steps import ReadOnlySteps
 from holdfast_component_reconciler.prune.outlook import Outlook
 from holdfast_component_reconciler.reconcile.status_patcher import WorkingStatus
-from holdfast_component_reconciler.render.yaml.documents import read_objects, text_of
 from holdfast_component_reconciler.revisions.foresight import Foresight
 from holdfast_component_reconciler.revisions.loader import RevisionLoader
 from holdfast_component_reconciler.revisions.secrets import BlobSecrets
 from holdfast_component_reconciler.revisions.store import RevisionStore, uncached_store
 from holdfast_component_reconciler.sources.sources import Sources, reader
 from holdfast_component_reconciler.status import lifecycle
+from holdfast_component_reconciler.takeover.checked import checked_digest
 from holdfast_component_reconciler.takeover.released_status import read_status
 from holdfast_component_reconciler.wiring import (
     data_kinds_of,
@@ -72,31 +80,14 @@ Connect = Callable[[], Awaitable[tuple[Client, Mapping[str, Resource]]]]
 
 @dataclass(frozen=True)
 class Diff:
-    """The lines of a diff, and the revision that it leads to."""
+    """What the service would do next, and the render that leads there."""
 
-    # The source's revision.
-    revision: str
-    lines: list[str]
-
-
-@dataclass(frozen=True)
-class _FolderResolver(Resolver):
-    """Takes a local folder for the artifact, and asks no source."""
-
-    folder: Path
-    #: The folder passes for the artifact that the status names.
-    as_deployed: bool
-
-    async def with_artifact(
-        self, component: Component, status: Status, references: References
-    ) -> Inputs:
-        local = Artifact(self.folder.as_uri(), "local", "local")
-        return Inputs(references, ResolvedArtifact((self.as_deployed and status.artifact) or local))
-
-    def fetched(
-        self, component: Component, inputs: Inputs, *, whole: bool = True
-    ) -> contextlib.AbstractAsyncContextManager[Path]:
-        return contextlib.nullcontext(self.folder)
+    side: Side
+    changes: list[ShownChange]
+    #: What the API server would refuse, in words.
+    refused: str
+    #: For each object that someone else has now, why it may not be adopted.
+    contested: dict[Id, str]
 
 
 class Previewer:
@@ -110,62 +101,129 @@ class Previewer:
         config: ComponentReconcilerConfiguration,
         connect: Connect,
         find_program: Callable[[str], str | None],
-        folder: Path | None,
         notice: Callable[[str], None],
     ) -> None:
-        """Set up a preview. If `folder` is given, it stands in for every artifact."""
         self._config = config
-        self._data_kinds = data_kinds_of(config)
+        self.data_kinds = data_kinds_of(config)
         self._connect = connect
-        self._folder = folder and folder.resolve()
-        self._notice = functools.cache(notice)  # each is said once
+        self._checkout: Checkout | None = None
+        #: The secret values seen so far, which a parent may have put into a child's spec.
+        self.secrets = set[str]()
+        self._notice: Callable[[str], None] = functools.cache(notice)  # each is said once
         self._workspace = Workspace()
         self._workers = new_workers(Programs(config.rendering, find_program))
         self._sources = Sources(config.artifacts, self._workspace, self._workers)
         self._renderer = new_renderer(config, self._workspace, self._workers)
         self._given: dict[tuple[str, Key], Json] = {}
-        self._targets: Targets | None = None
+        self._targets: list[Targets] = []  # views share it
         self._directory = FreshRead(self._list_components)
+
+    def view(self, checkout: Checkout | None, *, offline: bool = False) -> "Previewer":
+        """Return one that takes this checkout, and that has the files added so far.
+
+        It shares this one's workers, and needs no closing. `offline` keeps it from the cluster.
+        """
+        view = copy.copy(self)
+        view._checkout, view._given = checkout, dict(self._given)
+        if offline:
+            view._connect, view._notice = _no_cluster, lambda _: None
+        return view
 
     def follow_installation(self, config: ComponentReconcilerConfiguration) -> None:
         """Take from the installed service's settings what it counts as data."""
-        self._data_kinds = data_kinds_of(config)
+        self.data_kinds = data_kinds_of(config)
 
     async def close(self) -> None:
-        if self._targets:
-            await self._targets.close()
+        for targets in self._targets:
+            await targets.close()
         await self._sources.close()
         self._workspace.close()
 
-    def add_file(self, raw: bytes, name: str, namespace: str) -> None:
-        """Read a file, whose Blueprints, Secrets and ConfigMaps stand in for the cluster's."""
-        for rendered in read_objects(text_of(raw, name), name):
-            if plural := _PLURALS.get((rendered.body["apiVersion"], rendered.body["kind"])):
-                try:
-                    obj = normalized(rendered.body, namespace)
-                except ValueError as error:
-                    raise ComponentError(f"{name}: {error}") from None
-                self._given[plural, key_of(obj)] = obj
+    def add_read(self, bodies: Iterable[Json], name: str, namespace: str) -> list[Json]:
+        """Add the objects of the file `name`, and return the Components among them."""
+        try:
+            objects = [normalized(body, namespace) for body in bodies if _plural_of(body)]
+        except ValueError as error:
+            raise ComponentError(f"{name}: {error}") from None
+        self.add_objects(objects)
+        return [obj for obj in objects if _plural_of(obj) == "components"]
 
-    @property
-    def components(self) -> list[Json]:
-        """The Components in the files that were added."""
-        return [obj for (plural, _), obj in self._given.items() if plural == "components"]
+    def add_objects(self, objects: Iterable[Json]) -> bool:
+        """Let objects stand in for the cluster's. Tells whether an input among them is new."""
+        added = {(plural, key_of(obj)): obj for obj in objects if (plural := _plural_of(obj))}
+        is_new = any(place[0] != "components" and place not in self._given for place in added)
+        self._given |= added
+        return is_new
+
+    async def read_folder(self, root: Path, path: str) -> list[Json]:
+        """Read the objects of a folder below `root`, as a Component without templates would."""
+        spec = {"sourceRef": {"blueprint": {"name": "-"}}, "path": path, "templating": "Disabled"}
+        obj = {"metadata": {"name": "folder", "namespace": "default"}, "spec": spec}
+        view = self.view(Checkout(root).of_components([obj]), offline=True)
+        return [rendered.body for rendered in (await view.first_render(obj)).content.objects]
+
+    async def live(self, key: Key) -> Json | None:
+        return await reader(*await self._connect())("components", key)
 
     async def render(self, obj: Json) -> list[Json]:
-        """Render a Component's objects as for a first install."""
-        component = read_component(obj)
+        """Render a Component's objects as for a first install, and check the nested ones."""
+        content = (await self.first_render(obj)).content
+        for warning in content.warnings:
+            self._notice(warning)
+        for rendered in content.objects:
+            if _plural_of(rendered.body) == "components":
+                check_nested(rendered)
+        return [rendered.body for rendered in content.objects]
+
+    async def first_render(
+        self, obj: Json, like: Side | None = None, *, lenient: bool = False
+    ) -> Side:
+        """Render a Component as for a first install, or take `like` if it is of the same inputs.
+
+        If `lenient`, it goes on without the values and variables that only a cluster has.
+        """
+        component, missing = read_component(obj), list[str]()
+        if lenient:
+            component, missing = without_cluster(component, self._given.keys())
         steps = self._steps(component, uncached_store(None), takes_over=False)
         patcher = WorkingStatus(lifecycle.observe(Status(), component.generation), Inventory())
-        revision = await steps.revise(await steps.resolve(patcher), patcher)
-        for warning in revision.content.warnings:
-            self._notice(warning)
-        return [rendered.body for rendered in revision.content.objects]
+        inputs = await steps.resolve(patcher)
+        references = dataclasses.replace(inputs.references, lacks_variables=bool(missing))
+        inputs = dataclasses.replace(inputs, references=references)
+        content = (
+            await steps.unchanged(inputs, like) or (await steps.revise(inputs, patcher)).content
+        )
+        notes = (f"it is rendered without {join_truncated(missing)}",) if missing else ()
+        cluster = (given := read_component(obj)).spec.kube_config
+        if content.kube_config != cluster:
+            content = msgspec.structs.replace(content, kube_config=cluster)
+        return Side(given, content, inputs.artifact.revision, notes)
+
+    async def running(self, key: Key) -> Side | None:
+        """Load the revision that a Component runs, if it has one."""
+        obj, (client, _) = await self.live(key), await self._connect()
+        if not obj or not (stored := (status := read_status(obj)).stored_revision):
+            return None
+        if not (revision := await uncached_store(client).load(key, status)):
+            # The store takes a refusal for a loss. This raises it.
+            await BlobSecrets(client).read(key, stored.digest)
+            raise ComponentError(
+                f"the Secrets of revision {stored.number} are gone or were changed"
+            )
+        return Side(read_component(obj), revision.content, status.last_applied_revision)
+
+    async def next_render(self, obj: Json, running: Side | None) -> Side:
+        """Render what would follow the running revision, with the user's rights alone."""
+        steps, patcher, inputs = await self._resolved(obj, as_deployed=False, as_user=True)
+        content = await steps.unchanged(inputs, running)
+        content = content or (await self._revised(steps, inputs, patcher)).content
+        return Side(read_component(obj), content, inputs.artifact.revision)
 
     async def diff(self, obj: Json) -> Diff:
         """Show what the service would do next, if the Component were `obj`."""
         # Unchanged files are no new revision, which would rerun hooks.
-        if self._folder and not (same := await self._diff(obj, as_deployed=True)).lines:
+        is_local = self.is_local(read_component(obj))
+        if is_local and not (same := await self._diff(obj, as_deployed=True)).changes:
             return same
         return await self._diff(obj, as_deployed=False)
 
@@ -178,36 +236,78 @@ class Previewer:
             await BlobSecrets(client).read(component.key, status.digest_of_revision(number))
             raise ComponentError(f"the Secrets of revision {number} are gone or were changed")
         patcher = WorkingStatus(status, await store.load_inventory(obj))
-        return await self._changes(self._steps(component, store), revision, patcher, store)
+        changes, refused = await self._changes(self._steps(component, store), revision, patcher)
+        if refused:
+            raise ComponentError(refused)
+        lines = [line for change in changes for line in change.lines]
+        return [*(f"# {note}" for note in _takeover(component, revision, status)), *lines]
 
     async def removals(self) -> Removals:
         """Build `Removals` with the rights of the user, who may be unable to act as a Component."""
         return Removals(await self._inspection(as_user=True))
 
     async def _diff(self, obj: Json, *, as_deployed: bool) -> Diff:
+        steps, patcher, inputs = await self._resolved(obj, as_deployed=as_deployed)
+        revision = await self._revised(steps, inputs, patcher)
+        if steps.component.is_taken_over:  # the take-over is going to name this very content
+            checked = {TAKEN_OVER_CONTENT: checked_digest(revision.content)}
+            annotations = checked | steps.component.annotations
+            steps = dataclasses.replace(
+                steps, component=dataclasses.replace(steps.component, annotations=annotations)
+            )
+        notes = _takeover(steps.component, revision, patcher.status)
+        side = Side(read_component(obj), revision.content, inputs.artifact.revision, notes)
+        contested: dict[Id, str] = {}
+        return Diff(side, *await self._changes(steps, revision, patcher, contested), contested)
+
+    async def _resolved(
+        self, obj: Json, *, as_deployed: bool, as_user: bool = False
+    ) -> tuple[ReadOnlySteps, WorkingStatus, Inputs]:
         component, (client, _) = read_component(obj), await self._connect()
         store = uncached_store(client)
-        steps = self._steps(component, store, as_deployed=as_deployed)
+        steps = self._steps(component, store, as_deployed=as_deployed, as_user=as_user)
         status = lifecycle.observe(read_status(obj), component.generation)
         patcher = WorkingStatus(status, await store.load_inventory(obj))
         inputs = await steps.resolve(patcher)
         if inputs.outage:
             raise ComponentError(inputs.outage.message)
-        # Only a render can tell what is in a folder, whatever the store has for that artifact.
-        unstored = copy.copy(patcher)
-        unstored.status = patcher.status.with_stored_revision(None, datetime.now(UTC)).changed(
-            plan=None, rollback=None
-        )
-        revision = await steps.revise(inputs, unstored if self._folder else patcher)
-        lines = await self._changes(steps, revision, patcher, store)
-        return Diff(inputs.artifact.revision, lines)
+        return steps, patcher, inputs
+
+    async def _revised(
+        self, steps: ReadOnlySteps, inputs: Inputs, patcher: WorkingStatus
+    ) -> Revision:
+        if self.is_local(steps.component):
+            # Only a render can tell what is in a folder, whatever the store has for that artifact.
+            status = patcher.status.with_stored_revision(None, datetime.now(UTC))
+            patcher = copy.copy(patcher)
+            patcher.status = status.changed(plan=None, rollback=None)
+        return await steps.revise(inputs, patcher)
+
+    def doubts_about(self, component: Component) -> list[str]:
+        """Say where it takes the checkout's repository at another revision than the checkout's."""
+        sources = (component.source, *component.values_sources) if self._checkout else ()
+        others = (self._checkout and self._checkout.other_revision(source) for source in sources)
+        return [
+            f"it follows {other}, which is fetched, and not taken from the checkout"
+            for other in others
+            if other
+        ]
+
+    def is_local(self, component: Component) -> bool:
+        sources = component.source, *component.values_sources
+        return bool(self._checkout and any(map(self._checkout.stands_for, sources)))
 
     async def _changes(
-        self, steps: ReadOnlySteps, revision: Revision, patcher: WorkingStatus, store: RevisionStore
-    ) -> list[str]:
+        self,
+        steps: ReadOnlySteps,
+        revision: Revision,
+        patcher: WorkingStatus,
+        contested: dict[Id, str] | None = None,
+    ) -> tuple[list[ShownChange], str]:
         component, plan = steps.component, await steps.plan(revision, patcher)
         redactor = revision.redactor.extended()
-        redactor.secrets |= await self._deployed_secrets(component.raw, store)
+        self.secrets |= await self._deployed_secrets(component.raw, steps.loader.store)
+        redactor.secrets |= self.secrets
         status = patcher.status.changed(revision=revision.number)
         status = status.with_stored_revision(patcher.running(revision), datetime.now(UTC))
         limit = prune_limits.prune_limit(component, self._config.prune_limit)
@@ -229,24 +329,21 @@ class Previewer:
                 approved=component.spec.approval_policy != "Automatic",
                 with_drift=True,
                 observed={},
+                contested=contested,
             )
             target = await steps.clusters.target()
             changes = await compare(change_set, target, prune_held=held, redactor=redactor)
-        lines = lines_of(changes, redactor)
-        if (takeover := revision.content.takeover) and not patcher.status.helm_release:
-            release = f"{component.target_namespace}/{component.release_name}"
-            lines.insert(
-                0, f"# take over revision {takeover.helm_revision} of the Helm release {release}"
-            )
-        return lines
+        listed = shown(changes, redactor)
+        refused = join_truncated((change.note for change in listed if change.verb == REFUSE), "; ")
+        return [change for change in listed if change.verb != REFUSE], refused
 
     async def _inspection(self, *, as_user: bool = False) -> Inspection:
         client, _ = await self._connect()
-        resolver = self._resolver(self._folder)
+        resolver = self._resolver()
         loader = RevisionLoader(self._renderer, uncached_store(client), resolver, lambda _: None)
         return Inspection(
             client,
-            self._data_kinds,
+            self.data_kinds,
             uncached_store(client),
             self._directory.once,
             Foresight(loader, lambda component: self._clusters(component, as_user=as_user)),
@@ -274,10 +371,10 @@ class Previewer:
                 ).secrets
         return secrets
 
-    def _resolver(self, folder: Path | None, *, as_deployed: bool = False) -> Resolver:
-        evaluator = new_evaluator(self._config, self._workers)
+    def _resolver(self, *, as_deployed: bool = False) -> Resolver:
+        evaluator, checkout = new_evaluator(self._config, self._workers), self._checkout
         usual = self._sources, self._read, not self._config.no_cross_namespace_refs, None, evaluator
-        return _FolderResolver(*usual, folder, as_deployed) if folder else Resolver(*usual)
+        return CheckoutResolver(*usual, checkout, as_deployed) if checkout else Resolver(*usual)
 
     def _steps(
         self,
@@ -286,15 +383,16 @@ class Previewer:
         *,
         as_deployed: bool = False,
         takes_over: bool = True,
+        as_user: bool = False,
     ) -> ReadOnlySteps:
-        folder, resolver = self._folder, self._resolver(self._folder, as_deployed=as_deployed)
-        if folder:  # a folder has no digest or revision to wait for
+        resolver, is_local = self._resolver(as_deployed=as_deployed), self.is_local(component)
+        if is_local:  # a folder has no digest or revision to wait for
             spec = msgspec.structs.replace(component.spec, digest="", revision="")
             component = dataclasses.replace(component, spec=spec)
         loader = RevisionLoader(
-            self._renderer, store, resolver, lambda _: None, takes_over, not folder
+            self._renderer, store, resolver, lambda _: None, takes_over, not is_local
         )
-        return ReadOnlySteps(component, self._clusters(component), loader)
+        return ReadOnlySteps(component, self._clusters(component, as_user=as_user), loader)
 
     def _clusters(self, component: Component, *, as_user: bool = False) -> Clusters:
         if as_user:
@@ -309,8 +407,9 @@ class Previewer:
         except NoCluster as error:
             self._notice(f"the source asks about the cluster, but there is none: {error}")
             raise
-        self._targets = self._targets or new_targets(self._config, self._workspace, client)
-        return self._targets
+        if not self._targets:
+            self._targets.append(new_targets(self._config, self._workspace, client))
+        return self._targets[0]
 
     async def _read(self, plural: str, key: Key) -> Json | None:
         if given := self._given.get((plural, key)):
@@ -319,7 +418,24 @@ class Previewer:
             return await reader(*await self._connect())(plural, key)
         except NoCluster as error:
             is_reference = plural in ("secrets", "configmaps")
+            if is_reference and self._connect is _no_cluster:
+                return None
             hint = "add it with -f" if is_reference else "pass its files with --source"
             raise ComponentError(
                 f"{plural}/{key.name} needs a cluster, or {hint}: {error}"
             ) from None
+
+
+def _plural_of(obj: Json) -> str | None:
+    return _PLURALS.get((obj["apiVersion"], obj["kind"]))
+
+
+def _takeover(component: Component, revision: Revision, status: Status) -> tuple[str, ...]:
+    if not (takeover := revision.content.takeover) or status.helm_release:
+        return ()
+    release = f"{component.target_namespace}/{component.release_name}"
+    return (f"take over revision {takeover.helm_revision} of the Helm release {release}",)
+
+
+async def _no_cluster() -> NoReturn:
+    raise NoCluster("none is used for this")

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from holdfast_component_reconciler.api.inputs import Inputs
-from holdfast_component_reconciler.api.revision import Revision
+from holdfast_component_reconciler.api.revision import Content, Revision
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.cluster.targets import Clusters
 from holdfast_component_reconciler.plan.planner import Plan
+from holdfast_component_reconciler.preview.renders import Side
 from holdfast_component_reconciler.reconcile.planning import plan_revision
 from holdfast_component_reconciler.reconcile.status_patcher import WorkingStatus
 from holdfast_component_reconciler.revisions.loader import RevisionLoader
@@ -28,6 +29,14 @@ class ReadOnlySteps:
     async def revise(self, inputs: Inputs, patcher: WorkingStatus) -> Revision:
         status, inventory = patcher.status, patcher.inventory
         return await self.loader.revise(self.component, inputs, status, inventory, self.clusters)
+
+    async def unchanged(self, inputs: Inputs, earlier: Side | None) -> Content | None:
+        """Return an earlier render's content, if it has read the same values and files."""
+        if not earlier or earlier.content.inputs != inputs.render_digest(self.component):
+            return None
+        origin = earlier.content.origin
+        is_same = origin and await self.loader.has_same_files(self.component, inputs, origin)
+        return earlier.content if is_same else None
 
     async def plan(self, revision: Revision, patcher: WorkingStatus) -> Plan:
         status, inventory = patcher.status, patcher.inventory

@@ -75,6 +75,7 @@ def terms_of(component: Component, status: Status, occasion: Occasion) -> Terms:
     return Terms(
         occasion,
         home=None if spec.kube_config else component.key.namespace,
+        name=component.key.name,
         deletes_data=spec.data_policy == "Delete",
         confirmed=confirmed_uids(component.annotations, status),
         orphans=spec.delete_policy == "Orphan",

@@ -11,6 +11,7 @@ from holdfast_component_reconciler.api.inventory import COMPONENT, SET_CLAIM, It
 from holdfast_component_reconciler.errors import ComponentError, Retriable
 from holdfast_component_reconciler.plan.changes import PlannedRemoval
 from holdfast_component_reconciler.plan.planner import removal_stages
+from holdfast_component_reconciler.plan.removal import Reason
 from holdfast_component_reconciler.prune.inspector import Inspector
 
 
@@ -57,6 +58,8 @@ class Outlook:
         removals = await gather_limited(found, lambda pair: decide(*pair))
         outcomes = []
         for (item, live), removal in zip(found, removals, strict=True):
+            if removal.reason is Reason.ITSELF and inspector.deleting:
+                continue
             outcome = PlannedRemoval(item, live, removal)
             nested = item.id.type == COMPONENT and outcome.goes and outcome.uid not in above
             outcomes += await self._nested(outcome, agrees_within, above) if nested else [outcome]

@@ -54,7 +54,7 @@ _BLIND_RETRY = 30.0
 #: A watch that disagrees with the count lags, or has seen a holder go since.
 _DISAGREEMENT_RETRY = 2.0
 #: Orphans that need no Event, since the Component's own spec or manifest asks for them.
-_EXPECTED = Reason.DETACHED, Reason.DELETE_POLICY, Reason.PAST_HOOK, Reason.SET_CLAIM
+_EXPECTED = Reason.DETACHED, Reason.DELETE_POLICY, Reason.PAST_HOOK, Reason.SET_CLAIM, Reason.ITSELF
 
 
 class _Removed(NamedTuple):

@@ -57,13 +57,15 @@ def obstacle_of(
 
 def as_rolled_back(result: Result, intent: RollBack) -> Result:
     """Word the result of a rollback. One after a failure stays an error even when it is ready."""
-    if result.type is not ResultType.READY:
+    if result.type is not ResultType.READY and not result.rolled_out:
         return result
+    result = result.with_notes(child.text for child in result.findings.children)
     return replace(
         result,
         type=ResultType.READY if intent.held else ResultType.ROLLED_BACK,
         reason=ROLLED_BACK,
         message=f"revision {intent.revision} is applied and ready",
+        rolled_out=False,
         rolled_back=True,
     )
 

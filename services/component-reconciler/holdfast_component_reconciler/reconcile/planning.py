@@ -5,7 +5,7 @@ import dataclasses
 import msgspec
 
 from holdfast_component_reconciler.api.digests import digest_of
-from holdfast_component_reconciler.api.inventory import Inventory
+from holdfast_component_reconciler.api.inventory import COMPLETED, Inventory
 from holdfast_component_reconciler.api.revision import Revision
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.api.status import Status
@@ -15,6 +15,7 @@ from holdfast_component_reconciler.plan import planner, prune_limits
 from holdfast_component_reconciler.plan.manifests import Manifest
 from holdfast_component_reconciler.plan.planner import Plan
 from holdfast_component_reconciler.render.helm import hooks
+from holdfast_component_reconciler.takeover.checked import runs_already
 
 
 async def plan_revision(
@@ -30,6 +31,7 @@ async def plan_revision(
     )
     digest = digest_of([digest, status.rollbacks]) if status.rollbacks else digest
     manifests = await _manifests(component, revision, digest, clusters)
+    skips_hooks = not len(inventory) and runs_already(component, revision.content, status)
     if (takeover := revision.content.takeover) and not status.helm_release:
         inherited = msgspec.structs.replace(revision.content, objects=takeover.leftovers)
         leftovers = await _manifests(
@@ -37,6 +39,9 @@ async def plan_revision(
         )
         inventory = Inventory(manifest.item for manifest in leftovers)
     prune_limits.refuse_empty(component, len(manifests), inventory)
+    if skips_hooks:
+        run = (manifest.item for manifest in manifests if manifest.options.hook)
+        inventory = inventory.updated(item.changed(phase=COMPLETED) for item in run)
     additional = component.spec.additional_managed_types
     running = status.stored_revision
     retry = bool(running and running.number != revision.number and not revision.rebuilt)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from holdfast_common.kube.objects import Json
-from holdfast_component_reconciler.api.inventory import Inventory
+from holdfast_component_reconciler.api.inventory import Id, Inventory
 from holdfast_component_reconciler.api.result import NOTHING
 from holdfast_component_reconciler.api.revision import Revision
 from holdfast_component_reconciler.apply import rollout
@@ -71,6 +71,7 @@ class ResourceManager:
             applier,
             lambda: Pruner(object_client, inspector(Occasion.HOOK_CLEANUP)),
             checkpoint,
+            wait=object_client.component.spec.wait,
         )
 
     async def observe(self, inventory: Inventory) -> Applied:
@@ -101,13 +102,21 @@ class ResourceManager:
         return await Pruner(await self.connect(), inspector).hands_over()
 
     async def prune(
-        self, inventory: Inventory, checkpoint: Checkpoint, revision: int, *, from_helm: bool
+        self,
+        inventory: Inventory,
+        checkpoint: Checkpoint,
+        revision: int,
+        *,
+        from_helm: bool,
+        unrendered: tuple[Id, ...],
     ) -> Applied:
+        """Remove the obsolete objects. `unrendered` is as in `Terms`."""
         if not inventory.obsolete:
             return Applied(inventory, NOTHING)
         object_client = await self.connect()
         occasion = Occasion.ROLLBACK if object_client.rolling_back else Occasion.PRUNE
         inspector = await self.inspector(inventory, occasion, from_helm=from_helm)
+        inspector.terms = dataclasses.replace(inspector.terms, unrendered=unrendered)
         return await Pruner(object_client, inspector).prune(checkpoint, revision)
 
     async def delete(

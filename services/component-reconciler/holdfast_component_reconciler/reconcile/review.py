@@ -13,9 +13,12 @@ from holdfast_component_reconciler.plan.planner import Plan
 from holdfast_component_reconciler.reconcile.resources import ResourceManager
 from holdfast_component_reconciler.reconcile.status_patcher import StatusPatcher
 from holdfast_component_reconciler.revisions.store import RevisionStore
+from holdfast_component_reconciler.takeover.checked import runs_already
 
 
 def may_need_approval(component: Component, revision: Revision, status: Status) -> bool:
+    if runs_already(component, revision.content, status):
+        return False
     running = status.stored_revision
     under_way = running and running.number == revision.number and not status.rollback
     return (

@@ -2,19 +2,24 @@
 
 import posixpath
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
-from holdfast_common.kube.objects import annotations_of
+from holdfast_common.kube.objects import Json, annotations_of
 from holdfast_component_reconciler.api.inputs import References
 from holdfast_component_reconciler.api.inventory import Id, id_of
 from holdfast_component_reconciler.api.revision import FilesRead, Rendered
-from holdfast_component_reconciler.api.spec import PostBuild
+from holdfast_component_reconciler.api.spec import (
+    LIKE_ARGOCD,
+    Kustomize,
+    PostBuild,
+    ValuesFile,
+)
 from holdfast_component_reconciler.errors import ComponentError, too_much_output
 from holdfast_component_reconciler.redaction.redactor import Redactor
-from holdfast_component_reconciler.render import files, generated
+from holdfast_component_reconciler.render import files, generated, other_tools, values_files
 from holdfast_component_reconciler.render.files import Files, Tree
 from holdfast_component_reconciler.render.folder_config import CONFIG_FILE
 from holdfast_component_reconciler.render.gotemplate.engine import Call
@@ -40,9 +45,11 @@ from holdfast_component_reconciler.render.yaml.documents import (
     refuse_too_many_values,
     text_of,
 )
+from holdfast_component_reconciler.render.yaml.values import merge
 from holdfast_component_reconciler.workers.process import ask, doing
 
 _LOCAL_CONFIG = "config.kubernetes.io/local-config"
+_SKIP = b"+argocd:skip-file-rendering"
 _LARGEST_OBJECT = 3 << 20
 
 
@@ -72,6 +79,15 @@ class Order:
     is_packaged: bool
     #: Whether to tell which files were read.
     notes_files: bool
+    values_files: tuple[ValuesFile, ...]
+    kustomize: Kustomize
+    #: `Component.rendered_like` and `Component.target_namespace`.
+    like: str
+    namespace: str
+
+    @property
+    def like_argocd(self) -> bool:
+        return self.like.startswith(LIKE_ARGOCD)
 
 
 @dataclass(frozen=True, repr=False)
@@ -88,6 +104,8 @@ class Output:
     read: FilesRead | None
     generated: tuple[str, ...]
     depends_on_the_past: bool
+    #: The values with those of spec.valuesFiles, or None without such files.
+    values: Json | None
 
 
 def render(order: Order) -> Output:
@@ -98,15 +116,33 @@ def render(order: Order) -> Output:
     decryptor = None if keys is None else Decryptor(keys, runner, secrets)
     notes.hidden.add(keys)
     with secrets.masking(), notes.hidden.masking():
+        if order.like_argocd:
+            other_tools.refuse_unlike_argocd(
+                tree, order.folder, recursive=order.like != LIKE_ARGOCD
+            )
+        if order.values_files:
+            wanted, remote = order.values_files, references.remote_files
+            of_files = values_files.merged(wanted, remote, tree, order.folder, decryptor)
+            references = replace(references, values=merge(of_files, references.values))
+            order = replace(order, references=references)
         if order.release:
             objects = _render_chart(order, tree, order.release, runner, decryptor, notes)
+            layout = Layout(tree, runner, _answer, order.foreseen, decryptor, templating=False)
+            objects = _overlaid(objects, order, runner, notes, {}, layout.load)
         else:
             objects = _render_folder(order, tree, runner, decryptor, notes)
+        objects = _with_metadata(objects, order.kustomize)
         if references.variables or order.post_build.substitute_from:
             doing("postBuild's substitution")
-            objects = substitute(objects, references.variables, notes)
+            objects = substitute(
+                objects, references.variables, notes, partial=references.lacks_variables
+            )
         doing("the render")
-        objects = _patched(objects, order.post_build, runner, notes.hidden)
+        if objects and (order.post_build.patches or order.post_build.images):
+            objects = _rebuilt(
+                objects, notes, lambda all_: build.patch(all_, order.post_build, runner)
+            )
+        objects = other_tools.translate(objects, order.namespace, of_chart=bool(order.release))
         ciphertext.clear(objects, decryptor)
         ciphertext.refuse_in_values(
             (*notes.values, msgspec.json.encode(references.values)), objects
@@ -123,7 +159,9 @@ def render(order: Order) -> Output:
     warnings = [secrets(warning) for warning in notes.warnings]
     paths = tuple(sorted(tree.paths))
     read = (
-        FilesRead(order.folder, paths, files.digest_of_files(order.root, paths))
+        FilesRead(
+            order.folder, paths, files.digest_of_files(order.root, paths), references.remote_digest
+        )
         if order.notes_files
         else None
     )
@@ -139,6 +177,7 @@ def render(order: Order) -> Output:
         read,
         generated.generated_secrets(objects, templates),
         generated.depends_on_the_past(templates),
+        references.values if order.values_files else None,
     )
 
 
@@ -187,17 +226,54 @@ def _render_folder(
     expanded = layout.expand(folder, values)
     doing("reading the YAML")
     if build.kustomization_in(expanded, folder):
-        objects = build.build(expanded, folder, runner, notes, layout.load)
+        objects = build.build(
+            expanded,
+            folder,
+            runner,
+            notes,
+            layout.load,
+            _overlay(order),
+            in_place=bool(order.like),
+        )
+        objects = other_tools.with_helm_hooks_as_argos(objects) if order.like_argocd else objects
     else:
-        objects = _read_plain(expanded, folder, runner, notes, layout.load)
+
+        def load(path: str) -> tuple[Files, ComponentError | None]:
+            """Keep what is loaded: the layout gives it once, and several builds may share it."""
+            loaded, error = layout.load(path)
+            expanded.update(loaded | expanded if loaded else {})
+            return loaded, error
+
+        objects = _read_plain(expanded, _manifests(expanded, order), folder, runner, notes, load)
+        objects = other_tools.with_helm_hooks_as_argos(objects) if order.like_argocd else objects
+        objects = _overlaid(objects, order, runner, notes, expanded, load)
     notes.warnings += layout.check_values(notes.used)
     return objects
 
 
+def _manifests(given: Files, order: Order) -> list[str]:
+    """List what makes up a folder that has no kustomization."""
+    folder = order.folder
+    if order.like == LIKE_ARGOCD:
+        given = {name: given[name] for name in given if posixpath.dirname(name) == folder}
+    if order.like_argocd and (
+        code := next((name for name in given if name.endswith(".jsonnet")), None)
+    ):
+        raise ComponentError(f"{code}: Jsonnet is not supported; commit the YAML that it gives")
+    if order.like_argocd:
+        given = {name: given[name] for name in given if not files.contains(given[name], _SKIP)}
+    values = {values_files.path_of(folder, file) for file in order.values_files if not file.git}
+    components = _overlay(order).components
+    return [
+        name
+        for name in manifests_in(given, folder)
+        if name not in values and name not in components
+    ]
+
+
 def _read_plain(
-    given: Files, folder: str, runner: Runner, notes: Notes, load: build.Load
+    given: Files, names: list[str], folder: str, runner: Runner, notes: Notes, load: build.Load
 ) -> list[Rendered]:
-    names = manifests_in(given, folder)
     notes.used.update(names)
     if sum(files.size_of(given.get(name, b"")) for name in names) > runner.max_output:
         raise too_much_output(
@@ -217,13 +293,49 @@ def _read_plain(
     ]
 
 
-def _patched(
-    objects: list[Rendered], post_build: PostBuild, runner: Runner, hidden: Redactor
+def _overlay(order: Order) -> Kustomize:
+    """Return spec.kustomize, with its components as paths from the artifact's root."""
+    paths = []
+    for given in order.kustomize.components:
+        if "://" in given or (path := files.inside(order.folder, given)) is None:
+            raise ComponentError(
+                f"spec.kustomize.components: {given!r} is remote or outside the artifact"
+            )
+        paths.append(path)
+    return msgspec.structs.replace(order.kustomize, components=tuple(paths))
+
+
+def _overlaid(
+    objects: list[Rendered],
+    order: Order,
+    runner: Runner,
+    notes: Notes,
+    given: Files,
+    load: build.Load,
 ) -> list[Rendered]:
-    if not objects or not (post_build.patches or post_build.images):
+    objects = other_tools.with_hooks_named(objects)
+    if not order.kustomize.needs_build:
         return objects
+    overlay = _overlay(order)
+    return _rebuilt(
+        objects, notes, lambda all_: build.overlaid(all_, overlay, runner, notes, given, load)
+    )
+
+
+def _with_metadata(objects: list[Rendered], overlay: Kustomize) -> list[Rendered]:
+    """Add the labels and annotations. kustomize would put the latter on Pod templates too."""
+    for field, added in (("labels", overlay.labels), ("annotations", overlay.annotations)):
+        for metadata in (rendered.body["metadata"] for rendered in objects if added):
+            metadata[field] = (metadata.get(field) or {}) | added
+    return objects
+
+
+def _rebuilt(
+    objects: list[Rendered], notes: Notes, rebuild: Callable[[list[Rendered]], list[Rendered]]
+) -> list[Rendered]:
+    """Pass objects through kustomize once more."""
     for rendered in objects:
-        hidden.add_object(rendered.body)  # kustomize's errors quote whole objects
+        notes.hidden.add_object(rendered.body)  # kustomize's errors quote whole objects
     # kustomize takes each name once. A delete or rollback hook that shares one stays as it is.
     by_id: dict[Id, list[Rendered]] = {}
     for rendered in sorted(objects, key=hooks.is_only_for_later):
@@ -235,4 +347,4 @@ def _patched(
         if hooks.is_only_for_later(rendered)
     ]
     patched = [rendered for rendered in objects if not any(rendered is hook for hook in shared)]
-    return [*build.patch(patched, post_build, runner), *shared]
+    return [*rebuild(patched), *shared]

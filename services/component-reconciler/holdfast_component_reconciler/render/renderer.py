@@ -9,13 +9,16 @@ from typing import Any
 import msgspec
 
 from holdfast_common.concurrency import in_thread
+from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.inputs import References
 from holdfast_component_reconciler.api.revision import FilesRead, Rendered
+from holdfast_component_reconciler.api.spec import LIKE_FLUX, Component
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.render import files, job
 from holdfast_component_reconciler.render.functions import TemplateFunctions
 from holdfast_component_reconciler.render.helm.chart import Release
 from holdfast_component_reconciler.render.helm.dependencies import Dependency
+from holdfast_component_reconciler.render.kustomize.build import NAMES
 from holdfast_component_reconciler.workers.channel import OUR_ERRORS
 from holdfast_component_reconciler.workers.pool import Workers
 from holdfast_component_reconciler.workspace import Workspace
@@ -49,6 +52,8 @@ class Render:
     generated: tuple[str, ...] = ()
     #: It has random values or install hooks, so it matters whether its objects exist already.
     depends_on_the_past: bool = False
+    #: The values with those of spec.valuesFiles, or None without such files.
+    values: Json | None = None
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,7 @@ class Renderer:
         """Render the artifact at `root`. With `fetch_chart`, a chart's dependencies are fetched."""
         spec, looked_up = functions.component.spec, functions.redactor
         folder = files.folder_at(root, spec.path)
-        of_chart = await release() if (root / folder / "Chart.yaml").is_file() else None
+        of_chart = await release() if _is_chart(root / folder, functions.component) else None
         async with self.workspace.scratch() as scratch, contextlib.AsyncExitStack() as charts:
             order = job.Order(
                 root,
@@ -86,7 +91,11 @@ class Renderer:
                 completes_chart=bool(fetch_chart),
                 is_packaged=folder != files.inside("", spec.path.lstrip("/") or ".")
                 and not (fetch_chart or spec.source_ref.blueprint),
-                notes_files=bool(spec.source_ref.remotes),
+                notes_files=bool(spec.source_ref.remotes or references.remote_files),
+                values_files=spec.values_files,
+                kustomize=spec.kustomize,
+                like=functions.component.rendered_like,
+                namespace=functions.component.target_namespace,
             )
             with looked_up.masking():
                 answer = _Answers(functions, fetch_chart, charts).answer
@@ -104,6 +113,7 @@ class Renderer:
             output.read,
             output.generated,
             output.depends_on_the_past,
+            output.values,
         )
 
     async def has_same_files(self, root: Path, path: str, read: FilesRead) -> bool:
@@ -118,6 +128,16 @@ class Renderer:
             await self.workers.run(comparing, files.digest_of_files, root, read.paths)
             == read.digest
         )
+
+
+def _is_chart(folder: Path, component: Component) -> bool:
+    """Tell a chart by its file, unless the Component was imported as a kustomization."""
+    spec, like = component.spec, component.rendered_like
+    kustomizes = (
+        spec.templating == "Disabled" if like == LIKE_FLUX else like and spec.kustomize.needs_build
+    )
+    is_both = kustomizes and any((folder / name).is_file() for name in NAMES)
+    return (folder / "Chart.yaml").is_file() and not is_both
 
 
 class _Answers:

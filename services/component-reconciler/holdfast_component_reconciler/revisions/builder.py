@@ -90,7 +90,10 @@ class RevisionBuilder:
             await helm_release.refuse_unseen(objects, component, await functions.clusters.target())
         takeover = None
         if live := self._live:
-            if (live.chart, live.values) == (first.chart, self._inputs.references.values):
+            if (live.chart, live.values) == (
+                first.chart,
+                first.values or self._inputs.references.values,
+            ):
                 objects = as_installed(objects, await self._again(), live.objects)
             target = await functions.clusters.target()
             takeover = await helm_release.takeover_of(live, objects, component, target)
@@ -128,7 +131,8 @@ class RevisionBuilder:
             ]
             if not len((await survivors(returning, namespace, target)).inventory):
                 return None
-        return await survivors(render.objects, namespace, target)
+        anyones = self._functions.component.is_taken_over and not self._applied
+        return await survivors(render.objects, namespace, target, anyones=anyones)
 
     def _would_lock_out_data(self, render: Render) -> bool:
         """Tell whether an upgrade may have drawn a new password for data that has the old one."""
@@ -192,7 +196,8 @@ class RevisionBuilder:
                 self._may_not_see = True
         if not (live := self._live):
             # Charts put Release.Service into selectors, which cannot change, so it stays Helm's.
-            return Release(*name, *self._as, "Helm" if status.helm_release else OPERATOR)
+            by_helm = status.helm_release or component.rendered_like
+            return Release(*name, *self._as, "Helm" if by_helm else OPERATOR)
         self._as = RenderedAs(live.revision, not live.installed)
         return Release(*name, *self._as, "Helm")
 

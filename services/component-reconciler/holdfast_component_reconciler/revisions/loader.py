@@ -92,6 +92,7 @@ class RevisionLoader:
         redactor = stored.masking_also(ahead).redactor.extended() if stored else Redactor()
         redactor.secrets |= inputs.references.secrets
         try:
+            inputs = await self.resolver.with_remote_files(component, inputs)
             async with self.resolver.fetched(component, inputs) as root:
                 builder = RevisionBuilder(
                     self.renderer,
@@ -130,11 +131,15 @@ class RevisionLoader:
         if requested or status.plan or not inputs.references.has_intent(entry.inputs_digest):
             return False
         restored = status.bookkeeping.recovered and inputs.artifact.digest == entry.source_digest
-        if restored or inputs.artifact.same_as(_artifact_of(entry)):
+        same_source = restored or inputs.artifact.same_as(_artifact_of(entry))
+        if same_source and not component.values_sources:
             return True
         failed = await self.store.load_number(component.key, status, entry.revision)
         origin = failed.content.origin if failed else None
-        return bool(origin and await self._has_same_files(component, inputs, origin))
+        if not origin:
+            return same_source
+        is_same = origin.artifact == inputs.artifact.identity
+        return is_same or await self.has_same_files(component, inputs, origin)
 
     async def _renamed(
         self, component: Component, inputs: Inputs, stored: Revision, status: Status
@@ -160,14 +165,17 @@ class RevisionLoader:
         # Under the current number, it has been compared with this artifact already.
         if not origin or _is_of(stored, inputs) or stored.number == status.revision:
             return True
-        return await self._has_same_files(component, inputs, origin)
+        return await self.has_same_files(component, inputs, origin)
 
-    async def _has_same_files(self, component: Component, inputs: Inputs, origin: Origin) -> bool:
+    async def has_same_files(self, component: Component, inputs: Inputs, origin: Origin) -> bool:
         """Tell whether the artifact has the same files that an earlier render read.
 
         Only a mismatch checks the cache for vanished files. A match proves that none of these is
         gone, which saves hundreds of Components from each walking the same repository.
         """
+        references = (await self.resolver.with_remote_files(component, inputs)).references
+        if references.remote_digest != origin.files.remote:
+            return False
         async with self.resolver.fetched(component, inputs, whole=False) as root:
             if await self.renderer.has_same_files(root, component.spec.path, origin.files):
                 return True

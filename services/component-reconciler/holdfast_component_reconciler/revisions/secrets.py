@@ -181,7 +181,10 @@ class BlobSecrets:
         with contextlib.suppress(NotFound):
             patch = {"metadata": metadata}
             secret = await self._client.merge_patch(SECRETS, key, patch, metadata_only=True)
-            if key in self._good.get(component, ()):
+            # Another Secret that has taken its name has not been verified.
+            if (good := self._good.get(component, {}).get(key)) and good.uid == secret["metadata"][
+                "uid"
+            ]:
                 self._note(component, secret)
 
     async def _ensure(

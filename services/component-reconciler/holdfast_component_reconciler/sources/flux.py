@@ -53,10 +53,11 @@ def artifact_of(source: Json) -> Artifact | str:
         return "is not ready: Flux has not seen its latest change yet"
     artifact = status.get("artifact")
     parts = (
-        [artifact.get(name) for name in Artifact.__struct_fields__]
+        [artifact.get(name) for name in ("url", "digest", "revision")]
         if isinstance(artifact, dict)
         else []
     )
     if not parts or not all(part and isinstance(part, str) for part in parts):
         return "has no artifact with a url, digest and revision"
-    return Artifact(*map(str, parts))
+    url, digest, revision = map(str, parts)
+    return Artifact(url, digest, revision)

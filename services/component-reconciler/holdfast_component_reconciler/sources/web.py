@@ -86,7 +86,8 @@ class Web:
                     raise ComponentError(f"HEAD {shown} answered without the header {header}")
                 values.append(value)
             location = redirect_of(response)
-            return Artifact(str(location or response.url), *values), location is not None
+            digest, revision = values
+            return Artifact(str(location or response.url), digest, revision), location is not None
 
     @contextlib.asynccontextmanager
     async def request(

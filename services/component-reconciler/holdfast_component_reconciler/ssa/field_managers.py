@@ -42,6 +42,15 @@ def with_restorer_named(live: Json) -> list[Json] | None:
     return [renamed if entry is found else entry for entry in field_sets.entries(live)]
 
 
+def is_set_by_hand(live: Json, spec_field: str) -> bool:
+    """Tell whether a field of the spec belongs to someone who is neither we nor an installer."""
+    return any(
+        f"f:{spec_field}" in (entry.get("fieldsV1") or {}).get("f:spec", {})
+        for entry in field_sets.entries(live)
+        if entry.get("manager") not in (OPERATOR, _RESTORER, *_INSTALLERS)
+    )
+
+
 def installed(live: Json) -> Json:
     """Return the fields that installers have set."""
     listed = field_sets.entries(live)

@@ -10,13 +10,18 @@ from typing import Any
 
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.names import (
+    ALLOW_EMPTY,
     CONTROLS,
     FLUX_PRUNE,
+    FLUX_RECONCILE,
     FOR_OTHER_SERVICES,
     IGNORE_FIELDS,
     KEEP_MARKERS,
     OPERATOR,
     PAUSED,
+    PRUNE_LIMIT,
+    TAKEN_OVER,
+    TAKEN_OVER_CONTENT,
 )
 from holdfast_component_reconciler.ssa.list_items import Items, hashable, key_in
 from holdfast_component_reconciler.ssa.paths import Match, Path, matches_of
@@ -31,6 +36,11 @@ NEVER_TAKEN: list[Path] = [
     ("metadata", "annotations", IGNORE_FIELDS),
     *(("metadata", "annotations", marker) for marker in KEEP_MARKERS),
     ("metadata", "labels", FLUX_PRUNE),
+    *(("metadata", place, FLUX_RECONCILE) for place in ("labels", "annotations")),
+    *(
+        ("metadata", "annotations", name)
+        for name in (ALLOW_EMPTY, PRUNE_LIMIT, TAKEN_OVER, TAKEN_OVER_CONTENT)
+    ),
     *(("metadata", "annotations", name) for name in FOR_OTHER_SERVICES),
     RESTARTED_AT,
 ]

@@ -124,7 +124,8 @@ def record_outcome(
         if (cause or refused) and not rollback.result:
             rollback = replace(rollback, result=FAILED, requested_at=rollout.requested_at)
         return status.changed(rollback=rollback)
-    if result.type is ResultType.READY or result.rolled_out or _all_ready(rollout.inventory):
+    applied = result.type is ResultType.READY or result.rolled_out or result.pruning
+    if applied or _all_ready(rollout.inventory):
         return _as_ready(status, entry)
     if not cause or entry.result == READY or status.rejected:
         return status
@@ -161,7 +162,7 @@ def _cause_of_failure(
     written = (item for item in own if (item.last_applied_at or "") >= entry.applied_at)
     if findings.unhealthy and any(item.status == "Failed" for item in written):
         return join_truncated(sorted(findings.unhealthy), "; ")
-    if timed_out and not findings.settled and not _all_ready(inventory):
+    if timed_out and not (findings.settled or result.pruning) and not _all_ready(inventory):
         seen = findings.write_errors or (*findings.waiting, *findings.pending)
         return f"timed out: {join_truncated(sorted(seen), '; ')}"
     return ""

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from holdfast_common import ApiError, Key, NotFound
 from holdfast_common.concurrency import gather_limited
+from holdfast_common.config.fields import DNS_LABEL
 from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.objects import SECRETS, Json, key_of
 from holdfast_component_reconciler.api.inventory import (
@@ -19,6 +20,7 @@ from holdfast_component_reconciler.api.inventory import (
     id_of,
     owner_label,
 )
+from holdfast_component_reconciler.api.names import HELM_STORAGE
 from holdfast_component_reconciler.api.revision import Rendered, Takeover
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.cluster.targets import Target
@@ -158,9 +160,10 @@ async def _records(component: Component, client: Client, owners: str) -> list[Js
     if not _RELEASE_NAME.fullmatch(component.release_name):
         return []
     labels = f"owner in ({owners}),name={component.release_name}"
-    selection = Selection(
-        component.target_namespace, labels, "type=helm.sh/release.v1", metadata_only=True
-    )
+    storage = component.annotations.get(HELM_STORAGE) or component.target_namespace
+    if not re.fullmatch(DNS_LABEL, storage):
+        raise ComponentError(f"{storage!r} is no namespace in which Helm could keep its records")
+    selection = Selection(storage, labels, "type=helm.sh/release.v1", metadata_only=True)
     listed = [record async for record in client.items(SECRETS, selection)]
     return sorted(
         listed, key=lambda record: (len(record["metadata"]["name"]), record["metadata"]["name"])

@@ -120,7 +120,7 @@ async def as_applied(
             return pair.first, False
         resource = await target.mapper.find(item.api_version, item.kind)
         live = await target.client.find(resource, item.id.key) if resource else None
-        if not live or not owner_label(live):
+        if not live or not (owner_label(live) or functions.component.is_taken_over):
             return pair.first, item.purged
         stamp = annotations_of(live).get(DIGEST, "")
         # An object that an unfinished rollout has not reached has an older render's values.

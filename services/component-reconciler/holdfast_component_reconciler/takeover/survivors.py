@@ -46,8 +46,13 @@ class Survivors(NamedTuple):
     installed: bool
 
 
-async def survivors(objects: Iterable[Rendered], namespace: str, target: Target) -> Survivors:
-    """Look the objects up. `namespace` is for those that name none."""
+async def survivors(
+    objects: Iterable[Rendered], namespace: str, target: Target, *, anyones: bool = False
+) -> Survivors:
+    """Look the objects up. `namespace` is for those that name none.
+
+    With `anyones` they need no label, since another tool has deployed them.
+    """
     proofs = []
 
     async def find(rendered: Rendered) -> Item | None:
@@ -62,7 +67,11 @@ async def survivors(objects: Iterable[Rendered], namespace: str, target: Target)
             if isinstance(error, ApiError) and error.transient and not id_.is_custom:
                 raise
             return None
-        if not live or not owner_label(live) or "deletionTimestamp" in live["metadata"]:
+        if (
+            not live
+            or not (anyones or owner_label(live))
+            or "deletionTimestamp" in live["metadata"]
+        ):
             return None
         proofs.append(_shows_install(id_, live))
         digest = annotations_of(live).get(DIGEST) or "unknown"

@@ -1,14 +1,14 @@
 """Building a kustomization with the real kustomize, which may reach no file but ours."""
 
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from holdfast_common.kube import codec
-from holdfast_common.kube.objects import annotations_of
+from holdfast_common.kube.objects import Json, annotations_of
 from holdfast_component_reconciler.api.names import DECRYPT
 from holdfast_component_reconciler.api.revision import Rendered
-from holdfast_component_reconciler.api.spec import PostBuild
+from holdfast_component_reconciler.api.spec import Kustomize, PostBuild
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.render import files
 from holdfast_component_reconciler.render.files import Files
@@ -28,6 +28,7 @@ Load = Callable[[str], tuple[Files, ComponentError | None]]
 
 NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _COPIES = ".holdfast"
+_OVERLAID = "spec.kustomize"
 _MANIFESTS = ("resources", "bases", "components")
 _PLUGINS = ("generators", "transformers", "validators")
 _YAML_FILES = ("crds", "configurations", "patchesstrategicmerge", "path", "paths", "targetfilepath")
@@ -47,13 +48,35 @@ def kustomization_in(given: Files, folder: str) -> str | None:
 
 
 def build(
-    given: Files, folder: str, runner: Runner, notes: Notes, load: Load | None = None
+    given: Files,
+    folder: str,
+    runner: Runner,
+    notes: Notes,
+    load: Load | None = None,
+    overlay: Kustomize | None = None,
+    *,
+    in_place: bool = False,
 ) -> list[Rendered]:
+    """Build a folder's kustomization. An overlay's components are paths from the root.
+
+    With `in_place`, the overlay's fields are put into that kustomization, as Flux does it.
+    """
     reach, root = _Reach(given, load, notes), runner.folder / "kustomize"
+    top, overlay = root / folder, overlay if overlay and overlay.needs_build else None
+    for entry in overlay.patches if overlay else ():
+        notes.noting_variables(entry.get("patch", ""))
+    if overlay and in_place:
+        reach.edit(kustomization_in(given, folder) or "", _fields_of(overlay, folder))
     reach.follow_folder(folder, folder)
+    if overlay and not in_place:
+        for component in overlay.components:
+            reach.follow_component(component)
+        fields = _fields_of(overlay, "") | {"resources": [f"../kustomize/{folder}"]}
+        fields["components"] = [f"../kustomize/{path}" for path in overlay.components]
+        files.write_files({NAMES[0]: codec.encode(fields)}, top := runner.folder / "overlay")
     files.write_files(reach.needed, root)
     try:
-        output = runner.run("kustomize", ["build", str(root / folder)])
+        output = runner.run("kustomize", ["build", str(top)])
     except ProgramFailed as error:
         reach.read_manifests()  # our own error names the file and line
         lines = [line for line in error.complaint.splitlines() if not line.startswith("# Warning")]
@@ -71,31 +94,66 @@ def build(
     return [Rendered(rendered.body, kustomization_in(given, folder) or "") for rendered in found]
 
 
+def _fields_of(overlay: Kustomize, folder: str) -> dict[str, Any]:
+    """Return an overlay as the fields of a kustomization in this folder."""
+    fields = {
+        "components": [posixpath.relpath(f"/{path}", f"/{folder}") for path in overlay.components],
+        "namespace": overlay.namespace,
+        "namePrefix": overlay.name_prefix,
+        "nameSuffix": overlay.name_suffix,
+        "patches": _with_dates_quoted(overlay.patches),
+        "images": list(overlay.images),
+    }
+    return {name: value for name, value in fields.items() if value}
+
+
+def _with_dates_quoted(patches: Sequence[Json]) -> list[Json]:
+    return [
+        {**entry, "patch": quote_dates(entry["patch"])} if entry.get("patch") else entry
+        for entry in patches
+    ]
+
+
+def overlaid(
+    objects: list[Rendered],
+    overlay: Kustomize,
+    runner: Runner,
+    notes: Notes,
+    given: Files,
+    load: Load,
+) -> list[Rendered]:
+    """Apply an overlay to objects that came from no kustomization."""
+    built = build(given | _as_base(objects, _OVERLAID, {}), _OVERLAID, runner, notes, load, overlay)
+    return _with_origins(built, objects, _OVERLAID)
+
+
 def patch(objects: list[Rendered], post_build: PostBuild, runner: Runner) -> list[Rendered]:
     kustomization = {
-        "resources": ["objects.yaml"],
-        "patches": [
-            {**entry, "patch": quote_dates(entry["patch"])} if entry.get("patch") else entry
-            for entry in post_build.patches
-        ],
+        "patches": _with_dates_quoted(post_build.patches),
         "images": post_build.images,
     }
-    stream = b"\n---\n".join(codec.encode(rendered.body) for rendered in objects)
-    given: Files = {
-        "spec.postBuild/kustomization.yaml": codec.encode(kustomization),
-        "spec.postBuild/objects.yaml": stream,
-    }
+    given = _as_base(objects, "spec.postBuild", kustomization)
     try:
         patched = build(given, "spec.postBuild", runner, Notes())
     except ComponentError as error:
         raise ComponentError(f"spec.postBuild: {error}") from None
+    return _with_origins(patched, objects, "spec.postBuild")
+
+
+def _as_base(objects: list[Rendered], folder: str, fields: dict[str, Any]) -> Files:
+    stream = b"\n---\n".join(codec.encode(rendered.body) for rendered in objects)
+    kustomization = codec.encode({"resources": ["objects.yaml"], **fields})
+    return {f"{folder}/{NAMES[0]}": kustomization, f"{folder}/objects.yaml": stream}
+
+
+def _with_origins(built: list[Rendered], before: list[Rendered], default: str) -> list[Rendered]:
     origins = {
         (rendered.body["kind"], rendered.body["metadata"].get("name")): rendered.origin
-        for rendered in objects
+        for rendered in before
     }
     return [
-        Rendered(obj, origins.get((obj["kind"], obj["metadata"]["name"]), "spec.postBuild"))
-        for obj in (rendered.body for rendered in patched)
+        Rendered(obj, origins.get((obj["kind"], obj["metadata"]["name"]), default))
+        for obj in (rendered.body for rendered in built)
     ]
 
 
@@ -134,6 +192,22 @@ class _Reach:
                 documents = [document for document, _ in read_documents(text, path)]
                 changed = self._follow_all(documents, folder, path, user)
                 self.needed[path] = (changed or text).encode()
+
+    def edit(self, path: str, fields: Json) -> None:
+        """Set fields of a kustomization. Lists grow, but an image replaces one of its name."""
+        match read_documents(self._yaml_at(path), path):
+            case [(dict(document), _)]:
+                names = [image["name"] for image in fields.get("images", ())]
+                for name, value in fields.items():
+                    own = listed if isinstance(listed := document.get(name), list) else []
+                    kept = [i for i in own if not (isinstance(i, dict) and i.get("name") in names)]
+                    document[name] = [*kept, *value] if isinstance(value, list) else value
+                self._given[path] = as_yaml(document).encode()
+            case _:
+                raise ComponentError(f"{path} is not one mapping")
+
+    def follow_component(self, path: str) -> None:
+        self._follow("components", path or ".", "", "spec.kustomize.components", None)
 
     def read_manifests(self) -> None:
         """Read the manifests after a failure, to mask any Secret that its message may quote."""
@@ -212,9 +286,9 @@ class _Reach:
 
     def _yaml_at(self, path: str) -> str:
         text = text_of(files.read(self._given[path]), path).replace("\r\n", "\n")
-        return quote_dates(
-            self._notes.noting_variables(text), kustomization=posixpath.basename(path) in NAMES
-        )
+        if not files.is_under(path, _OVERLAID):  # those were noted as their users wrote them
+            self._notes.noting_variables(text)
+        return quote_dates(text, kustomization=posixpath.basename(path) in NAMES)
 
 
 def _references(section: Any) -> Iterator[tuple[str, Any, str | int]]:

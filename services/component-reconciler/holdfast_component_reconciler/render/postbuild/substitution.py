@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from holdfast_common.kube.objects import Json, annotations_of
 from holdfast_component_reconciler.api.names import DISABLE_SUBSTITUTION
+from holdfast_component_reconciler.api.other_tools import flux_marks
 from holdfast_component_reconciler.api.revision import Rendered
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.render.notes import Notes
@@ -48,11 +49,24 @@ class _Doubt(NamedTuple):
     typed: object
 
 
-def substitute(given: list[Rendered], variables: Mapping[str, str], notes: Notes) -> list[Rendered]:
+class _Partial(dict[str, str]):
+    """Variables of which a missing one stands for itself."""
+
+    def __contains__(self, name: object) -> bool:
+        return True
+
+    def __missing__(self, name: str) -> str:
+        return f"${{{name}}}"
+
+
+def substitute(
+    given: list[Rendered], variables: Mapping[str, str], notes: Notes, *, partial: bool = False
+) -> list[Rendered]:
     """Substitute the variables in every object.
 
     A result stays text where the API wants text, and in a free-form field if it was quoted.
     """
+    variables = _Partial(variables) if partial else variables
     expanded = [_expanded(rendered, variables) for rendered in given]
     if any(doubts for _, doubts in expanded):
         quoting = Quoting(notes.with_variables)
@@ -89,7 +103,8 @@ def _stays_text(body: Json, doubt: _Doubt, types: FieldTypes, quoted: bool) -> b
 
 
 def _expanded(rendered: Rendered, variables: Mapping[str, str]) -> tuple[Rendered, list[_Doubt]]:
-    if annotations_of(rendered.body).get(DISABLE_SUBSTITUTION) == "true":
+    ours = annotations_of(rendered.body).get(DISABLE_SUBSTITUTION) == "true"
+    if ours or flux_marks(rendered.body).get("substitute") == "disabled":
         return rendered, []
     doubts: list[_Doubt] = []
     try:
@@ -187,9 +202,13 @@ def _variable(
     if not match or depth > _DEEPEST or not (match[3] or text.startswith("}", match.end())):
         raise ValueError("a ${ starts no variable; write $${ for a literal ${")
     name, operator = match[2], match[3] or ""
-    value = (variables or {}).get(name, "")
+    known = {} if variables is None else variables
+    value = known[name] if name in known else ""  # noqa: SIM401
+    if isinstance(known, _Partial) and name not in set(known) and operator:
+        end = _variable(text, at, None, depth)[1]
+        return text[at:end], end
     # As in Flux, `-` and `=` take an empty value for a missing one even without a colon.
-    is_set = name in (variables or {}) if operator in ("?", "+") else bool(value)
+    is_set = name in known if operator in ("?", "+") else bool(value)
     conditional = operator.lstrip(":") in ("-", "=", "?", "+")
     skipped = conditional and is_set != operator.endswith("+")
     separator = "/" if operator.startswith("/") else ":" if operator == ":" else ""

@@ -1,0 +1,1 @@
+"""Translating the objects of Flux and Argo CD into Components, and taking them over."""
