@@ -417,3 +417,21 @@ def test_diff_uses_the_stored_random_values(app, start, holdfast):
     app.deploy(files=random_beside("1"))
     app.wait("Ready")
     assert holdfast("diff", "app")[:2] == (0, "")
+
+
+def test_a_replaced_secret_is_put_right_although_the_status_was_saved_on_it(api, app, start, proxy):
+    start(via=proxy)
+    app.deploy(deployment("web"))
+    app.wait("Processing", "waiting for")
+    (name,) = app.store()
+    real = api.get(SECRET, name)
+    proxy.freeze_watches("secrets")
+    app.lose_store()
+    metadata = {field: real["metadata"][field] for field in ("labels", "annotations")}
+    api.create(SECRET, name, metadata=metadata, type=real["type"], data={"content": "eA=="})
+    app.report_ready()
+    app.wait("Ready")
+    eventually(lambda: api.get(SECRET, name)["metadata"].get("ownerReferences"), "it is patched")
+    proxy.thaw()
+    app.pass_once()
+    eventually(lambda: (api.get(SECRET, name) or {}).get("data") == real["data"])

@@ -156,3 +156,10 @@ def test_the_default_limit_is_more_than_half_and_more_than_five(before, left, is
     inventory, status = after(maps(names), maps(names[:left]))
     limit = prune_limits.prune_limit(component(), None)
     assert bool(prune_limits.unconfirmed_prune(component(), inventory, limit, status)) is is_held
+
+
+def test_the_default_limit_spares_what_failed_revisions_of_a_small_component_have_left():
+    inventory, status = after(*(maps(["web", f"settings{number}"]) for number in range(9)))
+    limit = prune_limits.prune_limit(component(), None)
+    assert len(inventory.obsolete) == 8
+    assert not prune_limits.unconfirmed_prune(component(), inventory, limit, status)
