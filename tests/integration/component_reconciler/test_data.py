@@ -229,6 +229,8 @@ def test_neither_a_recreation_nor_a_hooks_cleanup_deletes_data(api, app, start):
     hooked = claim(
         "hooked", {"helm.sh/hook": "post-install", "helm.sh/hook-delete-policy": "hook-succeeded"}
     )
+    # Nothing waits for such a hook, so it has to have its volume from the start.
+    hooked["spec"] = hooked["spec"] | {"volumeName": f"{api.namespace}-hooked"}
     start()
     app.deploy(files=chart(files_of(claim(), hooked)), updatePolicy="Recreate")
     uids = [bind(api), bind(api, "hooked")]
