@@ -116,6 +116,12 @@ def test_a_spec_takes_the_rights_that_it_would_use(install, api):
         (account | {"sourceRef": {"fluxHelmChart": elsewhere}}, "another namespace"),
         (account | {"valuesFrom": [{"name": "s"}]}, "reads Secrets"),
         (account | {"postBuild": {"substituteFrom": [{"name": "s"}]}}, "reads Secrets"),
+        (account | {"postBuild": {"substituteFrom": [{"name": "c", "kind": "ConfigMap"}]}}, ""),
+        (account | {"valuesFiles": [{"path": "a"}, {"path": "a", "git": {"url": "u"}}]}, ""),
+        (
+            account | {"valuesFiles": [{"path": "a", "git": {"url": "u", **secret}}]},
+            "reads Secrets",
+        ),
         (account | {"decryption": secret}, "reads Secrets"),
         (account | {"sourceRef": {"git": {"url": "https://host/a", **secret}}}, "reads Secrets"),
     ]:
