@@ -19,6 +19,8 @@ def violations(record, store):
 def _needs_approval(store, switch):
     policy = switch.change.after["spec"].get("approvalPolicy")
     old, new = (store.contents.get(each and each.digest, {}) for each in (switch.old, switch.new))
-    # An object that the API server refuses never exists, so dropping it deletes nothing.
-    dropped = [name for _, name in old.keys() - new.keys() if not name.endswith("-refused")]
+    # Dropping an object that was never created, or was refused, deletes nothing.
+    listed = switch.change.before.get("status", {}).get("inventory", ())
+    unborn = {(each["kind"], each["name"]) for each in listed if not each.get("lastAppliedAt")}
+    dropped = old.keys() - new.keys() - unborn
     return old != new if policy == "Manual" else policy == "Deletions" and dropped

@@ -126,6 +126,12 @@ def _shops(latest, components, objects, stored):
     in_use = {("ConfigMap", name) for kind, name in _used_by(PODS, objects) if kind == CONFIG_MAPS}
     for name, release in latest.items():
         obj, content = components.get(name), {}
+        if (
+            obj
+            and not is_active(obj)
+            and any(owner_of(objects.get(e)) == name for e in in_use & objects.keys())
+        ):
+            continue  # its deletion rightly waits for a Pod of the workload
         if obj:
             status, running = obj["status"], running_in(obj)
             seen = status.get("conditions", [{}])[0].get("reason"), status["observedGeneration"]
@@ -149,7 +155,8 @@ def _store(components, stored, forged):
     vouched = set()
     for name, obj in components.items():
         vouched |= {each["digest"] for each in status_of(obj).get("history", ())}
-        if (running := running_in(obj)) and running.digest not in stored:
+        # Nothing puts back the revision of a Component that is being deleted.
+        if is_active(obj) and (running := running_in(obj)) and running.digest not in stored:
             yield Breach.UNSETTLED_STORE, f"{name} lacks {running}"
     # A forged one starts no reconcile, so it may stay until the next.
     for digest in stored.keys() - vouched - forged:

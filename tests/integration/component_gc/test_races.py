@@ -250,7 +250,11 @@ def test_a_kill_at_any_step_loses_no_parent(
     api.delete(solar.version, "shop-1")
     assert wait_exit(gc) == -signal.SIGKILL
     start()
-    wait_restored(solar, shop)
+    if request_line == DELETE:  # the delete may have been a user's, so the version holds it
+        api.wait_event("shop", "DeletionBlocked", "shop-2")
+        assert api.uid(solar.component, "shop") == shop["metadata"]["uid"]
+    else:
+        wait_restored(solar, shop)
     eventually(lambda: not stored_journal(api), "the journal is empty again")
 
 
@@ -264,6 +268,21 @@ def test_a_kill_before_the_delete_leaves_the_component_as_it_was(
     start()
     solar.catch_up()
     assert api.get(solar.component, "shop") == shop
+
+
+def test_a_users_delete_is_not_taken_for_that_of_a_killed_process(
+    api, solar, proxy, gc, shop, start
+):
+    proxy.inject(DELETE, times=1, before=gc.kill, reset=True)
+    api.delete(solar.version, "shop-1")
+    wait_exit(gc)
+    solar.add_version("shop-2", "shop")
+    api.delete(solar.component, "shop")
+    start()
+    api.wait_event("shop", "DeletionBlocked", "shop-2")
+    assert api.uid(solar.component, "shop") == shop["metadata"]["uid"]
+    api.delete(solar.version, "shop-2")
+    api.wait_gone(solar.component, "shop")
 
 
 def test_a_standby_restores_what_the_killed_leader_had_deleted(api, solar, proxy, start):

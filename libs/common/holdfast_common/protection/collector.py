@@ -94,6 +94,11 @@ class Collector:
             record.stage = Stage.GONE
             return record.stage
         entry = entry_of(obj, None)
+        # An earlier process may never have sent its delete, so this one may be a user's, which
+        # has to wait for the referrers. The usual release is right in either case.
+        if record.inherited and self._finalizer in entry.finalizers:
+            del self._ledger[key]
+            return None
         if others := [finalizer for finalizer in entry.finalizers if finalizer != self._finalizer]:
             record.copy = copy_for_restore(obj)  # it may be edited while it lingers
         if self._observer:
