@@ -144,10 +144,8 @@ async def _against_base(
 ) -> list[ComponentDiff]:
     if not source or not (root := checkouts.root_of(source)):
         raise CommandError("--base needs a git checkout: run it in one, or pass --source", _FAILED)
-    files, namespace = (
-        checkouts.export(root, arguments.base, scratch),
-        arguments.namespace or "default",
-    )
+    files = checkouts.export(root, arguments.base, scratch)
+    namespace = arguments.namespace or "default"
     blank = preview.previewer.view(None, offline=True)
     roots = await preview.read_files(namespace)
     checkout = checkouts.checkout_at(source, arguments.base).of_components(

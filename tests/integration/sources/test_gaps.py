@@ -103,7 +103,7 @@ def test_a_link_that_has_lost_its_target_is_named(forge, rendered, name):
 )
 def test_a_copy_lacks_what_its_original_does_through_any_links(forge, rendered, lacking, told):
     repository = forge.repository()
-    links = {"c/files": "../shared", "shared/more": "../blobs", ".sourceignore": "rules"}
+    links = {"c/files": "../common", "common/more": "../blobs", ".sourceignore": "rules"}
     for name, target in links.items():
         (repository.folder / name).parent.mkdir(exist_ok=True)
         (repository.folder / name).symlink_to(target)

@@ -86,15 +86,9 @@ async def walk(previewer: Previewer, roots: Sequence[Json], visit: Visit, *, dee
                     if _differs(child, tree[key]):
                         coming[key] = child, tree[key].parent
         if any(supplied):  # a Secret or Blueprint that was missing may have come from another
-            coming, failed = (
-                {
-                    key_of(obj): (obj, tree[key_of(obj)].parent)
-                    for obj, _ in failed
-                    if key_of(obj) not in claimed
-                }
-                | coming,
-                [],
-            )
+            retried = (obj for obj, _ in failed if key_of(obj) not in claimed)
+            coming = {key_of(obj): (obj, tree[key_of(obj)].parent) for obj in retried} | coming
+            failed = []
         level = list(coming.values())
     return tree
 
@@ -127,11 +121,8 @@ async def against_cluster(
             found.notes.append(BEING_DELETED)
             return None
         diff = await previewer.diff(obj)
-        found.changes, found.error, contested[found.key] = (
-            diff.changes,
-            diff.refused,
-            diff.contested,
-        )
+        found.changes, found.error = diff.changes, diff.refused
+        contested[found.key] = diff.contested
         return diff.side
 
     contested: dict[Key, dict[Id, str]] = {}
