@@ -1,4 +1,4 @@
-"""Finding and changing the deployed Component that a subcommand names."""
+"""Finding and changing the deployed Component, or the set, that a subcommand names."""
 
 import argparse
 import re
@@ -21,10 +21,12 @@ _MANAGER = "holdfast"
 
 @dataclass(frozen=True)
 class Components:
-    """The deployed Components of the session's namespace."""
+    """The deployed Components of the session's namespace, or its ComponentSets."""
 
     session: Session
     resource: Resource
+    #: None if the cluster does not serve ComponentSets.
+    set_resource: Resource | None = None
 
     @classmethod
     async def of(cls, session: Session) -> "Components":
@@ -32,23 +34,31 @@ class Components:
         if not (resource := resolution.resources.get("components")):
             why = resolution.locations["components"].explanation
             raise CommandError(f"the cluster has no Components ({why}); is Holdfast installed?")
-        return cls(session, resource)
+        return cls(session, resource, resolution.resources.get("componentsets"))
+
+    @property
+    def sets(self) -> "Components":
+        if not self.set_resource:
+            raise CommandError("the cluster has no ComponentSets; upgrade Holdfast and its CRDs")
+        return Components(self.session, self.set_resource)
 
     @property
     def namespace(self) -> str:
         return self.session.default_namespace
 
     async def get(self, name: str) -> Json:
+        if set_name(name) is not None:
+            raise CommandError(f"this takes a Component, and {name} is a set; name a member", 2)
         key = Key(self.namespace, bare_name(name))
         if not (found := await self.session.client.find(self.resource, key)):
-            raise CommandError(f"there is no Component {key}")
+            raise CommandError(f"there is no {self.resource.kind} {key}")
         return found
 
     async def again(self, obj: Json) -> Json:
         """Read the Component again. Raises if it was deleted, even if another has its name."""
         live = await self.session.client.find(self.resource, key_of(obj))
         if not live or live["metadata"]["uid"] != obj["metadata"]["uid"]:
-            raise CommandError(f"Component {key_of(obj)} was deleted")
+            raise CommandError(f"{obj['kind']} {key_of(obj)} was deleted")
         require_alive(live)
         return live
 
@@ -67,12 +77,18 @@ class Components:
         return await is_older_crd(self.session, self.resource)
 
 
-def run_on_component(
-    arguments: argparse.Namespace, work: Callable[[Components, Json], Awaitable[None]]
-) -> int:
+Work = Callable[[Components, Json], Awaitable[None]]
+
+
+def run_on_component(arguments: argparse.Namespace, work: Work, on_set: Work | None = None) -> int:
+    """Run `work` on the Component that the arguments name, or `on_set` if they name a set."""
+
     async def run(session: Session) -> int:
         components = await Components.of(session)
-        await work(components, await components.get(arguments.name))
+        if on_set and (name := set_name(arguments.name)) is not None:
+            await on_set(components, await components.sets.get(name))
+        else:
+            await work(components, await components.get(arguments.name))
         return 0
 
     return run_connected(arguments, run)
@@ -83,6 +99,12 @@ def bare_name(name: str) -> str:
     return re.sub(r"(?i)^(components?(\.[\w.]+)?|hfc)/", "", name)
 
 
+def set_name(typed: str) -> str | None:
+    """Return the name in `set/NAME`, or None if that is not how it is written."""
+    found = re.fullmatch(r"(?i)(?:set|componentsets?(?:\.[\w.]+)?|hfs)/(.*)", typed)
+    return found[1] if found else None
+
+
 def new_request() -> Json:
     """Make the annotation that asks for a reconcile. The status repeats it once that ends."""
     return {REQUESTED_AT: datetime.now(UTC).isoformat()}
@@ -90,7 +112,7 @@ def new_request() -> Json:
 
 def require_alive(obj: Json) -> None:
     if "deletionTimestamp" in obj["metadata"]:
-        raise CommandError(f"Component {key_of(obj)} is being deleted")
+        raise CommandError(f"{obj['kind']} {key_of(obj)} is being deleted")
 
 
 def require_active(session: Session, obj: Json) -> None:

@@ -4,15 +4,23 @@ import argparse
 import asyncio
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 from holdfast_cli.components import Components
 from holdfast_cli.connecting import connected
 from holdfast_cli.errors import CommandError
 from holdfast_cli.terminal import table
-from holdfast_component_reconciler.facade import ComponentError, Fate, Removals, Retriable
+from holdfast_common.kube.objects import Json, key_of
+from holdfast_component_reconciler.facade import (
+    ComponentError,
+    Fate,
+    Removals,
+    Retriable,
+    read_status,
+)
 from holdfast_inspect.installation import with_cluster_config
 from holdfast_inspect.previews import removals_in
+from holdfast_inspect.session import Session
 
 _ACTIONS = {"prune": "delete", "retain": "retain", "orphan": "keep"}
 _EVERY = 0.25
@@ -62,3 +70,21 @@ async def ticks(patience: float) -> AsyncIterator[None]:
     while asyncio.get_running_loop().time() < until:
         await asyncio.sleep(_EVERY)
         yield
+
+
+async def wait_until_gone(components: Components, obj: Json, patience: float) -> None:
+    session, key, message = components.session, key_of(obj), ""
+    async for _ in ticks(patience):
+        live = await session.client.find(components.resource, key)
+        if not live or live["metadata"]["uid"] != obj["metadata"]["uid"]:
+            return
+        message = read_status(live).ready.message
+    raise CommandError(
+        f"Component {key} is not gone after {patience:g}s (--timeout): {message}\n"
+        f"  for more, run: {session.why_command(components.resource, key)}"
+    )
+
+
+def tell_what_is_left(session: Session, fates: Sequence[Fate], stream: TextIO) -> None:
+    for owner in sorted({fate.component for fate in fates if fate.verb == "retain"}):
+        print(f"To delete what {owner} leaves, run: {session.command('prune', owner)}", file=stream)

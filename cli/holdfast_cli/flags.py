@@ -25,8 +25,11 @@ def add_cluster_flags(
         parser.add_argument("-o", "--output", choices=outputs, default=outputs[0])
 
 
-def add_component(parser: argparse.ArgumentParser, outputs: Sequence[str] = ()) -> None:
-    complete_with_names(parser.add_argument("name", metavar="NAME", help="the Component's"))
+def add_component(
+    parser: argparse.ArgumentParser, outputs: Sequence[str] = (), *, or_set: bool = False
+) -> None:
+    about = "the Component's" + ", or set/NAME" * or_set
+    complete_with_names(parser.add_argument("name", metavar="NAME", help=about))
     add_cluster_flags(parser, "the Component's namespace; by default the context's", outputs)
 
 

@@ -17,7 +17,7 @@ from holdfast_inspect.currency import is_current
 _EVERY = 0.25
 #: Upstream's CRD drops the field that repeats a request. There, a verdict counts after this long.
 _ECHO_GRACE = 10.0
-_UNSEEN = "waiting for component-reconciler to take it up; `holdfast doctor` checks that it runs"
+UNSEEN = "waiting for component-reconciler to take it up; `holdfast doctor` checks that it runs"
 _STYLES = {"Ready": "green", "Error": "red"}
 
 
@@ -33,7 +33,7 @@ async def follow(
         return
     before = read_status(obj) if changed else None
     echoes = not await components.have_older_crd()
-    console, told, live = plain_console(), _UNSEEN, obj
+    console, told, live = plain_console(), UNSEEN, obj
     began = undecided_at = time.monotonic()
     outcome = None
     with console.status(told) as display, contextlib.suppress(TimeoutError):
@@ -48,7 +48,7 @@ async def follow(
                     undecided_at = now
                 elif now - undecided_at >= outcome.grace:
                     break
-                display.update(Text(_progress(live) if current else _UNSEEN))
+                display.update(Text(_progress(live) if current else UNSEEN))
                 await asyncio.sleep(_EVERY)
                 live = await components.again(obj)
     aim = "suspended" if goal.suspended else "Ready"

@@ -51,13 +51,13 @@ def as_text(diffs: Sequence[ComponentDiff], *, ordered: bool) -> str:
     lines = []
     if ordered and (leaving := _leaving(diffs)):
         lines.append("## Deletions and data")
-        lines += (f"# Component {diff.key}: {one_line(change.title)}" for diff, change in leaving)
+        lines += (f"# {diff.title}: {one_line(change.title)}" for diff, change in leaving)
     for diff in _ordered(diffs) if ordered else diffs:
         if BEING_DELETED in diff.notes:
-            lines.append(f"## Component {diff.key} {BEING_DELETED}")
+            lines.append(f"## {diff.title} {BEING_DELETED}")
         elif diff.changes:
             resumed = ", once it is resumed" if diff.suspended else ""
-            lines.append(f"## Component {diff.key} at {diff.revision}{resumed}")
+            lines.append(f"## {diff.title} at {diff.revision}{resumed}")
             lines += _lines(diff, sorted(diff.changes, key=_urgency) if ordered else diff.changes)
     return printable("".join(f"{line}\n" for line in lines))
 

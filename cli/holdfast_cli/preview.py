@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import cast
 
 from holdfast_cli import checkouts
+from holdfast_cli.components import bare_name, set_name
 from holdfast_cli.connecting import connected, program_path
 from holdfast_cli.errors import CommandError
 from holdfast_cli.terminal import notice
 from holdfast_common import KubeError
 from holdfast_common.kube.client import Client
-from holdfast_common.kube.objects import Json, Key, Resource, key_of
+from holdfast_common.kube.objects import Json, Key, Resource
 from holdfast_common.runtime.resolver import resolve
 from holdfast_component_reconciler.facade import (
     API_VERSION,
@@ -22,6 +23,7 @@ from holdfast_component_reconciler.facade import (
     ComponentReconcilerConfiguration,
     NoCluster,
     Previewer,
+    place_in_tree,
     read_objects,
     repository_of,
     text_of,
@@ -33,14 +35,13 @@ from holdfast_inspect.services import RECONCILER
 from holdfast_inspect.session import Session, load_configs
 
 
-def add_file_flags(parser: argparse.ArgumentParser, *, required: bool) -> None:
+def add_file_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-f",
         "--filename",
         action="append",
-        required=required,
         metavar="PATH",
-        help="Components, and any Blueprints and Secrets to use in place of the cluster's; "
+        help="Components or sets, and any Blueprints and Secrets to use in place of the cluster's; "
         "a file, a folder, or - for standard input; may be repeated",
     )
     parser.add_argument(
@@ -80,6 +81,19 @@ class Preview:
         if not (components := await read_components(self.previewer, names, namespace)):
             raise CommandError(f"no Component of {API_VERSION} in {', '.join(names)}", 2)
         return components
+
+    async def read_named(self, names: Sequence[str]) -> list[Json]:
+        """Read from the cluster the Components with these names, and the sets for `set/NAME`."""
+        session, resources = await self.connect()
+        found = []
+        for typed in names:
+            name = set_name(typed)
+            plural = "components" if name is None else "componentsets"
+            if plural not in resources:
+                raise ComponentError(f"the cluster does not serve {plural}; is Holdfast installed?")
+            key = Key(session.default_namespace, bare_name(typed) if name is None else name)
+            found.append(await session.client.get(resources[plural], key))
+        return found
 
     def checkout_for(self, roots: Sequence[Json] | None) -> Checkout | None:
         """Say what --source stands for: a source of these Components, or else its repository."""
@@ -122,14 +136,14 @@ class Preview:
 async def read_components(
     previewer: Previewer, names: Sequence[str], namespace: str, root: Path | None = None
 ) -> list[Json]:
-    """Add files and folders to a preview, and return their Components."""
+    """Add files and folders to a preview, and return their Components and sets."""
     components: dict[Key, Json] = {}
     for name in names:
         try:
             added = previewer.add_read(await read_path(previewer, name, root), name, namespace)
         except ComponentError as error:
             raise CommandError(str(error), 2) from None
-        components |= {key_of(obj): obj for obj in added}
+        components |= {place_in_tree(obj): obj for obj in added}
     return list(components.values())
 
 

@@ -30,6 +30,7 @@ from tests.benchmarks import (
     monorepo,
     referrers,
     scaling,
+    sets,
     settled,
     undo,
 )
@@ -45,6 +46,8 @@ BENCHMARKS = {
     "install": helm_charts.install,
     "commit": monorepo.commit,
     "plan": monorepo.plan,
+    "set": sets.large_set,
+    "clusters": sets.clusters,
     "restart": helm_charts.restart,
     "render": deploying.render,
     "index": index.index,

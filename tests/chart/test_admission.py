@@ -11,6 +11,7 @@ from tests.support.api import NAMESPACE, ROLE, ROLE_BINDING, SERVICE_ACCOUNT, Ap
 from tests.support.chart import Helm, run_deployment
 from tests.support.crds import install_kind
 from tests.support.deployed import BLUEPRINT, COMPONENT, Deployer, config_map, manifest
+from tests.support.sets import COMPONENT_SET, spec_of
 from tests.support.waiting import eventually
 
 ADMISSION = "admissionregistration.k8s.io/v1"
@@ -274,4 +275,36 @@ def test_a_release_guards_only_the_components_that_it_takes(install, api, new_na
 
 def test_values_from_a_release_without_the_switch_get_the_policies(template):
     kinds = [each["kind"] for each in template({"admissionPolicy": None}).values()]
-    assert kinds.count("ValidatingAdmissionPolicyBinding") == 4
+    assert kinds.count("ValidatingAdmissionPolicyBinding") == 5
+
+
+def test_a_set_takes_the_rights_that_its_members_would(install, api):
+    install()
+    sets = {"apiGroups": ["holdfast.dev"], "resources": ["*"], "verbs": ["*"]}
+    author = author_in(api, "author", sets)
+    account, secret = {"serviceAccountName": "deployer"}, {"secretRef": {"name": "s"}}
+
+    def asking(who, member, **fields):
+        return creating(
+            who, spec_of("https://example.com/a", member=member, **fields), COMPONENT_SET
+        )
+
+    eventually(lambda: OWN_RIGHTS in asking(author, {}), "the policy is in force")
+    assert asking(author, account) == asking(api, {}) == ""
+    for member in (
+        {"valuesFrom": [{"name": "s", "kind": "${set.env}"}]},
+        {"sourceRef": {"git": {"url": "u", **secret}}},
+        {"decryption": secret},
+    ):
+        assert "reads Secrets" in asking(author, account | member)
+    assert "lists Secrets" in asking(author, account, generators=[{"clusters": {"selector": {}}}])
+    only_sets = with_token(api, api.token_with("only-sets", [sets]))
+    eventually(lambda: "writes Components" in asking(only_sets, account), "it is refused")
+
+    api.create(COMPONENT_SET, "app", spec_of("https://example.com/a"))
+    assert patching(author, {"spec": {"suspend": True}}, COMPONENT_SET) == ""
+    rows = {"generators": [{"list": [{"env": "other"}]}]}
+    assert OWN_RIGHTS in patching(author, {"spec": rows}, COMPONENT_SET)
+    api.patch(COMPONENT_SET, "app", {"spec": {"template": {"spec": account}}})
+    forged = {"status": {"history": [{"revision": 1, "digest": "mine"}]}}
+    assert "Only Holdfast" in patching(author, forged, COMPONENT_SET, "app/status")

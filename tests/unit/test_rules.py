@@ -10,8 +10,8 @@ import yaml
 from holdfast_common import ConfigError
 from holdfast_common.config.load import load
 from holdfast_common.config.schema import json_schema
+from holdfast_common.config.selector import LabelSelector
 from holdfast_registry_protection.config import RegistryProtectionConfiguration
-from holdfast_registry_protection.selector import LabelSelector
 
 MAPS = {"resources": "configmaps", "apiVersion": "v1"}
 

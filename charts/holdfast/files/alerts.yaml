@@ -99,6 +99,12 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $value }} deployed Components have a revision that awaits approval."
+      - alert: HoldfastSetHalted
+        expr: max by (namespace, job) (holdfast_component_sets{job=~"holdfast-.+",state="Error"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} ComponentSets have halted, were rolled back, or cannot make their members."
       - alert: HoldfastBinMissedDeletions
         expr: sum by (namespace, job) (increase(holdfast_bin_gaps_total{job=~"holdfast-.+",reason="Missed"}[1h])) > 0
         for: 5m

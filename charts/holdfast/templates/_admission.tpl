@@ -18,12 +18,13 @@
 
 {{/*
 The rights that it takes to decide what a Component deploys, as a policy's variables and
-validations. Takes the root, the instance, and the CEL name of the Component.
+validations. Takes the root, the instance, and the CEL name of the Component or of a set's template.
 */}}
 {{- define "holdfast.authorRights" }}
 {{- $root := first . }}{{ $instance := index . 1 }}{{ $component := last . }}
 {{- $config := $instance.config }}
-{{- $subject := printf "'Component ' + %s.metadata.name + " $component }}
+{{- $isSet := eq $component "object.spec.template" }}
+{{- $subject := $isSet | ternary "'ComponentSet ' + object.metadata.name + " (printf "'Component ' + %s.metadata.name + " $component) }}
 {{- $verb := "the verb deploy-as-service on components.core.cs.sap.com from a ClusterRoleBinding" }}
 variables:
   - name: spec
@@ -49,12 +50,13 @@ validations:
     expression: variables.account != '' || variables.trusted
     messageExpression: >-
       {{ $subject }}' deploys with the rights of Holdfast itself. Set its spec.serviceAccountName
-      {{ eq $component "object" | ternary "(holdfast create --service-account NAME)" "before you change its source" }},
+      {{ get (dict "object" "(holdfast create --service-account NAME)" "params" "before you change its source") $component | default "in the template" }},
       or ask an administrator for {{ $verb }}'
   - reason: Forbidden
     expression: >-
       request.namespace != {{ quote $root.Release.Namespace }}
       || !(variables.account == {{ quote $instance.account }}
+      || variables.account.contains('${set.')
       || variables.account.startsWith('{{ include "holdfast.fullname" $root }}-'))
       || variables.trusted
     messageExpression: >-
@@ -72,8 +74,8 @@ validations:
   {{- /* The service reads these as itself, and gives them to templates or to the source's server. */}}
   - reason: Forbidden
     expression: >-
-      !(variables.spec.?valuesFrom.orValue([]).exists(entry, entry.?kind.orValue('Secret') == 'Secret')
-      || variables.spec.?postBuild.?substituteFrom.orValue([]).exists(entry, entry.?kind.orValue('Secret') == 'Secret')
+      !(variables.spec.?valuesFrom.orValue([]).exists(entry, entry.?kind.orValue('') != 'ConfigMap')
+      || variables.spec.?postBuild.?substituteFrom.orValue([]).exists(entry, entry.?kind.orValue('') != 'ConfigMap')
       || variables.spec.?valuesFiles.orValue([]).exists(entry, entry.?git.?secretRef.hasValue())
       || has(variables.spec.decryption)
       || variables.source.exists(kind, has(variables.source[kind].secretRef)))
@@ -82,4 +84,25 @@ validations:
     messageExpression: >-
       {{ $subject }}' reads Secrets, which you may not. Remove its references to them,
       or ask an administrator for the verb get on secrets in the namespace ' + request.namespace
+  {{- if $isSet }}
+  - reason: Forbidden
+    expression: >-
+      request.?subResource.orValue('') != '' || ['create', 'patch'].all(verb,
+        authorizer.group('core.cs.sap.com').resource('components').namespace(request.namespace).check(verb).allowed())
+    messageExpression: >-
+      {{ $subject }}' writes Components, which you may not. Ask an administrator
+      for the verbs create and patch on components.core.cs.sap.com in the namespace ' + request.namespace
+  - reason: Forbidden
+    expression: >-
+      !object.spec.generators.exists(generator, has(generator.clusters))
+      || authorizer.group('').resource('secrets').namespace(request.namespace).check('list').allowed()
+      || variables.trusted
+    messageExpression: >-
+      {{ $subject }}' lists Secrets, which you may not. Name the clusters in a list,
+      or ask an administrator for the verb list on secrets in the namespace ' + request.namespace
+  {{- /* The status vouches for the stored templates that members are rolled back to. */}}
+  - reason: Forbidden
+    expression: request.?subResource.orValue('') == '' || variables.trusted
+    message: Only Holdfast writes the status of a ComponentSet
+  {{- end }}
 {{- end }}

@@ -8,6 +8,7 @@
 {{- $namespaces := dict }}
 {{- with .config.namespace }}{{ $namespaces = dict "matchLabels" (dict "kubernetes.io/metadata.name" .) }}{{ end }}
 {{- $components := dict "name" (print .name "-components." $.Release.Namespace) "namespace" "" }}
+{{- $sets := dict "name" (print .name "-sets." $.Release.Namespace) "namespace" "" }}
 {{- $sources := dict "name" (print .name "-sources." $.Release.Namespace) "namespace" "" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -48,6 +49,34 @@ kind: ValidatingAdmissionPolicyBinding
 {{ include "holdfast.metadata" (list $ . $components) }}
 spec:
   policyName: {{ quote $components.name }}
+  validationActions: [Deny]
+---
+# Holdfast writes a set's members, so the set takes the rights that writing them by hand would.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "holdfast.metadata" (list $ . $sets) }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {{ toJson $namespaces }}
+    objectSelector: {}
+    resourceRules:
+      - {apiGroups: [holdfast.dev], apiVersions: ["*"], resources: [componentsets, componentsets/status], operations: [CREATE, UPDATE], scope: "*"}
+  matchConditions:
+    - name: changes-what-is-deployed
+      expression: >-
+        oldObject == null
+        || request.?subResource.orValue('') != ''
+        || [dyn(object), dyn(oldObject)].exists(side, side.spec.exists(field,
+          field != 'suspend' && dyn(object).spec[?field] != dyn(oldObject).spec[?field]))
+  {{- include "holdfast.authorRights" (list $ . "object.spec.template") | trim | nindent 2 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "holdfast.metadata" (list $ . $sets) }}
+spec:
+  policyName: {{ quote $sets.name }}
   validationActions: [Deny]
 ---
 # Changing a source takes the same rights as writing each Component beside it that deploys it.

@@ -8,9 +8,10 @@ from holdfast_cli.asking import ask
 from holdfast_cli.components import Components
 from holdfast_cli.connecting import run_connected
 from holdfast_cli.errors import CommandError
+from holdfast_cli.terminal import notice
 from holdfast_common import Key
-from holdfast_common.kube.objects import Json, key_of
-from holdfast_component_reconciler.facade import Fate, Removals, consent_to, read_status
+from holdfast_common.kube.objects import Json, key_of, labels_of
+from holdfast_component_reconciler.facade import SET, Fate, Removals, consent_to, read_status
 from holdfast_inspect.session import Session
 
 
@@ -33,6 +34,10 @@ def run(arguments: argparse.Namespace) -> int:
     shown, objects = fates.look(arguments, find)
     fates.show(objects, arguments.output)
     key, lost = key_of(shown), [fate for fate in objects if fate.loses_data]
+    if owner := labels_of(shown).get(SET):
+        notice(
+            f"it is a member of set/{owner}, which makes it again for as long as it generates it"
+        )
     if not arguments.yes:
         data = f", and the data of {len(lost)} objects" if lost else ""
         ask(f"Delete Component {key}{data}?", refusal="nothing is deleted")
@@ -47,14 +52,10 @@ def run(arguments: argparse.Namespace) -> int:
                 components.resource, key, uid=metadata["uid"], resource_version=None
             )
         if patience:
-            await _wait_until_gone(components, obj, patience)
+            await fates.wait_until_gone(components, obj, patience)
         stream = sys.stderr if arguments.output == "json" else sys.stdout
         print(f"Component {key} is {'deleted' if patience else 'being deleted'}", file=stream)
-        for owner in sorted({fate.component for fate in objects if fate.verb == "retain"}):
-            print(
-                f"To delete what {owner} leaves, run: {session.command('prune', owner)}",
-                file=stream,
-            )
+        fates.tell_what_is_left(session, objects, stream)
         return 0
 
     return run_connected(arguments, delete)
@@ -84,16 +85,3 @@ async def _confirm(components: Components, objects: list[Fate]) -> None:
         obj = await client.get(resource, key)
         patch = {"metadata": {"annotations": consent_to(uids, read_status(obj))}}
         await client.merge_patch(resource, key, patch, field_manager="holdfast")
-
-
-async def _wait_until_gone(components: Components, obj: Json, patience: float) -> None:
-    session, key, message = components.session, key_of(obj), ""
-    async for _ in fates.ticks(patience):
-        live = await session.client.find(components.resource, key)
-        if not live or live["metadata"]["uid"] != obj["metadata"]["uid"]:
-            return
-        message = read_status(live).ready.message
-    raise CommandError(
-        f"Component {key} is not gone after {patience:g}s (--timeout): {message}\n"
-        f"  for more, run: {session.why_command(components.resource, key)}"
-    )

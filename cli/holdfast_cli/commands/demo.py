@@ -9,6 +9,7 @@ from holdfast_cli.demo import (
     git,
     registry_protection,
     secrets,
+    sets,
     undo,
 )
 from holdfast_cli.demo.stage import Stage
@@ -23,6 +24,7 @@ CHAPTERS = (
     crdwatch.tell,
     component_reconciler.tell,
     git.tell,
+    sets.tell,
 )
 
 

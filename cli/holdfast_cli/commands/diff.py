@@ -10,15 +10,16 @@ from pathlib import Path
 
 from holdfast_cli import checkouts, flags, plans
 from holdfast_cli.completing import complete_with_names
-from holdfast_cli.components import bare_name
 from holdfast_cli.errors import CommandError
 from holdfast_cli.preview import Preview, add_file_flags, read_components
 from holdfast_cli.terminal import notice
 from holdfast_common import Key, KubeError
-from holdfast_common.kube.objects import Json, Resource, key_of
+from holdfast_common.kube.client import Selection
+from holdfast_common.kube.objects import Json, Resource, key_of, labels_of
 from holdfast_common.kube.reviews import Right, lacking
 from holdfast_component_reconciler.facade import (
     BEING_DELETED,
+    SET,
     ComponentDiff,
     ComponentError,
     Owner,
@@ -26,8 +27,10 @@ from holdfast_component_reconciler.facade import (
     against_cluster,
     against_store,
     next_steps,
+    place_in_tree,
 )
 from holdfast_inspect.session import Session
+from holdfast_inspect.sets import list_sets
 from holdfast_sandbox.errors import SandboxError
 
 _SAME, _DIFFERENT, _FAILED = range(3)
@@ -35,15 +38,17 @@ _LIVE, _STORED = "the live objects", "the stored revisions"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    name = parser.add_argument("name", nargs="*", metavar="NAME", help="a Component in the cluster")
+    name = parser.add_argument(
+        "name", nargs="*", metavar="NAME", help="a Component in the cluster, or set/NAME"
+    )
     complete_with_names(name)
-    add_file_flags(parser, required=False)
+    add_file_flags(parser)
     add = parser.add_argument
     add("-A", "--all-namespaces", action="store_true", help="every Component in the cluster")
     add(
         "--recursive",
         action="store_true",
-        help="nested Components too; --source is by default the checkout that you are in",
+        help="nested Components and members too; --source is by default this checkout",
     )
     add("--base", metavar="REF", help="with -f: compare with this commit, and use no cluster")
     flags.add_cluster_flags(
@@ -77,7 +82,7 @@ def _print(arguments: argparse.Namespace, diffs: list[ComponentDiff], compared_w
     for diff in diffs:
         unprinted = [note for note in diff.notes if not diff.changes and note != BEING_DELETED]
         for text in filter(None, [*unprinted, diff.error]):
-            notice(f"Component {diff.key}: {text}")
+            notice(f"{diff.title}: {text}")
     if arguments.all_namespaces or arguments.recursive:
         notice(plans.summary(diffs))
 
@@ -118,13 +123,18 @@ async def _roots(
     arguments: argparse.Namespace, preview: Preview, session: Session, resource: Resource
 ) -> list[Json]:
     client, namespace = session.client, session.default_namespace
-    if names := [bare_name(typed) for typed in arguments.name]:
-        return [await client.get(resource, Key(namespace, name)) for name in names]
+    if arguments.name:
+        return await preview.read_named(arguments.name)
     if not arguments.all_namespaces:
         return await preview.read_files(namespace)
     listed = {key_of(obj): obj async for obj in client.items(resource)}
 
+    sets = await list_sets(session, (await preview.connect())[1].get("componentsets"), Selection())
+    listed |= {place_in_tree(obj): obj for obj in sets}
+
     def is_nested(key: Key) -> bool:
+        if owner := labels_of(listed[key]).get(SET):
+            return key._replace(name=f"set/{owner}") in listed
         parent = Owner.named_by(listed[key])
         return bool(parent and parent.key != key and parent.key in listed)
 
@@ -136,7 +146,7 @@ def _tell_next_steps(session: Session, diffs: list[ComponentDiff]) -> None:
         # Leave the spec out, so that no step is about its suspension: the title says that.
         awake: Json = (diff.side.component.raw if diff.side else {"metadata": {}}) | {"spec": {}}
         for step in next_steps(awake, functools.partial(session.command, key=diff.key)):
-            notice(f"Component {diff.key}: {step}")
+            notice(f"{diff.title}: {step}")
 
 
 async def _against_base(

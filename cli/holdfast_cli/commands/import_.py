@@ -21,12 +21,17 @@ from holdfast_cli.preview import Preview
 from holdfast_cli.terminal import notice, one_line, printable
 from holdfast_common import KubeError
 from holdfast_common.kube.client import Selection
-from holdfast_common.kube.objects import Resource, annotations_of, key_of
+from holdfast_common.kube.objects import Resource, annotations_of, controller_of, key_of
 from holdfast_common.kube.reviews import in_words, lacking
 from holdfast_component_reconciler.facade import TAKEN_OVER, NoCluster, as_yaml
 from holdfast_inspect.session import Session
 
-_SHORT_NAMES = {"ks": "Kustomization", "hr": "HelmRelease", "app": "Application"}
+_SHORT_NAMES = {
+    "ks": "Kustomization",
+    "hr": "HelmRelease",
+    "app": "Application",
+    "appset": "ApplicationSet",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -76,7 +81,10 @@ async def _translate(arguments: argparse.Namespace, tool: Tool) -> list[Translat
             return _named(arguments, await _of_files(arguments, tool, preview))
         session, resources = await _connect(preview)
         estate, _ = await reading.from_cluster(tool, session, resources.get("components"))
-        translations = _named(arguments, _in_scope(arguments, tool.translate_all(estate)))
+        translations = _in_scope(arguments, tool.translate_all(estate))
+        translations = _named(
+            arguments, translations if arguments.name else _without_members(translations)
+        )
         for translation in translations:
             if await reading.may_hold_secrets(translation, estate, session):
                 translation.spec = {}
@@ -104,6 +112,12 @@ async def _connect(preview: Preview) -> tuple[Session, dict[str, Resource]]:
 
 def _in_scope(arguments: argparse.Namespace, translations: list[Translation]) -> list[Translation]:
     return [t for t in translations if arguments.namespace in (None, t.place.key.namespace)]
+
+
+def _without_members(translations: list[Translation]) -> list[Translation]:
+    """Leave out the Applications of an ApplicationSet that has become a set, which makes them."""
+    sets = {t.obj["metadata"]["uid"] for t in translations if t.is_set}
+    return [t for t in translations if (controller_of(t.obj) or {}).get("uid") not in sets]
 
 
 def _fits(typed: str, origin: str) -> bool:

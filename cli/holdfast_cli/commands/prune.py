@@ -1,13 +1,13 @@
-"""Show the data that a Component retains or has left behind, ask, and delete it."""
+"""Show the data that a Component retains or has left behind, or a set's removals; ask; delete."""
 
 import argparse
 import contextlib
 import sys
 from typing import NamedTuple, TextIO
 
-from holdfast_cli import fates, flags
+from holdfast_cli import fates, flags, set_removals
 from holdfast_cli.asking import ask
-from holdfast_cli.components import Components, bare_name, require_active
+from holdfast_cli.components import Components, bare_name, require_active, set_name
 from holdfast_cli.connecting import run_connected
 from holdfast_cli.errors import CommandError
 from holdfast_cli.terminal import notice
@@ -40,12 +40,14 @@ class _Shown(NamedTuple):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    flags.add_component(parser, ("text", "json"))
+    flags.add_component(parser, ("text", "json"), or_set=True)
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
     flags.add_timeout(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if (name := set_name(arguments.name)) is not None:
+        return set_removals.run(arguments, name)
     patience = flags.patience_of(arguments)
 
     async def find(components: Components, removals: Removals) -> _Shown:

@@ -1,8 +1,9 @@
 """Let a suspended Component go on, and wait until it is Ready."""
 
 import argparse
+import functools
 
-from holdfast_cli import flags
+from holdfast_cli import flags, sets
 from holdfast_cli.components import Components, run_on_component
 from holdfast_cli.following import follow
 from holdfast_cli.outcomes import Goal
@@ -10,7 +11,7 @@ from holdfast_common.kube.objects import Json, key_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    flags.add_component(parser)
+    flags.add_component(parser, or_set=True)
     flags.add_timeout(parser)
 
 
@@ -23,4 +24,4 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"Component {key_of(obj)} {'resumed' if suspended else 'was not suspended'}")
         await follow(components, obj, Goal(), patience)
 
-    return run_on_component(arguments, resume)
+    return run_on_component(arguments, resume, functools.partial(sets.resume, patience=patience))

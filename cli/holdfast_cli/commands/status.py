@@ -1,4 +1,4 @@
-"""Show the state of deployed Components, and which revision each runs."""
+"""Show the state of deployed Components and sets, and which revision each runs."""
 
 import argparse
 import asyncio
@@ -7,9 +7,9 @@ import functools
 import json
 from datetime import UTC, datetime
 
-from holdfast_cli import flags
+from holdfast_cli import flags, sets
 from holdfast_cli.completing import complete_with_names
-from holdfast_cli.components import Components
+from holdfast_cli.components import Components, set_name
 from holdfast_cli.connecting import run_connected
 from holdfast_cli.errors import CommandError
 from holdfast_cli.terminal import age, notice, printable, table
@@ -19,12 +19,14 @@ from holdfast_common.kube.labels import Selector
 from holdfast_common.kube.objects import Entry, Json, key_of
 from holdfast_component_reconciler.facade import (
     CLAIMS,
+    SET,
     left_behind,
     planned_changes,
     read_status,
 )
 from holdfast_inspect import leftovers
 from holdfast_inspect.session import Session
+from holdfast_inspect.sets import list_sets, set_status_of
 from holdfast_inspect.status import status_of
 
 _COLUMNS = {
@@ -41,7 +43,9 @@ _COLUMNS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    name = parser.add_argument("name", nargs="?", metavar="NAME", help="only this Component")
+    name = parser.add_argument(
+        "name", nargs="?", metavar="NAME", help="only this Component, or set/NAME"
+    )
     complete_with_names(name)
     parser.add_argument(
         "-A", "--all-namespaces", action="store_true", help="every Component in the cluster"
@@ -69,6 +73,13 @@ def run(arguments: argparse.Namespace) -> int:
         components = await Components.of(session)
         namespace = None if everywhere else components.namespace
         selection = Selection(namespace, arguments.selector, page_size=100)
+        if name is not None and (of_set := set_name(name)) is not None:
+            obj = await components.sets.get(of_set)
+            if arguments.watch:
+                members = dataclasses.replace(selection, labels=f"{SET}={of_set}")
+                await _watch(components, members, arguments.output)
+            await sets.show_status(components, obj, arguments.output)
+            return 0
         if arguments.watch:
             named = (
                 "" if name is None else f"metadata.name={key_of(await components.get(name)).name}"
@@ -79,14 +90,20 @@ def run(arguments: argparse.Namespace) -> int:
             return 0
         listed = session.client.items(components.resource, selection)
         rows = [status_of(session, obj) async for obj in listed]
+        found = await list_sets(session, components.set_resource, selection)
+        set_rows = [set_status_of(session, obj) for obj in found]
         # Claims are what costs money. A search of every kind is left to `doctor`.
         left = [] if arguments.selector else await left_behind(session.client, [CLAIMS], namespace)
         if arguments.output == "json":
             claims = [
                 {**behind.id._asdict(), "component": str(behind.component)} for behind in left
             ]
-            print(json.dumps({"components": rows, "leftBehind": claims}, indent=2))
+            print(
+                json.dumps({"components": rows, "sets": set_rows, "leftBehind": claims}, indent=2)
+            )
             return 0
+        if set_rows:
+            print(sets.sets_table(set_rows, with_namespace=everywhere), end="\n\n")
         if rows:
             print(_table(rows, with_namespace=everywhere))
         else:

@@ -1,13 +1,14 @@
 """Show a Component's objects with their health, and the workloads and Pods that they own."""
 
 import argparse
+import functools
 import json
 
 import msgspec
 from rich.text import Text
 from rich.tree import Tree
 
-from holdfast_cli import flags
+from holdfast_cli import flags, sets
 from holdfast_cli.components import Components, run_on_component
 from holdfast_cli.errors import CommandError
 from holdfast_cli.terminal import drawn, notice, one_line
@@ -22,7 +23,7 @@ from holdfast_component_reconciler.facade import (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    flags.add_component(parser, ("text", "json"))
+    flags.add_component(parser, ("text", "json"), or_set=True)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -41,7 +42,9 @@ def run(arguments: argparse.Namespace) -> int:
         for gap in gaps:
             notice(gap)
 
-    return run_on_component(arguments, show)
+    return run_on_component(
+        arguments, show, functools.partial(sets.show_tree, output=arguments.output)
+    )
 
 
 def _grown(tree: Tree, branches: list[Branch]) -> Tree:

@@ -5,6 +5,7 @@ import contextlib
 import posixpath
 import re
 
+from holdfast_cli.importing import argocd_sets
 from holdfast_cli.importing.translation import Estate, Fields, Translation, compact, ignoring
 from holdfast_common.kube.objects import Json, key_of, labels_of
 from holdfast_component_reconciler.facade import (
@@ -31,26 +32,29 @@ _USUAL = re.compile(
     r"|RespectIgnoreDifferences|FailOnSharedResource|ClientSideApplyMigration)=(true|false)"
     r"|(CreateNamespace|Replace)=false|PrunePropagationPolicy=(foreground|background)"
 )
-_ADVICE = {
-    "ApplicationSet": "import the Applications that it has made, from the cluster",
-    "AppProject": "limit each Component with a serviceAccountName instead",
-}
+_OTHER_KINDS = "ApplicationSet", "AppProject"
 
 
 def is_own(obj: Json) -> bool:
     if obj["kind"] == "Secret":
         return labels_of(obj).get(SECRET_TYPE) in ("repository", "repo-creds")
-    return obj["apiVersion"].startswith("argoproj.io/") and obj["kind"] in (*KINDS, *_ADVICE)
+    return obj["apiVersion"].startswith("argoproj.io/") and obj["kind"] in (*KINDS, *_OTHER_KINDS)
 
 
 def translate(obj: Json, estate: Estate) -> Translation | None:
     """Translate an object. A Secret gives None, since it is named where it is used."""
-    translation = Translation(obj)
     if obj["kind"] == "Secret" or (obj["kind"], key_of(obj).name) == ("AppProject", "default"):
         return None
-    if obj["kind"] not in KINDS:
-        translation.left.append(f"Holdfast has no such kind; {_ADVICE[obj['kind']]}")
-        return translation
+    if obj["kind"] == "ApplicationSet":
+        return argocd_sets.translate(obj, lambda template: _application(template, estate))
+    if obj["kind"] == "AppProject":
+        advice = "limit each Component with a serviceAccountName instead"
+        return Translation(obj, left=[f"Holdfast has no such kind; {advice}"])
+    return _application(obj, estate)
+
+
+def _application(obj: Json, estate: Estate) -> Translation:
+    translation = Translation(obj)
     spec, translation.name = Fields.of_spec(obj, translation), key_of(obj).name
     translation.annotations[RENDER_LIKE] = LIKE_ARGOCD
     _sources(spec, estate, translation)

@@ -100,7 +100,11 @@ async def _open_next(
             )
         return found
 
-    due = [t for t in tool.translate_all(estate) if t.component and t.place not in inside]
+    due = [
+        t
+        for t in tool.translate_all(estate)
+        if t.component and not t.is_set and t.place not in inside
+    ]
     return [obj for found in await gather_limited(due, opened) for obj in found]
 
 

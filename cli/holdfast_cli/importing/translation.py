@@ -10,9 +10,11 @@ from holdfast_common.kube.objects import Json, key_of
 from holdfast_component_reconciler.facade import (
     API_VERSION,
     IGNORE_FIELDS,
+    SET_API_VERSION,
     ComponentError,
     as_yaml,
     check_component,
+    check_set,
 )
 
 T = TypeVar("T")
@@ -64,18 +66,25 @@ class Translation:
 
     @property
     def component(self) -> Json | None:
-        """The Component, suspended while anything is left so that it deploys nothing wrong."""
-        if not self.name or not self.spec.get("sourceRef"):
+        """The Component or set, suspended while anything is left, to deploy nothing wrong."""
+        if not self.name or not (self.is_set or self.spec.get("sourceRef")):
             return None
         metadata = compact({**self.key._asdict(), "annotations": self.annotations})
         spec = compact(self.spec | ({"suspend": True} if self.left else {}))
-        return {"apiVersion": API_VERSION, "kind": "Component", "metadata": metadata, "spec": spec}
+        version, kind = (
+            (SET_API_VERSION, "ComponentSet") if self.is_set else (API_VERSION, "Component")
+        )
+        return {"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}
+
+    @property
+    def is_set(self) -> bool:
+        return "template" in self.spec
 
     def check(self) -> None:
         """Withhold a Component that the service would refuse, such as for a password in a URL."""
         try:
             if component := self.component:
-                check_component(component)
+                (check_set if self.is_set else check_component)(component)
         except ComponentError as error:
             self.left.append(f"it gives no valid Component: {error}")
             self.spec = {}
@@ -116,6 +125,10 @@ class Fields:
             self.report(name, f"it is not {_TYPE_NAMES[type(default)]}; mend that")
             return default
         return value
+
+    def anything(self, name: str, default: object) -> object:
+        """Read a field that may have one of several types."""
+        return self._unread.pop(name, default)
 
     def text(self, name: str) -> str:
         return self.take(name, "")

@@ -15,12 +15,14 @@ from holdfast_common.kube.objects import (
     Json,
     Resource,
     key_of,
+    labels_of,
 )
 from holdfast_common.runtime.resolver import Resolution, resolve
 from holdfast_component_reconciler.facade import (
     GROUP,
     INVENTORY_FINALIZER,
     OPERATOR,
+    SET,
     STORES,
     ComponentError,
     Owner,
@@ -37,6 +39,7 @@ from holdfast_inspect.leases import upstream_holds
 from holdfast_inspect.previews import reconciler_config, removals_in
 from holdfast_inspect.services import RECONCILER
 from holdfast_inspect.session import Session
+from holdfast_inspect.sets import describe_set
 
 _MOST_CHILDREN, _DEEPEST = 10, 5
 
@@ -54,6 +57,8 @@ class Facts:
 
 
 async def facts_about(session: Session, resource: Resource, entry: Entry[object]) -> Facts:
+    if resource.group_kind == "ComponentSet.holdfast.dev":
+        return Facts(describe_set(session, await session.client.get(resource, entry.key)))
     ours = resource.group == GROUP and resource.kind in ("Component", "Blueprint")
     if not ours or (obj := await session.client.find(resource, entry.key)) is None:
         return Facts()
@@ -133,6 +138,8 @@ async def _describe(
         return lines or [unseen(obj)]
     lines += await describe(obj, session.client, resources, reconciler_config(session).artifacts)
     lines += next_steps(obj, lambda verb: session.command(verb, key_of(obj)))
+    if owner := labels_of(obj).get(SET):
+        lines.append(f"it is a member of set/{owner}, which gives it its revision and undoes edits")
     parent = Owner.named_by(obj)
     is_troubled = not above and read_status(obj).state != "Ready"
     if parent and is_troubled and parent.key == key_of(obj):

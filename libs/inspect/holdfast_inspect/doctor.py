@@ -20,6 +20,7 @@ from holdfast_inspect.older_crd import OLDER_CRD, is_older_crd
 from holdfast_inspect.rules import rule_objects
 from holdfast_inspect.services import BIN, PROTECTION, RECONCILER
 from holdfast_inspect.session import Session
+from holdfast_inspect.sets import list_sets, set_status_of
 from holdfast_inspect.snapshot import RuleSnapshot, take_snapshots
 from holdfast_recycle_bin.facade import DOWN, KEEP_VOLUME, find_bins, read_gaps
 
@@ -106,6 +107,13 @@ async def _about_components(
                 *await _about_store(session, obj),
             ):
                 yield finding
+        for obj in await list_sets(session, served.get("componentsets"), Selection(scope)):
+            row, subject = set_status_of(session, obj), f"ComponentSet {key_of(obj)}"
+            if row["state"] in ("Error", "Pending") or row["next"]:
+                told = "; ".join(
+                    [f"{row['state']} ({row['reason']}): {row['message']}", *row["next"]]
+                )
+                yield Finding(FAULT if row["state"] == "Error" else NOTE, "set", subject, told)
         left = await leftovers.find_left_behind(session, scope)
         for key, text in leftovers.in_words(left, session.command):
             yield Finding(NOTE, "left-behind", f"Component {key}", text)

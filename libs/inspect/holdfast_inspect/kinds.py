@@ -36,6 +36,7 @@ def preferred(resources: Sequence[Resource]) -> list[Resource]:
 
 async def candidates(session: Session, typed: str) -> list[Resource]:
     resources, failures = await session.discovery.everything()
+    typed = "componentsets.holdfast.dev" if typed == "set" else typed
     if found := matching(typed, resources):
         return found
     names = {name for resource in resources for name in (resource.singular, *resource.short_names)}

@@ -14,7 +14,7 @@ from holdfast_common.config.fields import (
 )
 from holdfast_common.config.manager import Flag
 from holdfast_common.kube.labels import Selector
-from holdfast_component_reconciler.api.names import API_VERSION, FLUX_PLURALS
+from holdfast_component_reconciler.api.names import API_VERSION, FLUX_PLURALS, SET_API_VERSION
 from holdfast_component_reconciler.health.expressions import entries_of, first_fault
 from holdfast_component_reconciler.settings import (
     Artifacts,
@@ -49,6 +49,9 @@ class ComponentReconcilerConfiguration(ControllerManagerConfiguration):
             plural: WatchedResource(resources=plural, api_versions=_FLUX_VERSIONS, optional=True)
             for plural in FLUX_PLURALS
         },
+        "componentsets": WatchedResource(
+            resources="componentsets", api_version=SET_API_VERSION, optional=True
+        ),
     }
 
     flags: ClassVar[Mapping[str, Flag]] = {

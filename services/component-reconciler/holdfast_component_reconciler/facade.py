@@ -26,12 +26,17 @@ from holdfast_component_reconciler.api.names import (
     REQUESTED_AT,
     REVISION_TYPE,
     ROLLBACK_TO,
+    SET,
+    SET_API_VERSION,
+    SET_REVISION,
+    SET_WAVE,
     STORED_FOR,
     STORES,
     TAKEN_OVER,
     TAKEN_OVER_CONTENT,
 )
 from holdfast_component_reconciler.api.other_tools import FLUX
+from holdfast_component_reconciler.api.sets import SetStatus, read_set, read_set_status
 from holdfast_component_reconciler.api.spec import LIKE_ARGOCD, LIKE_ARGOCD_RECURSIVE, LIKE_FLUX
 from holdfast_component_reconciler.api.status import AWAITING_APPROVAL, ROLLED_BACK, TIMEOUT, Status
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
@@ -53,9 +58,9 @@ from holdfast_component_reconciler.errors import (
     Retriable,
     join_truncated,
 )
+from holdfast_component_reconciler.inputs.checks import check_component
 from holdfast_component_reconciler.plan.consent import consent_to
 from holdfast_component_reconciler.preview.checkout import Checkout, repository_of
-from holdfast_component_reconciler.preview.checks import check_component
 from holdfast_component_reconciler.preview.comparison import ShownChange
 from holdfast_component_reconciler.preview.previewer import Previewer
 from holdfast_component_reconciler.preview.trees import (
@@ -64,6 +69,7 @@ from holdfast_component_reconciler.preview.trees import (
     against_base,
     against_cluster,
     against_store,
+    place_in_tree,
 )
 from holdfast_component_reconciler.render.files import list_files
 from holdfast_component_reconciler.render.folder_config import CONFIG_FILE
@@ -71,6 +77,7 @@ from holdfast_component_reconciler.render.yaml.documents import as_yaml, read_ob
 from holdfast_component_reconciler.render.yaml.values import merge as merge_values
 from holdfast_component_reconciler.render.yaml.values import read_values_file, with_value
 from holdfast_component_reconciler.service import SERVICE
+from holdfast_component_reconciler.sets.generation import check_set
 from holdfast_component_reconciler.sources.git.ignoring import ignores_among as source_ignores
 from holdfast_component_reconciler.sources.input_secrets import (
     delete_input_secrets,
@@ -109,6 +116,10 @@ __all__ = [
     "ROLLBACK_TO",
     "ROLLED_BACK",
     "SERVICE",
+    "SET",
+    "SET_API_VERSION",
+    "SET_REVISION",
+    "SET_WAVE",
     "STORED_FOR",
     "STORES",
     "TAKEN_OVER",
@@ -129,6 +140,7 @@ __all__ = [
     "Previewer",
     "Removals",
     "Retriable",
+    "SetStatus",
     "ShownChange",
     "Status",
     "Summary",
@@ -137,6 +149,7 @@ __all__ = [
     "against_store",
     "as_yaml",
     "check_component",
+    "check_set",
     "checked_digest",
     "consent_to",
     "counts_of",
@@ -154,8 +167,11 @@ __all__ = [
     "next_steps",
     "objects_of",
     "pack_inputs",
+    "place_in_tree",
     "planned_changes",
     "read_objects",
+    "read_set",
+    "read_set_status",
     "read_status",
     "read_values_file",
     "repository_of",

@@ -24,6 +24,7 @@ from holdfast_component_reconciler.revisions.foresight import Foresight
 from holdfast_component_reconciler.revisions.loader import RevisionLoader
 from holdfast_component_reconciler.revisions.secrets import BlobSecrets
 from holdfast_component_reconciler.revisions.store import RevisionStore, uncached_store
+from holdfast_component_reconciler.sets.controller import SetController
 from holdfast_component_reconciler.sources.sources import Sources, reader
 from holdfast_component_reconciler.status.events import Reporter
 from holdfast_component_reconciler.status.metrics import Metrics
@@ -111,6 +112,8 @@ def _install(manager: Manager[ComponentReconcilerConfiguration]) -> None:
         BlueprintKeeper(iteration, client, triggers, graph, upstream)
         poll_sources(iteration, triggers, sources, read, config.artifacts.poll_interval)
         poll_values_sources(iteration, triggers, sources, read)
+        if "componentsets" in iteration.resources:
+            SetController(iteration, client, triggers, upstream, sources, read).count_in(metrics)
         _count_states(metrics, triggers)
         _count_left_behind(metrics, iteration)
 

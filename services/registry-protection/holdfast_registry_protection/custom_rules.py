@@ -9,10 +9,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from holdfast_common import Reference, Referrer, Rule, Section, WatchedResource
 from holdfast_common.config.fields import DNS_LABEL, DNS_NAME, matching
+from holdfast_common.config.selector import QUALIFIED_PART, LabelSelector
 from holdfast_common.protection.presets import RuleSet
 from holdfast_common.references.paths import FieldPath
 from holdfast_registry_protection import registry_rule
-from holdfast_registry_protection.selector import QUALIFIED_PART, LabelSelector
 
 _TAKEN = {
     f"{registry_rule.GROUP}/target-finalizer": "SolAr's Target controller",

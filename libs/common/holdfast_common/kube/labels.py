@@ -35,6 +35,14 @@ class Selector:
             at = match.end()
         return cls(tuple(sorted(found)))
 
+    def __str__(self) -> str:
+        return ",".join(
+            f"{key} {'in' if wanted else 'notin'} ({','.join(values)})"
+            if values
+            else f"{'' if wanted else '!'}{key}"
+            for key, values, wanted in self.requirements
+        )
+
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(
             (labels.get(key) in values if values else key in labels) == wanted

@@ -38,6 +38,9 @@ CLAIM = "", "PersistentVolumeClaim"
 SECRET = "", "Secret"
 STATEFUL_SET = "apps", "StatefulSet"
 COMPONENT = GROUP, "Component"
+COMPONENT_SET = "holdfast.dev", "ComponentSet"
+#: Their trouble is their own, and not that of the Component which deploys them.
+CHILDREN = COMPONENT, COMPONENT_SET
 JOB = "batch", "Job"
 #: They hold data, so no rollback deletes one.
 DATA_HOLDERS = (CLAIM, CRD, NAMESPACE)

@@ -41,6 +41,13 @@ REQUESTED_AT = "reconcile.fluxcd.io/requestedAt"
 #: Answers and requests, which people set on the live object and not in its manifest.
 CONTROLS = (REQUESTED_AT, CONFIRM_PRUNE, PRUNE_IN_USE, APPROVE, ROLLBACK_TO, DELETE_DATA)
 
+SET_API_VERSION = "holdfast.dev/v1alpha1"
+# These labels are on a set's members. Unlike an annotation, a label counts no revision of theirs.
+SET = "holdfast.dev/set"
+SET_WAVE = "holdfast.dev/set-wave"
+SET_REVISION = "holdfast.dev/set-revision"
+SET_DIGEST = "holdfast.dev/set-digest"
+
 # These are used on the Secrets that hold revisions and large inventories.
 REVISION_TYPE = "holdfast.dev/revision"
 STORES = "holdfast.dev/stores"

@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from holdfast_common.kube.errors import KubeError
 from holdfast_component_reconciler.api.inventory import Id
 from holdfast_component_reconciler.api.status import AWAITING_APPROVAL, ROLLED_BACK
 from holdfast_component_reconciler.errors import (
     AdoptionRefused,
     ComponentError,
     Retriable,
+    Unfetchable,
     join_truncated,
 )
 
@@ -136,6 +138,8 @@ class Result:
     pruning: bool = False
     #: The UIDs of other Components' objects that the revision waits for.
     wanted: tuple[str, ...] = ()
+    #: A cluster or the source does not answer, which says nothing about the revision.
+    outage: bool = False
 
     @classmethod
     def of_error(cls, error: Exception) -> "Result":
@@ -145,8 +149,16 @@ class Result:
         within = error.retry_within if isinstance(error, ComponentError) else math.inf
         after = error.retry_after if isinstance(error, ComponentError) else 0.0
         wanted = error.wanted if isinstance(error, AdoptionRefused) else ()
+        outage = isinstance(error, Unfetchable) or (
+            isinstance(error, KubeError) and error.transient
+        )
         return cls(
-            ResultType.FAILED, message, retry_within=within, retry_after=after, wanted=wanted
+            ResultType.FAILED,
+            message,
+            retry_within=within,
+            retry_after=after,
+            wanted=wanted,
+            outage=outage,
         )
 
     @classmethod

@@ -334,19 +334,20 @@ class Component:
 
     def refuse_unknown_fields(self) -> None:
         """Raise for a field that we do not know, which a newer upstream CRD may have accepted."""
-        if unknown := next(_unknown_fields(self.raw["spec"], self.spec, "spec"), None):
+        if unknown := next(unknown_fields(self.raw["spec"], self.spec, "spec"), None):
             raise ComponentError(f"{unknown} is not a field that Holdfast supports")
 
 
-def _unknown_fields(given: Any, read: object, path: str) -> Iterator[str]:
+def unknown_fields(given: Any, read: object, path: str) -> Iterator[str]:
+    """Yield the paths of the fields in `given` that were dropped when it was read into types."""
     if isinstance(read, tuple):
         for at, (item, read_item) in enumerate(zip(given, read, strict=True)):
-            yield from _unknown_fields(item, read_item, f"{path}[{at}]")
+            yield from unknown_fields(item, read_item, f"{path}[{at}]")
     elif isinstance(read, Part):
         known = dict(zip(read.__struct_encode_fields__, read.__struct_fields__, strict=True))
         for name, value in given.items():
             if name in known:
-                yield from _unknown_fields(value, getattr(read, known[name]), f"{path}.{name}")
+                yield from unknown_fields(value, getattr(read, known[name]), f"{path}.{name}")
             else:
                 yield f"{path}.{name}"
 

@@ -15,6 +15,7 @@ from holdfast_common.kube.objects import CLAIMS, Json, Resource, annotations_of,
 from holdfast_common.kube.retry import retry_on_conflict
 from holdfast_common.protection.rules import FINALIZER_PREFIX, UNPROTECTED
 from holdfast_component_reconciler.api.inventory import (
+    CHILDREN,
     CLAIM,
     COMPLETED,
     COMPONENT,
@@ -87,7 +88,7 @@ def with_health(item: Item, health: Health, findings: Findings = NOTHING) -> Syn
         return item, dataclasses.replace(
             findings, notes=(*findings.notes, *told)
         ) if told else findings
-    if item.id.type == COMPONENT and item.phase != SCHEDULED:
+    if item.id.type in CHILDREN and item.phase != SCHEDULED:
         has_failed = health.status == "Failed"
         child = Child(
             item.id, f"{item.id}: {health.why}", has_failed, health.parked, health.unrendered
@@ -270,7 +271,7 @@ class Applier:
         One that was made anew in its place would have lost its annotations, and so its hold.
         """
         # Only a saved inventory has items that are ready although we have never applied them.
-        if item.id.type != COMPONENT or item.phase != READY or item.last_applied_at:
+        if item.id.type not in CHILDREN or item.phase != READY or item.last_applied_at:
             return 0
         created = self._object_client.component.raw["metadata"]["creationTimestamp"]
         age = datetime.now(UTC) - datetime.fromisoformat(created)

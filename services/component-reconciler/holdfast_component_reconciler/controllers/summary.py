@@ -9,6 +9,7 @@ from holdfast_common.kube.labels import Selector
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.artifact import Artifact
 from holdfast_component_reconciler.api.inventory import RETAINED
+from holdfast_component_reconciler.api.membership import Membership, membership_of
 from holdfast_component_reconciler.api.remotes import PolledReference, host_of
 from holdfast_component_reconciler.api.spec import SourceReference, read_component
 from holdfast_component_reconciler.errors import ComponentError
@@ -45,6 +46,7 @@ class Summary(msgspec.Struct, frozen=True, gc=False):
     #: A paused object of it lacks a change.
     behind: bool = False
     values_sources: tuple[PolledReference, ...] = ()
+    membership: Membership | None = None
 
     @property
     def version(self) -> Version | None:
@@ -59,15 +61,17 @@ class Summary(msgspec.Struct, frozen=True, gc=False):
 
 def summarize(obj: Json, shard: Selector, *, cross_namespace: bool) -> Summary:
     status = read_status(obj)
+    ready = is_ready(obj, status)
     summary = Summary(
         shard.matches(obj["metadata"].get("labels") or {}),
         sys.intern(status.state),
         terms_of(status),
-        is_ready(obj, status),
+        ready,
         status.artifact,
         status.bookkeeping.wanted_uids + status.bookkeeping.shared_uids,
         retained=sum(item.get("status") == RETAINED for item in _inventory_of(obj)),
         behind=status.bookkeeping.behind,
+        membership=membership_of(obj, status, ready=ready),
     )
     try:
         component = read_component(obj)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from holdfast_common.kube.conditions import find_condition
 from holdfast_common.kube.objects import Json
-from holdfast_component_reconciler.api.inventory import COMPONENT, CRD, RUNS, type_of
+from holdfast_component_reconciler.api.inventory import COMPONENT, COMPONENT_SET, CRD, RUNS, type_of
 from holdfast_component_reconciler.api.names import HELM_HOOK, OPERATOR
 from holdfast_component_reconciler.api.status import AWAITING_APPROVAL
 from holdfast_component_reconciler.health.pods import trouble_of
@@ -373,6 +373,12 @@ def _component(spec: Json, status: Json) -> Health | None:
     return Health(word, why, quotes=True, parked=ready.get("reason") == AWAITING_APPROVAL)
 
 
+def _component_set(spec: Json, status: Json) -> Health | None:
+    """Judge a set like a Component, but park it while it rolls out, which may take days."""
+    health = _component(spec, status)
+    return health and health._replace(parked=health.parked or status.get("state") == "Processing")
+
+
 def _claim(_: Json, status: Json) -> Health | None:
     if status.get("phase") == "Lost":
         return Health("Failed", "its volume is lost")
@@ -393,6 +399,7 @@ _RULES: dict[tuple[str, str], Callable[[Json, Json], Health | None]] = {
     ("batch", "Job"): _job,
     ("", "Pod"): _pod,
     COMPONENT: _component,
+    COMPONENT_SET: _component_set,
     ("", "PersistentVolumeClaim"): _claim,
     ("", "Service"): _service,
     ("apiextensions.k8s.io", "CustomResourceDefinition"): _definition,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from holdfast_common.kube.objects import Json, annotations_of
 from holdfast_common.references.claims import holds_data
 from holdfast_common.references.pod_specs import WORKLOADS
-from holdfast_component_reconciler.api.inventory import CLAIM, COMPONENT, STATEFUL_SET, Id, id_of
+from holdfast_component_reconciler.api.inventory import CHILDREN, CLAIM, STATEFUL_SET, Id, id_of
 from holdfast_component_reconciler.api.names import OPERATOR, STORES
 from holdfast_component_reconciler.api.revision import Rendered
 from holdfast_component_reconciler.api.spec import TypePattern
@@ -99,10 +99,10 @@ class ClaimUse(NamedTuple):
         names, stems, open_ended, nested = set[str](), set[str](), False, False
         for body in (rendered.body for rendered in objects):
             id_ = id_of(body, default_namespace)
-            nested |= id_.type == COMPONENT
+            nested |= id_.type in CHILDREN
             if id_.namespace != namespace:
                 continue
-            open_ended |= id_.is_custom and id_.type != COMPONENT
+            open_ended |= id_.is_custom and id_.type not in CHILDREN
             names.update([id_.name] if id_.type == CLAIM else [])
             stems.update(claim_stems(body) if id_.type == STATEFUL_SET else [])
             for mount in _MOUNTS.get(id_.type, ()):

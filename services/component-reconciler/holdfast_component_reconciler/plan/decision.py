@@ -8,8 +8,8 @@ from holdfast_common.kube.objects import Json, annotations_of
 from holdfast_common.protection.rules import FINALIZER_PREFIX, UNPROTECTED
 from holdfast_component_reconciler.api.digests import ONCE, is_upstreams
 from holdfast_component_reconciler.api.inventory import (
+    CHILDREN,
     CLAIM,
-    COMPONENT,
     CRD,
     NAMESPACE,
     ON_COMPONENT_CHANGE,
@@ -85,7 +85,7 @@ def ignored_paths(manifest: Manifest, live: Json) -> list[Path]:
         asked = parse_paths(f"{annotations_of(manifest.body).get(IGNORE_FIELDS, '')},{theirs}")
     except ValueError as error:
         raise ComponentError(f"{manifest.item.id}: {IGNORE_FIELDS}: {error}") from None
-    return [*asked, *_brakes(live)] if manifest.item.id.type == COMPONENT else asked
+    return [*asked, *_brakes(live)] if manifest.item.id.type in CHILDREN else asked
 
 
 def _brakes(child: Json) -> list[Path]:

@@ -8,7 +8,9 @@ from pathlib import Path
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
 from holdfast_component_reconciler.api.inputs import Inputs, References
+from holdfast_component_reconciler.api.inventory import COMPONENT_SET
 from holdfast_component_reconciler.api.remotes import GitSpec, HelmSpec, PolledReference
+from holdfast_component_reconciler.api.sets import read_set
 from holdfast_component_reconciler.api.spec import Component, SourceReference, read_component
 from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.errors import ComponentError
@@ -52,7 +54,7 @@ class Checkout:
         main, others = list[SourceReference](), list[SourceReference]()
         for obj in roots:
             with contextlib.suppress(ComponentError):  # its own render reports that
-                main.append((component := read_component(obj)).source)
+                main.append((component := read_component(_as_component(obj))).source)
                 others += component.values_sources
         known = set(map(repository_of, remotes)) - {None}
         chosen = [
@@ -83,6 +85,13 @@ class Checkout:
             return reference
         branch = "" if git.branch in self.default_branches else git.branch
         return repository_of(git.url) or git.url, branch, git.tag, git.semver, git.commit
+
+
+def _as_component(obj: Json) -> Json:
+    """Let a set's template stand for its members."""
+    if obj.get("kind") != COMPONENT_SET[1]:
+        return obj
+    return {"metadata": obj["metadata"], "spec": read_set(obj).spec.template.spec}
 
 
 def _git_of(reference: SourceReference) -> GitSpec | None:

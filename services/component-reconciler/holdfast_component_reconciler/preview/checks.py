@@ -1,4 +1,4 @@
-"""What can be told about a new Component without a cluster or its source."""
+"""Checking nested Components, and doing without a cluster."""
 
 import dataclasses
 from collections.abc import Collection
@@ -6,41 +6,31 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from holdfast_common import Key
-from holdfast_common.kube.objects import Json
-from holdfast_component_reconciler.api.remotes import PolledReference
 from holdfast_component_reconciler.api.revision import Rendered
+from holdfast_component_reconciler.api.sets import read_set
 from holdfast_component_reconciler.api.spec import (
     Component,
     ValuesReference,
     VariablesReference,
     read_component,
-    timing_of,
 )
 from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.sources.kinds import check_remote
-
-
-def check_component(obj: Json) -> None:
-    """Raise ComponentError for a bad spec, which keeps a URL with a password out of the cluster."""
-    component = read_component(obj)
-    source = component.source
-    timing_of(component.spec)
-    if isinstance(source, PolledReference):
-        check_remote(source)
-    for values_source in component.values_sources:
-        check_remote(values_source)
+from holdfast_component_reconciler.inputs.checks import check_component
 
 
 def check_nested(rendered: Rendered) -> None:
-    """Raise ComponentError for a nested Component that would be refused."""
-    name = rendered.body["metadata"].get("name")
+    """Raise ComponentError for a nested Component or set that would be refused."""
+    kind, name = rendered.body["kind"], rendered.body["metadata"].get("name")
     try:
         if not name:
             raise ComponentError("it has no name")
-        check_component(rendered.body)
-        read_component(rendered.body).refuse_unknown_fields()
+        if kind == "ComponentSet":
+            read_set(rendered.body)
+        else:
+            check_component(rendered.body)
+            read_component(rendered.body).refuse_unknown_fields()
     except ComponentError as error:
-        raise ComponentError(f"{rendered.origin}: Component {name}: {error}") from None
+        raise ComponentError(f"{rendered.origin}: {kind} {name}: {error}") from None
 
 
 def without_cluster(

@@ -18,11 +18,17 @@ from holdfast_common.kube.cache import Cache
 from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.errors import Forbidden
 from holdfast_common.kube.labels import Selector
-from holdfast_common.kube.objects import Json, Resource, entry_of, key_of
+from holdfast_common.kube.objects import Json, Resource, entry_of, key_of, labels_of
 from holdfast_component_reconciler.api.inputs import Inputs
-from holdfast_component_reconciler.api.inventory import Id, Inventory
-from holdfast_component_reconciler.api.names import API_VERSION, TAKEN_OVER_CONTENT
+from holdfast_component_reconciler.api.inventory import Id, Inventory, id_of
+from holdfast_component_reconciler.api.names import (
+    API_VERSION,
+    SET,
+    SET_API_VERSION,
+    TAKEN_OVER_CONTENT,
+)
 from holdfast_component_reconciler.api.revision import Revision
+from holdfast_component_reconciler.api.sets import read_set
 from holdfast_component_reconciler.api.spec import Component, read_component
 from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.apply.forecast import forecast
@@ -46,6 +52,7 @@ from holdfast_component_reconciler.preview.checkout import Checkout, CheckoutRes
 from holdfast_component_reconciler.preview.checks import check_nested, without_cluster
 from holdfast_component_reconciler.preview.comparison import REFUSE, ShownChange, compare, shown
 from holdfast_component_reconciler.preview.renders import Side
+from holdfast_component_reconciler.preview.sets import CheckoutPins, SetSide
 from holdfast_component_reconciler.preview.steps import ReadOnlySteps
 from holdfast_component_reconciler.prune.outlook import Outlook
 from holdfast_component_reconciler.reconcile.status_patcher import WorkingStatus
@@ -53,6 +60,9 @@ from holdfast_component_reconciler.revisions.foresight import Foresight
 from holdfast_component_reconciler.revisions.loader import RevisionLoader
 from holdfast_component_reconciler.revisions.secrets import BlobSecrets
 from holdfast_component_reconciler.revisions.store import RevisionStore, uncached_store
+from holdfast_component_reconciler.sets.expansion import places_in
+from holdfast_component_reconciler.sets.generation import generate, list_secrets
+from holdfast_component_reconciler.sets.pins import Pins
 from holdfast_component_reconciler.sources.sources import Sources, reader
 from holdfast_component_reconciler.status import lifecycle
 from holdfast_component_reconciler.takeover.checked import checked_digest
@@ -69,11 +79,13 @@ from holdfast_component_reconciler.workspace import Workspace
 
 _PLURALS = {
     (API_VERSION, "Component"): "components",
+    (SET_API_VERSION, "ComponentSet"): "componentsets",
     (API_VERSION, "Blueprint"): "blueprints",
     ("v1", "Secret"): "secrets",
     ("v1", "ConfigMap"): "configmaps",
 }
 
+_DEPLOYING = "components", "componentsets"
 #: Gives a client and the served resources, or raises NoCluster. It is called only when needed.
 Connect = Callable[[], Awaitable[tuple[Client, Mapping[str, Resource]]]]
 
@@ -140,18 +152,18 @@ class Previewer:
         self._workspace.close()
 
     def add_read(self, bodies: Iterable[Json], name: str, namespace: str) -> list[Json]:
-        """Add the objects of the file `name`, and return the Components among them."""
+        """Add the objects of the file `name`, and return the Components and sets among them."""
         try:
             objects = [normalized(body, namespace) for body in bodies if _plural_of(body)]
         except ValueError as error:
             raise ComponentError(f"{name}: {error}") from None
         self.add_objects(objects)
-        return [obj for obj in objects if _plural_of(obj) == "components"]
+        return [obj for obj in objects if _plural_of(obj) in _DEPLOYING]
 
     def add_objects(self, objects: Iterable[Json]) -> bool:
         """Let objects stand in for the cluster's. Tells whether an input among them is new."""
         added = {(plural, key_of(obj)): obj for obj in objects if (plural := _plural_of(obj))}
-        is_new = any(place[0] != "components" and place not in self._given for place in added)
+        is_new = any(place[0] not in _DEPLOYING and place not in self._given for place in added)
         self._given |= added
         return is_new
 
@@ -166,14 +178,65 @@ class Previewer:
         return await reader(*await self._connect())("components", key)
 
     async def render(self, obj: Json) -> list[Json]:
-        """Render a Component's objects as for a first install, and check the nested ones."""
+        """Render a Component's objects as for a first install, and check the nested ones.
+
+        A set's objects are its members.
+        """
+        if _plural_of(obj) == "componentsets":
+            side = await self.expand(obj)
+            for note in side.notes:
+                self._notice(note)
+            return list(side.members.values())
         content = (await self.first_render(obj)).content
         for warning in content.warnings:
             self._notice(warning)
         for rendered in content.objects:
-            if _plural_of(rendered.body) == "components":
+            if _plural_of(rendered.body) in _DEPLOYING:
                 check_nested(rendered)
         return [rendered.body for rendered in content.objects]
+
+    async def expand(self, obj: Json, *, lenient: bool = False) -> SetSide:
+        """Make a set's members. If `lenient`, it has none where only a cluster has its Secrets."""
+        component_set, notes = read_set(obj), list[str]()
+
+        async def secrets(namespace: str, selector: Selector) -> list[Json]:
+            found = {
+                key: secret
+                for (plural, key), secret in self._given.items()
+                if plural == "secrets" and key.namespace == namespace
+                if selector.matches(labels_of(secret))
+            }
+            try:
+                listed = await list_secrets((await self._connect())[0], namespace, selector)
+            except NoCluster as error:
+                if not found and not lenient:
+                    raise ComponentError(
+                        f"clusters needs a cluster, or add its Secrets with -f: {error}"
+                    ) from None
+                notes.append(
+                    "only a cluster knows all Secrets for clusters, so members may be lacking"
+                )
+                listed = []
+            return list(({key_of(secret): secret for secret in listed} | found).values())
+
+        pins = CheckoutPins(Pins(self._sources, self._read), self._checkout)
+        generated = await generate(component_set, pins, secrets)
+        expansion = generated.expansion
+        places_in(component_set.waves, expansion)
+        manifests = map(expansion.manifest, expansion.members.values())
+        is_local = bool(generated.sources.keys() - expansion.content.pins.keys())
+        return SetSide(
+            {id_of(manifest): manifest for manifest in manifests},
+            "local" if is_local else expansion.content.source_revision,
+            (*generated.notes, *notes),
+            is_local,
+        )
+
+    async def live_members(self, key: Key) -> SetSide:
+        client, resources = await self._connect()
+        selection = Selection(key.namespace, f"{SET}={key.name}", page_size=100)
+        listed = client.items(resources["components"], selection)
+        return SetSide({id_of(member): member async for member in listed})
 
     async def first_render(
         self, obj: Json, like: Side | None = None, *, lenient: bool = False

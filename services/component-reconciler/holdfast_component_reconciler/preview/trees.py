@@ -1,6 +1,7 @@
 """The changes to Components and to those nested in them, through all levels."""
 
 import contextlib
+import functools
 import json
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,24 +9,27 @@ from dataclasses import dataclass, field, replace
 from holdfast_common import Key, KubeError
 from holdfast_common.concurrency import gather_limited
 from holdfast_common.kube.objects import LAST_APPLIED, Json, key_of
-from holdfast_component_reconciler.api.inventory import COMPONENT, Id
+from holdfast_component_reconciler.api.inventory import CHILDREN, COMPONENT, COMPONENT_SET, Id
 from holdfast_component_reconciler.errors import ComponentError, Retriable, join_truncated
 from holdfast_component_reconciler.preview.comparison import ShownChange
 from holdfast_component_reconciler.preview.previewer import Previewer
 from holdfast_component_reconciler.preview.renders import Side, compare_renders
+from holdfast_component_reconciler.preview.sets import SetSide, compare_members
 from holdfast_component_reconciler.redaction.redactor import Redactor
 
 _FAILURES = ComponentError, Retriable, KubeError
 _MOST_COMPONENTS = 5000
 _DROPPING = "prune", "retain", "orphan"
 _HANDED_OVER = "it is handed over to Component {}"
+_SET = "set/"
 BEING_DELETED = "is being deleted, and its inventory with it"
 
 
 @dataclass
 class ComponentDiff:
-    """What would change for one Component, or why that cannot be told."""
+    """What would change for one Component or set, or why that cannot be told."""
 
+    #: The name of a set begins with `set/`.
     key: Key
     parent: Key | None = None
     revision: str = ""
@@ -37,13 +41,30 @@ class ComponentDiff:
     local: bool = False
     #: What it renders, unless that has failed.
     side: Side | None = field(default=None, repr=False)
+    #: The same for a set.
+    members: dict[Id, Json] | None = field(default=None, repr=False)
+
+    @property
+    def title(self) -> str:
+        name = self.key.name.removeprefix(_SET)
+        return f"Component{'Set' * (name != self.key.name)} {self.key._replace(name=name)}"
 
 
 Tree = dict[Key, ComponentDiff]
 Visit = Callable[[Json, ComponentDiff], Awaitable[Side | None]]
 
 
-async def walk(previewer: Previewer, roots: Sequence[Json], visit: Visit, *, deep: bool) -> Tree:
+Expand = Callable[[Json], Awaitable[SetSide]]
+
+
+def place_in_tree(obj: Json) -> Key:
+    key = key_of(obj)
+    return key._replace(name=_SET + key.name) if obj.get("kind") == COMPONENT_SET[1] else key
+
+
+async def walk(
+    previewer: Previewer, roots: Sequence[Json], visit: Visit, expand: Expand, *, deep: bool
+) -> Tree:
     """Visit Components level by level. One that fails hides only those nested in it."""
     tree: Tree = {}
     level: list[tuple[Json, Key | None]] = [(obj, None) for obj in roots]
@@ -51,9 +72,14 @@ async def walk(previewer: Previewer, roots: Sequence[Json], visit: Visit, *, dee
 
     async def tried(given: tuple[Json, Key | None]) -> ComponentDiff:
         obj, parent = given
-        found = ComponentDiff(key_of(obj), parent)
+        found = ComponentDiff(place_in_tree(obj), parent)
         try:
-            if side := await visit(obj, found):
+            if found.key != key_of(obj):
+                made = await expand(obj)
+                found.members, found.revision, found.local = made.members, made.revision, made.local
+                found.suspended = bool(obj["spec"].get("suspend"))
+                found.notes += made.notes
+            elif side := await visit(obj, found):
                 found.side, found.revision = side.checked(), side.revision
                 found.suspended = side.component.spec.suspend
                 found.local = previewer.is_local(side.component)
@@ -70,14 +96,14 @@ async def walk(previewer: Previewer, roots: Sequence[Json], visit: Visit, *, dee
             )
         visited = await gather_limited(level, tried)
         tree |= {found.key: found for found in visited}
-        failed += (given for given, found in zip(level, visited, strict=True) if not found.side)
+        failed += (given for given, found in zip(level, visited, strict=True) if found.error)
         coming: dict[Key, tuple[Json, Key | None]] = {}
         # What a Component deploys to another cluster is no input, and no child, of those here.
         here = [f for f in visited if deep and f.side and not f.side.component.spec.kube_config]
         supplied = [previewer.add_objects(f.side.objects.values()) for f in here if f.side]
-        for found in here:
+        for found in (*here, *(f for f in visited if deep and f.members)):
             for child in _children(found):
-                if (key := key_of(child)) not in tree:
+                if (key := place_in_tree(child)) not in tree:
                     coming.setdefault(key, (child, found.key))
                 elif key not in claimed and not tree[key].parent:
                     # A root that a Component deploys, perhaps itself, goes on with that spec.
@@ -86,16 +112,19 @@ async def walk(previewer: Previewer, roots: Sequence[Json], visit: Visit, *, dee
                     if _differs(child, tree[key]):
                         coming[key] = child, tree[key].parent
         if any(supplied):  # a Secret or Blueprint that was missing may have come from another
-            retried = (obj for obj, _ in failed if key_of(obj) not in claimed)
-            coming = {key_of(obj): (obj, tree[key_of(obj)].parent) for obj in retried} | coming
+            retried = {place_in_tree(obj): obj for obj, _ in failed}
+            again = {
+                key: (obj, tree[key].parent) for key, obj in retried.items() if key not in claimed
+            }
+            coming = again | coming
             failed = []
         level = list(coming.values())
     return tree
 
 
 def _children(found: ComponentDiff) -> Iterator[Json]:
-    objects = found.side.objects if found.side else {}
-    return (body for id_, body in objects.items() if id_.type == COMPONENT)
+    objects = found.side.objects if found.side else found.members or {}
+    return (body for id_, body in objects.items() if id_.type in CHILDREN)
 
 
 def _differs(manifest: Json, found: ComponentDiff) -> bool:
@@ -126,8 +155,12 @@ async def against_cluster(
         return diff.side
 
     contested: dict[Key, dict[Id, str]] = {}
-    tree = await walk(previewer, roots, visit, deep=deep)
+    tree = await walk(previewer, roots, visit, previewer.expand, deep=deep)
     _settle_moves(tree, contested)
+    for key, found in tree.items():
+        if found.members is not None:
+            live = await previewer.live_members(key._replace(name=key.name.removeprefix(_SET)))
+            found.changes = compare_members(live.members, found.members, previewer.secrets)
     return list(tree.values())
 
 
@@ -164,7 +197,10 @@ async def against_store(
     async def stored(_: Json, found: ComponentDiff) -> Side | None:
         return await previewer.running(found.key)
 
-    before = await walk(previewer.view(None), roots, stored, deep=deep)
+    async def members(obj: Json) -> SetSide:
+        return await previewer.live_members(key_of(obj))
+
+    before = await walk(previewer.view(None), roots, stored, members, deep=deep)
 
     async def rendered(given: Json, found: ComponentDiff) -> Side:
         obj = as_stored(given, await previewer.live(found.key))
@@ -172,7 +208,8 @@ async def against_store(
             obj, before[found.key].side if found.key in before else None
         )
 
-    return _compared(before, await walk(previewer, roots, rendered, deep=deep), previewer)
+    after = await walk(previewer, roots, rendered, previewer.expand, deep=deep)
+    return _compared(before, after, previewer)
 
 
 async def against_base(
@@ -188,13 +225,16 @@ async def against_base(
     async def rendered(obj: Json, _: ComponentDiff) -> Side:
         return await previewer.first_render(obj, lenient=True)
 
-    after = await walk(previewer, roots, rendered, deep=deep)
+    expand = functools.partial(previewer.expand, lenient=True)
+    after = await walk(previewer, roots, rendered, expand, deep=deep)
 
     async def rendered_before(obj: Json, found: ComponentDiff) -> Side:
         like = after[found.key].side if found.key in after else None
         return await base.first_render(obj, like, lenient=True)
 
-    return _compared(await walk(base, base_roots, rendered_before, deep=deep), after, previewer)
+    expand = functools.partial(base.expand, lenient=True)
+    before = await walk(base, base_roots, rendered_before, expand, deep=deep)
+    return _compared(before, after, previewer)
 
 
 def _compared(before: Tree, after: Tree, previewer: Previewer) -> list[ComponentDiff]:
@@ -215,7 +255,10 @@ def _compared(before: Tree, after: Tree, previewer: Previewer) -> list[Component
         results[key] = found
         if old and old.error and key in after and not found.error:
             found.notes.append(f"all of it is shown as new, since its old side fails: {old.error}")
-        if not found.error:
+        if found.members is not None:
+            members = found.members if key in after else {}
+            found.changes = compare_members((old and old.members) or {}, members, previewer.secrets)
+        elif not found.error:
             side = old.side if old else None
             cluster = side and side.content.kube_config
             own = {

@@ -2,7 +2,7 @@
 
 from holdfast_component_reconciler.api.artifact import Artifact
 from holdfast_component_reconciler.api.inputs import References
-from holdfast_component_reconciler.api.remotes import HelmSpec, PolledReference
+from holdfast_component_reconciler.api.remotes import HelmSpec, PolledReference, PolledSpec
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.semver import Version, parse_version
@@ -18,15 +18,24 @@ def refused_downgrade(
     source, stored = component.source, status.stored_revision
     if not isinstance(source, PolledReference) or offered.same_as(status.artifact):
         return ""
-    if not isinstance(source.spec, HelmSpec) and not getattr(source.spec, "semver", ""):
+    if not follows_versions(source.spec):
         return ""
     entry = status.in_history(stored.number) if stored else None
     running = entry.source_revision if entry else status.last_applied_revision
     unedited = status.applied_generation == component.generation or (
         entry and references.has_intent(entry.inputs_digest)
     )
-    old, new = _version_of(running), _version_of(offered.revision)
-    return running if unedited and old and new and new < old else ""
+    return running if unedited and is_older(offered.revision, running) else ""
+
+
+def follows_versions(spec: PolledSpec) -> bool:
+    return isinstance(spec, HelmSpec) or bool(spec.semver)
+
+
+def is_older(revision: str, other: str) -> bool:
+    """Tell whether both revisions are versions, and the first is the lower one."""
+    first, second = _version_of(revision), _version_of(other)
+    return bool(first and second and first < second)
 
 
 def _version_of(revision: str) -> Version | None:

@@ -126,6 +126,7 @@ def conclude(
     """Move the status to the result's state. With a `rollout`, also judge the running revision."""
     state, reason = result.type.value[deleting] or ("", "")
     reason, status = result.reason or reason, not_after(status, now).wanting(result.wanted, now)
+    status = status.with_bookkeeping(now, outage=result.outage)
     if result.type is ResultType.READY or result.rolled_out or result.rolled_back:
         status = _applied(status, result, now)
     elif result.type is ResultType.UNAPPROVED:

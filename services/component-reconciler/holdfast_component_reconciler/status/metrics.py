@@ -73,6 +73,15 @@ class Metrics:
                 "_rollback_failed", "Those whose rollback has failed, or cannot begin."
             ),
         }
+        sets = Gauge("holdfast_component_sets", "ComponentSets.", ["state"], registry=registry)
+        self.sets = {
+            state: sets.labels(state) for state in ("Ready", "Pending", "Processing", "Error")
+        }
+        self.set_removals = Gauge(
+            "holdfast_component_set_removals",
+            "Members that are no longer generated, and stay until their removal is confirmed.",
+            registry=registry,
+        )
         self._rollbacks = Counter(
             "holdfast_rollbacks_total",
             "Rollbacks that have ended.",

@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from holdfast_common import ConfigError, Section
 from holdfast_common.config.load import problem_of
+from holdfast_common.config.selector import LabelSelector
 from holdfast_common.config.shape import dotted
 from holdfast_common.kube.labels import Selector
 from holdfast_common.kube.objects import CRDS, NAMESPACES, Json, annotations_of
@@ -18,7 +19,6 @@ from holdfast_common.protection.rules import ALLOW_DELETE, FINALIZER_PREFIX, UNP
 from holdfast_registry_protection import registry_rule
 from holdfast_registry_protection.config import RegistryProtectionConfiguration
 from holdfast_registry_protection.custom_rules import ReferrerSettings, RuleResource, custom_rule
-from holdfast_registry_protection.selector import LabelSelector
 
 GUARDS = get_args(Guard)
 _WITH_CONTENTS = NAMESPACES.qualified_name, CRDS.qualified_name

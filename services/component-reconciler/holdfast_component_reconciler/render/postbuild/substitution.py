@@ -168,7 +168,8 @@ def _as_yaml_reads(text: str) -> object:
 def expand(text: str, variables: Mapping[str, str]) -> str:
     """Expand the variables in a text, or raise ValueError.
 
-    A variable needs a value or a default, `$$` is `$`, and `$NAME` stays.
+    A variable needs a value or a default, `$$` is `$`, and `$NAME` stays. So does
+    `${set.NAME}`, which is for a ComponentSet.
     """
     return _until(text, 0, "", variables, 0)[0] if "$" in text else text
 
@@ -176,7 +177,7 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
 def _until(
     text: str, at: int, stops: str, variables: Mapping[str, str] | None, depth: int
 ) -> tuple[str, int]:
-    special = re.compile(r"\$[${]" + (rf"|\\[/\\]|[{stops}]" if stops else ""))
+    special = re.compile(r"\$\$|\$\{(?!set\.)" + (rf"|\\[/\\]|[{stops}]" if stops else ""))
     parts, length = [], 0
     while found := special.search(text, at):
         parts.append(text[at : found.start()])

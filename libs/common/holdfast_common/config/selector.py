@@ -1,20 +1,16 @@
-"""A label selector as the configuration file spells it.
-
-It is evaluated here and not by the watch: an object whose labels change must still be seen, or
-its finalizer would stay for ever.
-"""
+"""A label selector as configuration files and objects spell it."""
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
-from holdfast_common import Section
-from holdfast_common.config.fields import DNS_NAME, matching
+from holdfast_common.config.fields import DNS_NAME, Section, matching
 from holdfast_common.kube.labels import Selector
 
 QUALIFIED_PART = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_Label = Annotated[str, matching(rf"({DNS_NAME}/)?{QUALIFIED_PART}", "a label's name")]
-_Value = Annotated[str, matching(rf"({QUALIFIED_PART})?", "a label's value")]
+LABEL_NAME, LABEL_VALUE = rf"({DNS_NAME}/)?{QUALIFIED_PART}", rf"({QUALIFIED_PART})?"
+_Label = Annotated[str, matching(LABEL_NAME, "a label's name")]
+_Value = Annotated[str, matching(LABEL_VALUE, "a label's value")]
 
 
 class Requirement(Section):
@@ -40,3 +36,12 @@ class LabelSelector(Section):
             for requirement in self.match_expressions
         )
         return Selector((*equal, *others))
+
+
+def selector_of(given: object) -> Selector:
+    """Read the selector in an object's field. Raises ValueError."""
+    try:
+        return LabelSelector.model_validate(given).compiled()
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ValueError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None

@@ -1,0 +1,1 @@
+"""ComponentSets: their members and waves as pure functions, and their controller."""

@@ -1,0 +1,57 @@
+"""Counting a set's revisions in its status, as pure functions."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from holdfast_common.kube.conditions import timestamp
+from holdfast_component_reconciler.api.digests import digest_of
+from holdfast_component_reconciler.api.sets import Record, SetStatus, Wave
+from holdfast_component_reconciler.sets.expansion import Content
+
+
+def taken_up(
+    status: SetStatus, content: Content, now: datetime, *, amends: bool, highest: int
+) -> SetStatus:
+    """Make the content the latest revision.
+
+    If it `amends` that revision, by adding or removing members, it keeps its number, progress and
+    failure. `highest` is the highest number on a member, in case the status was lost.
+    """
+    digest, history = content.digest, status.history
+    if history and history[0].digest == digest:
+        return status
+    if history and amends:
+        latest, history = replace(history[0], digest=digest), history[1:]
+    else:
+        latest = Record(max(status.revision, highest) + 1, digest, started_at=timestamp(now))
+    latest = replace(latest, source_revision=content.source_revision)
+    return replace(
+        status,
+        revision=latest.revision,
+        source_revision=latest.source_revision,
+        history=(latest, *history),
+    )
+
+
+def retried(status: SetStatus, now: datetime) -> SetStatus:
+    """Start a revision that was rolled back again, at the first wave."""
+    if not status.history or not (latest := status.history[0]).failure:
+        return status
+    again = replace(latest, failure="", passed=0, started_at=timestamp(now))
+    return replace(status, history=(again, *status.history[1:]))
+
+
+def with_waves(status: SetStatus, waves: Sequence[Wave]) -> SetStatus:
+    """Count the passed waves anew if they match other members now.
+
+    Only a revision that has reached every member is then known to have passed any.
+    """
+    digest = digest_of([wave.match for wave in waves])[:16]
+    if digest == status.waves_digest:
+        return status
+    history = (
+        replace(record, passed=len(waves) if record.complete else 0) for record in status.history
+    )
+    return replace(status, waves_digest=digest, history=tuple(history))
