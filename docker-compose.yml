@@ -118,6 +118,10 @@ services:
     <<: *service
     command: [holdfast-recycle-bin]
 
+  notifier:
+    <<: *service
+    command: [holdfast-notifier]
+
   prometheus:
     <<: *control-plane
     command:

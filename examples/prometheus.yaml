@@ -14,3 +14,5 @@ scrape_configs:
     static_configs: [{targets: ["component-reconciler:8080"]}]
   - job_name: holdfast-recycle-bin
     static_configs: [{targets: ["recycle-bin:8080"]}]
+  - job_name: holdfast-notifier
+    static_configs: [{targets: ["notifier:8080"]}]

@@ -17,16 +17,17 @@ _KEYS = {
     "crdwatch": "crdwatch",
     "componentReconciler": "component-reconciler",
     "recycleBin": "recycle-bin",
+    "notifier": "notifier",
 }
 # The chart sets these, or its probes, ports and roles rely on their defaults.
 _CHARTS_OWN = (
     *("apiVersion", "kind", "metadata", "spec", "kubeconfig", "context", "cacheNamespace"),
     *("metricsBindAddress", "metrics", "health", "port", "host", "certDir", "webhook"),
-    *("restartWorkloads", "selfSigned"),
+    *("restartWorkloads", "selfSigned", "receiverBindAddress"),
 )
 _MAY_BE_NULL = "resources", "workVolume", "labels"
 # `helm upgrade --reuse-values` from a release without these leaves them out.
-_NEWER = "proxy", "caBundle", "admissionPolicy", "guardRights", "recycleBin"
+_NEWER = "proxy", "caBundle", "admissionPolicy", "guardRights", "recycleBin", "notifier"
 _TYPES = {bool: "boolean", int: "integer", str: "string", list: "array", dict: "object"}
 
 
@@ -65,6 +66,7 @@ _SPECIAL: dict[str, Json] = {
     ".webhook.mode": {"enum": ["deny", "warn"]},
     ".webhook.failurePolicy": {"enum": ["Ignore", "Fail"]},
     ".webhook.timeoutSeconds": {"type": "integer", "minimum": 1, "maximum": 30},
+    ".service.type": {"enum": ["ClusterIP", "NodePort", "LoadBalancer"]},
     ".issuerRef": _closed(name=_TEXT, kind=_TEXT, group=_TEXT),
     ".resources": _RESOURCES,
     ".shards": _list_of({**_SHARD, "required": ["name"]}),
@@ -98,7 +100,11 @@ def _from_default(path: str, value: object) -> Json:
         closed = _closed(**{k: _from_default(f"{path}.{k}", each) for k, each in value.items()})
         # Helm drops a null, which must not turn a default of 1 or true into nothing.
         needed = [k for k, each in value.items() if each and k not in (*_MAY_BE_NULL, *_NEWER)]
-        return closed if path == ".recycleBin" else {**closed, "required": needed}
+        return (
+            closed
+            if path.startswith((".recycleBin", ".notifier"))
+            else {**closed, "required": needed}
+        )
     if isinstance(value, list):
         return _list_of(_ANY)
     return _COUNT if type(value) is int else {"type": _TYPES[type(value)]}

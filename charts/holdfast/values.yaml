@@ -257,6 +257,52 @@ recycleBin:
   extraVolumes: []
   extraVolumeMounts: []
 
+# Tells chats and forges of changes of state, and takes push webhooks. It may read Secrets.
+notifier:
+  enabled: true
+  replicaCount: 1
+  # The service's settings, such as clusterName and globalNotifiers.
+  config: {}
+  # The Service and the Ingress by which forges and registries reach /push.
+  service:
+    type: ClusterIP
+    annotations: {}
+  ingress:
+    enabled: false
+    host: ""
+    className: ""
+    tlsSecretName: ""
+    annotations: {}
+  resources:
+    requests: {cpu: 25m, memory: 112Mi}
+    limits: {memory: 512Mi}
+  serviceAccount:
+    create: true
+    name: ""
+    annotations: {}
+  extraRules: []
+  podDisruptionBudget:
+    enabled: true
+    maxUnavailable: 1
+  topologySpreadConstraints: []
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  strategy: {}
+  terminationGracePeriodSeconds: 40
+  deploymentAnnotations: {}
+  podAnnotations: {}
+  podLabels: {}
+  podSecurityContext: {}
+  securityContext: {}
+  livenessProbe: {}
+  readinessProbe: {}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
 # component-gc and registry-protection answer the DELETE of an object that is in use. A
 # ProtectionRule that refuses does so without this.
 webhook:

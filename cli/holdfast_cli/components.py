@@ -1,6 +1,7 @@
 """Finding and changing the deployed Component, or the set, that a subcommand names."""
 
 import argparse
+import contextlib
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -9,9 +10,11 @@ from datetime import UTC, datetime
 from holdfast_cli.connecting import run_connected
 from holdfast_cli.errors import CommandError
 from holdfast_common import Key
+from holdfast_common.kube.errors import Forbidden, NotServed
 from holdfast_common.kube.objects import Json, Resource, key_of
+from holdfast_common.kube.reviews import own_user
 from holdfast_common.runtime.resolver import resolve
-from holdfast_component_reconciler.facade import REQUESTED_AT
+from holdfast_component_reconciler.facade import REQUESTED_AT, acted_by
 from holdfast_inspect.older_crd import is_older_crd
 from holdfast_inspect.services import RECONCILER
 from holdfast_inspect.session import Session
@@ -63,15 +66,30 @@ class Components:
         return live
 
     async def change(
-        self, obj: Json, *, annotations: Json | None = None, spec: Json | None = None
+        self,
+        obj: Json,
+        *,
+        annotations: Json | None = None,
+        spec: Json | None = None,
+        verb: str = "",
     ) -> Json:
-        """Patch the Component's annotations and spec. A value of None removes its field."""
+        """Patch the Component's annotations and spec. A value of None removes its field.
+
+        With a `verb`, its history names the user for that action.
+        """
         require_alive(obj)
-        metadata = {"uid": obj["metadata"]["uid"], "annotations": annotations or {}}
+        annotations = (annotations or {}) | (await self.signature(verb) if verb else {})
+        metadata = {"uid": obj["metadata"]["uid"], "annotations": annotations}
         patch = {"metadata": metadata, "spec": spec or {}}
         return await self.session.client.merge_patch(
             self.resource, key_of(obj), patch, field_manager=_MANAGER
         )
+
+    async def signature(self, verb: str) -> Json:
+        """Make the annotation that names the user, or none if the API server does not say who."""
+        with contextlib.suppress(Forbidden, NotServed):
+            return acted_by(verb, await own_user(self.session.client), datetime.now(UTC))
+        return {}
 
     async def have_older_crd(self) -> bool:
         return await is_older_crd(self.session, self.resource)

@@ -15,7 +15,7 @@ from rich.console import Console
 from holdfast_cli.admission import guard_policy, webhook_configuration
 from holdfast_cli.catalog import crd_manifests
 from holdfast_cli.errors import CommandError
-from holdfast_inspect.services import BIN, PROTECTION, RECONCILER, SERVICES
+from holdfast_inspect.services import BIN, NOTIFIER, PROTECTION, RECONCILER, SERVICES
 from holdfast_sandbox.programs import find_program, no_builds
 
 if TYPE_CHECKING:
@@ -74,6 +74,10 @@ def local_cluster(
                 RECONCILER: {**programs, "HOLDFAST_WORK_DIR": str(plane.folder)},
                 PROTECTION: {**listener, registration: f"holdfast-{PROTECTION}"},
                 BIN: {**listener, "HOLDFAST_SERVE_WEBHOOK": "true"},
+                NOTIFIER: {
+                    "HOLDFAST_RECEIVER_BIND_ADDRESS": "127.0.0.1:0",
+                    "HOLDFAST_CLUSTER_NAME": "sandbox",
+                },
             }
             for name, service in SERVICES.items():
                 command = [str(installed(service.program)), f"--kubeconfig={plane.kubeconfig}"]

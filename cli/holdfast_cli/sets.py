@@ -93,7 +93,7 @@ def _state(row: Json) -> str:
 
 async def suspend(components: Components, obj: Json, patience: float) -> None:
     done = "was suspended already" if obj["spec"].get("suspend") else "suspended"
-    obj = await components.sets.change(obj, spec={"suspend": True})
+    obj = await components.sets.change(obj, spec={"suspend": True}, verb="suspend")
     print(f"ComponentSet {key_of(obj)} {done}")
     if patience:
         await follow(components, obj, patience, goal="Suspended")
@@ -101,7 +101,7 @@ async def suspend(components: Components, obj: Json, patience: float) -> None:
 
 async def resume(components: Components, obj: Json, patience: float) -> None:
     done = "resumed" if obj["spec"].get("suspend") else "was not suspended"
-    obj = await components.sets.change(obj, spec={"suspend": None})
+    obj = await components.sets.change(obj, spec={"suspend": None}, verb="resume")
     print(f"ComponentSet {key_of(obj)} {done}")
     if patience:
         await follow(components, obj, patience)

@@ -28,6 +28,7 @@ from tests.benchmarks import (
     isolation,
     loaded,
     monorepo,
+    notifying,
     referrers,
     scaling,
     sets,
@@ -48,6 +49,7 @@ BENCHMARKS = {
     "plan": monorepo.plan,
     "set": sets.large_set,
     "clusters": sets.clusters,
+    "push": notifying.pushes,
     "restart": helm_charts.restart,
     "render": deploying.render,
     "index": index.index,
@@ -59,6 +61,7 @@ BENCHMARKS = {
     "loaded": loaded.loaded,
     "referrers": referrers.referrers,
     "fleet": fleet.fleet,
+    "notifier": notifying.notifier_memory,
     "bin-at-rest": undo.bin_at_rest,
 }
 _CAVEATS = [

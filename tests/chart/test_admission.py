@@ -11,6 +11,7 @@ from tests.support.api import NAMESPACE, ROLE, ROLE_BINDING, SERVICE_ACCOUNT, Ap
 from tests.support.chart import Helm, run_deployment
 from tests.support.crds import install_kind
 from tests.support.deployed import BLUEPRINT, COMPONENT, Deployer, config_map, manifest
+from tests.support.notifying import NOTIFIER
 from tests.support.sets import COMPONENT_SET, spec_of
 from tests.support.waiting import eventually
 
@@ -275,7 +276,7 @@ def test_a_release_guards_only_the_components_that_it_takes(install, api, new_na
 
 def test_values_from_a_release_without_the_switch_get_the_policies(template):
     kinds = [each["kind"] for each in template({"admissionPolicy": None}).values()]
-    assert kinds.count("ValidatingAdmissionPolicyBinding") == 5
+    assert kinds.count("ValidatingAdmissionPolicyBinding") == 7
 
 
 def test_a_set_takes_the_rights_that_its_members_would(install, api):
@@ -308,3 +309,31 @@ def test_a_set_takes_the_rights_that_its_members_would(install, api):
     api.patch(COMPONENT_SET, "app", {"spec": {"template": {"spec": account}}})
     forged = {"status": {"history": [{"revision": 1, "digest": "mine"}]}}
     assert "Only Holdfast" in patching(author, forged, COMPONENT_SET, "app/status")
+
+
+def test_nobody_gives_anothers_name_or_sends_with_a_secret_that_they_may_not_read(install, api):
+    install()
+    own_kinds = {"apiGroups": ["holdfast.dev"], "resources": ["*"], "verbs": ["*"]}
+    author = author_in(api, "author", own_kinds)
+    name = f"system:serviceaccount:{api.namespace}:author"
+    api.create(
+        COMPONENT, "app", SOURCE, {"annotations": {"holdfast.dev/acted-by": "approve 1 ada"}}
+    )
+
+    def giving(value):
+        annotations = {"holdfast.dev/acted-by": value}
+        return patching(
+            author, {"metadata": {"annotations": annotations}, "spec": {"suspend": True}}
+        )
+
+    eventually(lambda: name in giving("suspend 2 ada"), "the policy is in force")
+    assert name in giving(f"suspend 2 ada {name}") and name in giving(name)
+    assert giving(f"suspend 2 {name}") == giving("approve 1 ada") == giving(None) == ""
+    forged = {
+        "status": {"actions": [{"verb": "approve", "at": "2026-01-01T00:00:00Z", "user": "ada"}]}
+    }
+    assert "Only Holdfast" in patching(author, forged, name="app/status")
+
+    spec = {"type": "Slack", "secretRef": {"name": "chat"}}
+    eventually(lambda: "reads the Secret chat" in creating(author, spec, NOTIFIER), "it is refused")
+    assert creating(api, spec, NOTIFIER) == ""

@@ -161,7 +161,7 @@ def test_the_usual_values_reach_the_pod(template):
 def test_long_release_names_give_valid_and_distinct_names(template):
     objects = template({"componentReconciler": {"shards": [{"name": "a"}]}}, release="r" * 53)
     names = [each["metadata"]["name"] for each in objects.values() if each["kind"] == "Service"]
-    assert len(names) == 5 and max(map(len, names)) <= 63
+    assert len(names) == 7 and max(map(len, names)) <= 63
 
 
 def test_cert_manager_takes_the_place_of_the_generated_certificate(template):

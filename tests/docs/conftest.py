@@ -28,6 +28,7 @@ from tests.support.charts import ChartServer, package, private_tls, write_index
 from tests.support.git import Forge
 from tests.support.launcher import Launcher
 from tests.support.manual import DOCS, Page
+from tests.support.notifying import Inbox
 from tests.support.pulling import basic
 from tests.support.reader import Reader
 from tests.support.registry import PASSWORD, Front, Registry
@@ -77,6 +78,7 @@ def hosts(home):
             "git.example.com": forge.url.removeprefix("https://"),
             "forge.example.com": public.url.removeprefix("https://"),
             "proxy.example.com": "127.0.0.1",  # only in the spec of Pods that never run
+            "chat.example.com": serve(Inbox()).url.removeprefix("http://"),
             "helm.example.com": serve(ChartServer(home, tls=tls)).host,
             "registry.example.com": serve(Front(registry, "token", tls=tls)).host,
         }

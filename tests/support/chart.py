@@ -22,6 +22,7 @@ KEYS = {
     "registryProtection": "registry-protection",
     "crdwatch": "crdwatch",
     "componentReconciler": "component-reconciler",
+    "notifier": "notifier",
 }
 WITH_BIN = {"recycleBin": {"enabled": True}}
 
@@ -79,6 +80,7 @@ def run_deployment(api, launch, name, folder):
         "TMPDIR": str(root / "tmp"),
         "HOLDFAST_HOST": "127.0.0.1",
         "HOLDFAST_PORT": "0",
+        **({"HOLDFAST_RECEIVER_BIND_ADDRESS": "127.0.0.1:0"} if "notifier" in name else {}),
         **(renderer_variables() if "work" in mounts else {}),
         **{each["name"]: each["value"] for each in container.get("env", ())},
     }

@@ -82,6 +82,7 @@ class Launcher:
             f"--leader-elect={elect}",
             f"--leader-election-namespace={self._namespace}",
             *FREE_PORTS,
+            *["--receiver-bind-address=127.0.0.1:0"] * (name == "notifier"),
             *flags,
         ]
         if program or isinstance(via, Path):

@@ -9,6 +9,7 @@ for name in (
     "component_gc",
     "component_reconciler",
     "crdwatch",
+    "notifier",
     "recycle_bin",
     "registry_protection",
 ):

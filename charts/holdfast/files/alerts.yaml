@@ -57,54 +57,93 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The rule {{ $labels.rule }} has held a deletion for {{ $value | humanizeDuration }}."
+      # These name each Component. With metricsByName off, their second half counts them.
       - alert: HoldfastComponentDeletionBlocked
-        expr: max by (namespace, job) (holdfast_component_longest_deletion_seconds{job=~"holdfast-.+"}) > 3600
-        for: 5m
+        expr: |
+          max by (namespace, job, exported_namespace, name) (holdfast_component_state{job=~"holdfast-.+",state=~"Deleting|DeletionPending"})
+          or on (namespace, job) max by (namespace, job) (holdfast_component_longest_deletion_seconds{job=~"holdfast-.+"}) > 0
+        for: 1h
         labels: {severity: warning}
         annotations:
-          summary: "A deployed Component's deletion has taken {{ $value | humanizeDuration }}."
+          summary: >-
+            {{ if $labels.name }}Component {{ $labels.exported_namespace }}/{{ $labels.name }} has been deleting for an hour.
+            {{- else }}A deployed Component's deletion has taken {{ $value | humanizeDuration }}.{{ end }}
       - alert: HoldfastComponentTimedOut
-        expr: max by (namespace, job) (holdfast_components_timed_out{job=~"holdfast-.+"}) > 0
+        expr: |
+          max by (namespace, job, exported_namespace, name) (holdfast_component_state{job=~"holdfast-.+",reason="Timeout"})
+          or on (namespace, job) max by (namespace, job) (holdfast_components_timed_out{job=~"holdfast-.+"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} deployed Components did not become ready within their timeout."
+          summary: >-
+            {{ if $labels.name }}Component {{ $labels.exported_namespace }}/{{ $labels.name }} did not become ready within its timeout.
+            {{- else }}{{ $value }} deployed Components did not become ready within their timeout.{{ end }}
       - alert: HoldfastComponentFailed
-        expr: max by (namespace, job) (holdfast_components_failed{job=~"holdfast-.+"}) > 0
+        expr: |
+          max by (namespace, job, exported_namespace, name) (holdfast_component_state{job=~"holdfast-.+",reason=~"Error|Failed"})
+          or on (namespace, job) max by (namespace, job) (holdfast_components_failed{job=~"holdfast-.+"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} deployed Components cannot be deployed, or have an object that has failed."
+          summary: >-
+            {{ if $labels.name }}Component {{ $labels.exported_namespace }}/{{ $labels.name }} cannot be deployed, or has an object that has failed.
+            {{- else }}{{ $value }} deployed Components cannot be deployed, or have an object that has failed.{{ end }}
       - alert: HoldfastComponentRolledBack
-        expr: max by (namespace, job) (holdfast_components_rolled_back{job=~"holdfast-.+",trigger="failure"}) > 0
+        expr: |
+          max by (namespace, job, exported_namespace, name) (holdfast_component_state{job=~"holdfast-.+",rollback="failure"})
+          or on (namespace, job) max by (namespace, job) (holdfast_components_rolled_back{job=~"holdfast-.+",trigger="failure"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} deployed Components were rolled back, since their latest revision has failed."
+          summary: >-
+            {{ if $labels.name }}Component {{ $labels.exported_namespace }}/{{ $labels.name }} was rolled back, since its latest revision has failed.
+            {{- else }}{{ $value }} deployed Components were rolled back, since their latest revision has failed.{{ end }}
       - alert: HoldfastRollbackFailed
-        expr: max by (namespace, job) (holdfast_components_rollback_failed{job=~"holdfast-.+"}) > 0
+        expr: |
+          max by (namespace, job, exported_namespace, name) (holdfast_component_state{job=~"holdfast-.+",rollback="failed"})
+          or on (namespace, job) max by (namespace, job) (holdfast_components_rollback_failed{job=~"holdfast-.+"}) > 0
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $value }} deployed Components could not be rolled back."
+          summary: >-
+            {{ if $labels.name }}Component {{ $labels.exported_namespace }}/{{ $labels.name }} could not be rolled back.
+            {{- else }}{{ $value }} deployed Components could not be rolled back.{{ end }}
       - alert: HoldfastRollbackHeld
-        expr: max by (namespace, job) (holdfast_components_rolled_back{job=~"holdfast-.+",trigger="annotation"}) > 0
+        expr: |
+          max by (namespace, job, exported_namespace, name) (holdfast_component_state{job=~"holdfast-.+",rollback="annotation"})
+          or on (namespace, job) max by (namespace, job) (holdfast_components_rolled_back{job=~"holdfast-.+",trigger="annotation"}) > 0
         for: 24h
         labels: {severity: info}
         annotations:
-          summary: "{{ $value }} deployed Components are held at an earlier revision, and take no updates."
+          summary: >-
+            {{ if $labels.name }}Component {{ $labels.exported_namespace }}/{{ $labels.name }} is held at an earlier revision, and takes no updates.
+            {{- else }}{{ $value }} deployed Components are held at an earlier revision, and take no updates.{{ end }}
       - alert: HoldfastApprovalPending
-        expr: max by (namespace, job) (holdfast_components_awaiting_approval{job=~"holdfast-.+"}) > 0
+        expr: |
+          max by (namespace, job, exported_namespace, name) (holdfast_component_state{job=~"holdfast-.+",approval="awaited"})
+          or on (namespace, job) max by (namespace, job) (holdfast_components_awaiting_approval{job=~"holdfast-.+"}) > 0
         for: 24h
         labels: {severity: info}
         annotations:
-          summary: "{{ $value }} deployed Components have a revision that awaits approval."
+          summary: >-
+            {{ if $labels.name }}Component {{ $labels.exported_namespace }}/{{ $labels.name }} has a revision that awaits approval.
+            {{- else }}{{ $value }} deployed Components have a revision that awaits approval.{{ end }}
       - alert: HoldfastSetHalted
-        expr: max by (namespace, job) (holdfast_component_sets{job=~"holdfast-.+",state="Error"}) > 0
+        expr: |
+          max by (namespace, job, exported_namespace, name) (holdfast_component_set_state{job=~"holdfast-.+",state="Error"})
+          or on (namespace, job) max by (namespace, job) (holdfast_component_sets{job=~"holdfast-.+",state="Error"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} ComponentSets have halted, were rolled back, or cannot make their members."
+          summary: >-
+            {{ if $labels.name }}ComponentSet {{ $labels.exported_namespace }}/{{ $labels.name }} has halted, was rolled back, or cannot make its members.
+            {{- else }}{{ $value }} ComponentSets have halted, were rolled back, or cannot make their members.{{ end }}
+      - alert: HoldfastNotifierFailing
+        expr: max by (namespace, job) (holdfast_notifiers{job=~"holdfast-.+",ready="false"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} Notifiers cannot deliver. kubectl get notifiers -A says why."
       - alert: HoldfastBinMissedDeletions
         expr: sum by (namespace, job) (increase(holdfast_bin_gaps_total{job=~"holdfast-.+",reason="Missed"}[1h])) > 0
         for: 5m

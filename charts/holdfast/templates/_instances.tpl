@@ -9,10 +9,11 @@ Shards share their service's account and roles.
   (list "registryProtection" "registry-protection" "RegistryProtection")
   (list "crdwatch" "crdwatch" "CRDWatch")
   (list "componentReconciler" "component-reconciler" "ComponentReconciler")
-  (list "recycleBin" "recycle-bin" "RecycleBin") -}}
+  (list "recycleBin" "recycle-bin" "RecycleBin")
+  (list "notifier" "notifier" "Notifier") -}}
   {{- $key := index . 0 }}{{ $service := index . 1 }}{{ $kind := index . 2 -}}
   {{- $values := get $.Values $key | default dict | deepCopy -}}
-  {{- if eq $key "recycleBin" }}{{ include "holdfast.defaultsOfBin" $values }}{{ end -}}
+  {{- if has $key (list "recycleBin" "notifier") }}{{ include "holdfast.defaultsOfNewer" $values }}{{ end -}}
   {{- if $values.enabled -}}
     {{- range $shard := prepend ($values.shards | default list) dict -}}
       {{- $component := list $service $shard.name | compact | join "-" -}}
@@ -38,7 +39,7 @@ Shards share their service's account and roles.
       {{- else if eq $key "recycleBin" -}}
         {{- $_ := set $config "serveWebhook" (dig "serveWebhook" true $config) -}}
         {{- $_ := set $instance "webhooks" ($config.serveWebhook | ternary (list (print $instance.name "." $.Release.Namespace)) list) -}}
-      {{- else -}}
+      {{- else if ne $key "notifier" -}}
         {{- include "holdfast.configureWebhook" (list $ $instance) -}}
       {{- end -}}
       {{- include "holdfast.configureCertificate" (list $ $instance) -}}
@@ -50,7 +51,7 @@ Shards share their service's account and roles.
 {{- end -}}
 
 {{/* `helm upgrade --reuse-values` from a release without the service brings none of its values. */}}
-{{- define "holdfast.defaultsOfBin" -}}
+{{- define "holdfast.defaultsOfNewer" -}}
 {{- range $field, $value := dict
   "replicaCount" 1 "terminationGracePeriodSeconds" 40 "serviceAccount" (dict "create" true)
   "podDisruptionBudget" (dict "enabled" true)

@@ -112,6 +112,26 @@
   verbs: [get, patch]
 {{- end }}
 
+{{- define "holdfast.rules.notifier" }}
+- apiGroups: [core.cs.sap.com]
+  resources: [components]
+  verbs: [list, watch]
+- apiGroups: [holdfast.dev]
+  resources: [componentsets, notifiers]
+  verbs: [get, list, watch]
+- apiGroups: [holdfast.dev]
+  resources: [notifiers/status]
+  verbs: [patch]
+{{- /* It reads the Secrets of Notifiers, and watches those of receivers. RBAC cannot tell them from others. */}}
+- apiGroups: [""]
+  resources: [secrets, events]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [namespaces]
+  resourceNames: [kube-system]
+  verbs: [get]
+{{- end }}
+
 {{- define "holdfast.rules.crdwatch" }}
 - apiGroups: [holdfast.dev]
   resources: [apiwatches]

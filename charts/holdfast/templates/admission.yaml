@@ -9,6 +9,7 @@
 {{- with .config.namespace }}{{ $namespaces = dict "matchLabels" (dict "kubernetes.io/metadata.name" .) }}{{ end }}
 {{- $components := dict "name" (print .name "-components." $.Release.Namespace) "namespace" "" }}
 {{- $sets := dict "name" (print .name "-sets." $.Release.Namespace) "namespace" "" }}
+{{- $names := dict "name" (print .name "-names." $.Release.Namespace) "namespace" "" }}
 {{- $sources := dict "name" (print .name "-sources." $.Release.Namespace) "namespace" "" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -37,7 +38,7 @@ spec:
             && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field])
           || side.metadata.?annotations.orValue({}).exists(name,
             name.startsWith('holdfast.dev/')
-            && !(name in ['holdfast.dev/approve', 'holdfast.dev/rollback-to', 'holdfast.dev/paused'])
+            && !(name in ['holdfast.dev/approve', 'holdfast.dev/rollback-to', 'holdfast.dev/paused', 'holdfast.dev/acted-by'])
             && dyn(object).metadata.?annotations[?name] != dyn(oldObject).metadata.?annotations[?name]))
         {{- range uniq $labels }}
         || dyn(object).metadata.?labels[?{{ quote . }}] != dyn(oldObject).metadata.?labels[?{{ quote . }}]
@@ -60,7 +61,7 @@ spec:
   matchConstraints:
     matchPolicy: Equivalent
     namespaceSelector: {{ toJson $namespaces }}
-    objectSelector: {}
+    objectSelector: {{ empty $selector | ternary dict (dict "matchExpressions" $selector) | toJson }}
     resourceRules:
       - {apiGroups: [holdfast.dev], apiVersions: ["*"], resources: [componentsets, componentsets/status], operations: [CREATE, UPDATE], scope: "*"}
   matchConditions:
@@ -70,6 +71,9 @@ spec:
         || request.?subResource.orValue('') != ''
         || [dyn(object), dyn(oldObject)].exists(side, side.spec.exists(field,
           field != 'suspend' && dyn(object).spec[?field] != dyn(oldObject).spec[?field]))
+        {{- range uniq $labels }}
+        || dyn(object).metadata.?labels[?{{ quote . }}] != dyn(oldObject).metadata.?labels[?{{ quote . }}]
+        {{- end }}
   {{- include "holdfast.authorRights" (list $ . "object.spec.template") | trim | nindent 2 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -77,6 +81,48 @@ kind: ValidatingAdmissionPolicyBinding
 {{ include "holdfast.metadata" (list $ . $sets) }}
 spec:
   policyName: {{ quote $sets.name }}
+  validationActions: [Deny]
+---
+# Nobody can put another's name into a history. A new object is not checked, since a restore brings
+# its annotations back, and the service takes no name from one.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "holdfast.metadata" (list $ . $names) }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {{ toJson $namespaces }}
+    objectSelector: {{ empty $selector | ternary dict (dict "matchExpressions" $selector) | toJson }}
+    resourceRules:
+      - {apiGroups: [core.cs.sap.com], apiVersions: ["*"], resources: [components, components/status], operations: [UPDATE], scope: "*"}
+      - {apiGroups: [holdfast.dev], apiVersions: ["*"], resources: [componentsets, componentsets/status], operations: [UPDATE], scope: "*"}
+  matchConditions:
+    - name: is-not-holdfasts-own-status
+      expression: >-
+        request.?subResource.orValue('') == ''
+        || request.userInfo.username != 'system:serviceaccount:{{ $.Release.Namespace }}:{{ .account }}'
+  variables:
+    - name: given
+      expression: dyn(object).metadata.?annotations[?'holdfast.dev/acted-by'].orValue('')
+  validations:
+    - reason: Forbidden
+      expression: >-
+        variables.given in ['', dyn(oldObject).metadata.?annotations[?'holdfast.dev/acted-by'].orValue('')]
+        || variables.given.split(' ', 3)[?2].orValue('') == request.userInfo.username
+      messageExpression: >-
+        'holdfast.dev/acted-by must be a verb, a time and your own name, which is ' + request.userInfo.username
+    - reason: Forbidden
+      expression: >-
+        !dyn(object).?status.?actions.hasValue()
+        || dyn(object).?status.?actions == dyn(oldObject).?status.?actions
+      message: Only Holdfast writes status.actions
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "holdfast.metadata" (list $ . $names) }}
+spec:
+  policyName: {{ quote $names.name }}
   validationActions: [Deny]
 ---
 # Changing a source takes the same rights as writing each Component beside it that deploys it.
@@ -120,6 +166,35 @@ spec:
   paramRef:
     selector: {{ empty $selector | ternary dict (dict "matchExpressions" $selector) | toJson }}
     parameterNotFoundAction: Allow
+{{- else if eq .key "notifier" }}
+{{- $secrets := dict "name" (print .name "-secrets." $.Release.Namespace) "namespace" "" }}
+---
+# Whoever names a Secret in a Notifier can send to its address, with its token.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "holdfast.metadata" (list $ . $secrets) }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - {apiGroups: [holdfast.dev], apiVersions: ["*"], resources: [notifiers], operations: [CREATE, UPDATE], scope: "*"}
+  validations:
+    - reason: Forbidden
+      expression: >-
+        (oldObject != null && object.spec == oldObject.spec)
+        || authorizer.group('').resource('secrets').namespace(request.namespace).name(object.spec.secretRef.name).check('get').allowed()
+      messageExpression: >-
+        'Notifier ' + object.metadata.name + ' reads the Secret ' + object.spec.secretRef.name + ', which you may not'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "holdfast.metadata" (list $ . $secrets) }}
+spec:
+  policyName: {{ quote $secrets.name }}
+  validationActions: [Deny]
 {{- end }}
 {{- end }}
 {{- end }}

@@ -3,6 +3,7 @@
   "core.cs.sap.com_*" (list .Values.crds.componentOperator .Values.componentReconciler.enabled)
   "holdfast.dev_apiwatches" (list .Values.crds.holdfast .Values.crdwatch.enabled)
   "holdfast.dev_componentsets" (list .Values.crds.holdfast .Values.componentReconciler.enabled)
+  "holdfast.dev_notifiers" (list .Values.crds.holdfast (dig "enabled" false (.Values.notifier | default dict)))
   "holdfast.dev_protectionrules" (list .Values.crds.holdfast .Values.registryProtection.enabled) }}
 {{- /* Deleting a CRD deletes every object of its kind. */}}
 {{- $keep := dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Delete=false,Prune=false" }}

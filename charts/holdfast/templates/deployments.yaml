@@ -69,6 +69,9 @@ spec:
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: probes, containerPort: 8081}
+            {{- if eq .key "notifier" }}
+            - {name: receiver, containerPort: 8082}
+            {{- end }}
             {{- if .webhooks }}
             - {name: webhook, containerPort: 9443}
             {{- end }}

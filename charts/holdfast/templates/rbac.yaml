@@ -69,13 +69,13 @@ rules:
   resourceNames: [{{ print .config.leaderElection.resourceName ".checkpoint" | quote }}]
   verbs: [get, patch]
 {{- end }}
-{{- if eq .key "componentGc" }}
+{{- if has .key (list "componentGc" "notifier") }}
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [create]
 - apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [{{ print .config.leaderElection.resourceName "-keep" | quote }}]
+  resourceNames: [{{ eq .key "notifier" | ternary "holdfast-pushes" (print .config.leaderElection.resourceName "-keep") | quote }}]
   verbs: [get, patch]
 {{- end }}
 {{- $roles := list (list "ClusterRole" $cluster) (list "Role" $local) }}

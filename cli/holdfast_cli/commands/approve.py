@@ -54,7 +54,9 @@ def run(arguments: argparse.Namespace) -> int:
         now = _waiting_plan(session, obj, plan.revision)
         if (now.digest, _data_in(now)) != (plan.digest, _data_in(plan)):
             raise CommandError(f"revision {plan.revision} is no longer what was shown")
-        obj = await components.change(obj, annotations={APPROVE: str(plan.revision)})
+        obj = await components.change(
+            obj, annotations={APPROVE: str(plan.revision)}, verb="approve"
+        )
         print(f"Component {key_of(obj)}: revision {plan.revision} approved")
         await follow(components, obj, Goal(revision=plan.revision), patience)
         return 0

@@ -83,5 +83,6 @@ async def _confirm(components: Components, objects: list[Fate]) -> None:
     client, resource = components.session.client, components.resource
     for key, uids in by_component.items():
         obj = await client.get(resource, key)
-        patch = {"metadata": {"annotations": consent_to(uids, read_status(obj))}}
+        consent = consent_to(uids, read_status(obj)) | await components.signature("prune")
+        patch = {"metadata": {"annotations": consent}}
         await client.merge_patch(resource, key, patch, field_manager="holdfast")

@@ -1,4 +1,4 @@
-"""Show the revisions that a Component has run, newest first."""
+"""Show the revisions that a Component has run, newest first, and who has done what."""
 
 import argparse
 import json
@@ -11,9 +11,9 @@ from holdfast_cli.terminal import age, notice, printable, table
 from holdfast_common.kube.objects import Json, key_of
 from holdfast_component_reconciler.facade import HistoryEntry, next_steps, read_status
 from holdfast_inspect.older_crd import OLDER_CRD
-from holdfast_inspect.status import history_of
+from holdfast_inspect.status import actions_of, history_of
 
-_HEADERS = "REVISION", "RESULT", "SOURCE", "CONTENT", "AGE", "NOTE"
+_HEADERS = "REVISION", "RESULT", "SOURCE", "CONTENT", "AGE", "AUTHOR", "SUBJECT", "NOTE"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,12 +27,15 @@ def run(arguments: argparse.Namespace) -> int:
             raise CommandError(f"Component {key} has no history: {OLDER_CRD}")
         running = status.stored_revision.number if status.stored_revision else None
         if arguments.output == "json":
-            print(json.dumps({"history": history_of(obj)}, indent=2))
+            print(json.dumps({"history": history_of(obj), "actions": actions_of(obj)}, indent=2))
             return
         if status.history:
             print(table(_HEADERS, (_row(entry, running) for entry in status.history)))
         else:
             notice(f"Component {key} has no revision in its history yet")
+        if actions := actions_of(obj):
+            rows = ([age(action["at"], datetime.now(UTC)), action["text"]] for action in actions)
+            print(f"\n{table(('AGE', 'ACTION'), rows)}")
         if steps := next_steps(obj, lambda verb: components.session.command(verb, key)):
             print(printable("\n".join(["", *steps])))
 
@@ -47,5 +50,7 @@ def _row(entry: HistoryEntry, running: int | None) -> list[object]:
         entry.source_revision,
         entry.digest.removeprefix("sha256:")[:12],
         age(entry.applied_at, datetime.now(UTC)),
+        entry.author,
+        entry.subject,
         "; ".join(filter(None, notes)),
     ]

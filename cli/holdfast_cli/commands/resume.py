@@ -20,7 +20,9 @@ def run(arguments: argparse.Namespace) -> int:
 
     async def resume(components: Components, obj: Json) -> None:
         suspended = obj["spec"].get("suspend")
-        obj = await components.change(obj, spec={"suspend": None} if suspended else None)
+        obj = await components.change(
+            obj, spec={"suspend": None} if suspended else None, verb="resume"
+        )
         print(f"Component {key_of(obj)} {'resumed' if suspended else 'was not suspended'}")
         await follow(components, obj, Goal(), patience)
 

@@ -53,14 +53,14 @@ def run(arguments: argparse.Namespace) -> int:
         if (last := status.rollback) and (last.revision, last.result) == (entry.revision, FAILED):
             # A rollback that has failed is run again only on a new request.
             annotations |= new_request()
-        obj = await components.change(obj, annotations=annotations)
+        obj = await components.change(obj, annotations=annotations, verb="rollback")
         print(printable(f"Component {key}: going back to {entry}"))
         await follow(components, obj, Goal(revision=entry.revision, held=True), patience)
 
     async def release(components: Components, obj: Json) -> None:
         require_active(components.session, obj)
         held = ROLLBACK_TO in annotations_of(obj)
-        obj = await components.change(obj, annotations={ROLLBACK_TO: None})
+        obj = await components.change(obj, annotations={ROLLBACK_TO: None}, verb="release")
         print(f"Component {key_of(obj)} {'released' if held else 'was not held'}")
         await follow(components, obj, Goal(latest=True), patience)
 

@@ -8,6 +8,7 @@ import time
 from holdfast_cli.catalog import chart_files
 from holdfast_cli.local import Cluster, local_cluster
 from holdfast_cli.terminal import plain_console
+from holdfast_inspect.services import NOTIFIER
 from holdfast_sandbox.pod_status import FAILING, NEVER_READY
 from holdfast_sandbox.programs import find_program
 
@@ -36,6 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
                 f"http://127.0.0.1:{service.port('metrics')}/metrics, "
                 f"http://127.0.0.1:{service.port('probes')}/healthz"
             )
+        receiver = cluster.services[NOTIFIER].port("receiver")
+        console.print(f"Pushes go to http://127.0.0.1:{receiver}/push/NAMESPACE/SECRET")
         with contextlib.suppress(KeyboardInterrupt):
             console.print(
                 "\nPods are reported ready, but no container runs. "

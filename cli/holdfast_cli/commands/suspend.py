@@ -20,7 +20,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     async def suspend(components: Components, obj: Json) -> None:
         done = "was suspended already" if obj["spec"].get("suspend") else "suspended"
-        obj = await components.change(obj, spec={"suspend": True})
+        obj = await components.change(obj, spec={"suspend": True}, verb="suspend")
         print(f"Component {key_of(obj)} {done}")
         await follow(components, obj, Goal(suspended=True), patience)
 

@@ -20,10 +20,8 @@ from holdfast_component_reconciler.facade import (
 KINDS = "Kustomization", "HelmRelease"
 _LONGEST_RELEASE, _LONGEST_HISTORY = 53, 100
 _ADVICE = {
-    **dict.fromkeys(
-        ("Alert", "Provider"), "keep Flux's notification-controller, and set eventsAddress"
-    ),
-    "Receiver": "Holdfast polls its sources; shorten their interval",
+    **dict.fromkeys(("Alert", "Provider"), "write a Notifier in its place"),
+    "Receiver": "point the webhook at notifier, with a Secret that is labelled as a receiver",
 }
 
 

@@ -41,7 +41,7 @@ async def about_policies(session: Session, *, running: bool) -> list[Finding]:
             elsewhere = namespace and session.namespace not in (None, namespace)
             if elsewhere or not _lends_rights(settings):
                 continue
-            for guarded in ("components", "sources"):
+            for guarded in ("components", "sets", "sources"):
                 name = f"{key.name}-{guarded}.{key.namespace}"
                 policy = await session.client.find(_POLICIES, Key("", name))
                 own = [binding for binding in bindings if binding["policyName"] == name]

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 
 from holdfast_common import ConfigError, KubeError
 from holdfast_common.kube.client import Selection
-from holdfast_common.kube.conditions import timestamp
+from holdfast_common.kube.conditions import find_condition, timestamp
 from holdfast_common.kube.errors import Forbidden
 from holdfast_common.kube.objects import CLAIMS, Json, Resource, key_of
 from holdfast_common.protection.path_check import check_paths
@@ -18,7 +18,7 @@ from holdfast_inspect.findings import FAULT, NOTE, OK, Finding
 from holdfast_inspect.leases import find_leases, upstream_holds
 from holdfast_inspect.older_crd import OLDER_CRD, is_older_crd
 from holdfast_inspect.rules import rule_objects
-from holdfast_inspect.services import BIN, PROTECTION, RECONCILER
+from holdfast_inspect.services import BIN, NOTIFIER, PROTECTION, RECONCILER
 from holdfast_inspect.session import Session
 from holdfast_inspect.sets import list_sets, set_status_of
 from holdfast_inspect.snapshot import RuleSnapshot, take_snapshots
@@ -142,12 +142,26 @@ async def _about_bin(session: Session, _: _Served, running: bool) -> AsyncIterat
         yield Finding(FAULT, "terminating", f"PersistentVolumeClaim {claim_key}", text)
 
 
+async def _about_notifiers(session: Session, served: _Served, _: bool) -> AsyncIterator[Finding]:
+    if not (resource := served.get("notifiers")):
+        return
+    try:
+        async for obj in session.client.items(resource, Selection(session.scope(NOTIFIER))):
+            ready = find_condition(obj.get("status") or {}, "Ready") or {}
+            severity = OK if ready.get("status") == "True" else FAULT
+            message = ready.get("message", f"{NOTIFIER} has not seen it, so nobody is told")
+            yield Finding(severity, "notifier", f"Notifier {key_of(obj)}", message)
+    except KubeError as error:
+        yield Finding(NOTE, "notifier", "Notifier", f"cannot be listed: {error}")
+
+
 #: What is checked of a service beyond its Lease, APIs and rules. The flag says whether it runs.
 _OWN_CHECKS: Mapping[str, Callable[[Session, _Served, bool], AsyncIterator[Finding]]] = {
     PROTECTION: _about_rule_objects,
     "crdwatch": _about_api_watches,
     RECONCILER: _about_components,
     BIN: _about_bin,
+    NOTIFIER: _about_notifiers,
 }
 
 

@@ -5,6 +5,7 @@ import msgspec
 from holdfast_common.kube.objects import Json, key_of
 from holdfast_component_reconciler.facade import (
     Status,
+    action_in_words,
     next_steps,
     read_status,
     retained_by,
@@ -51,4 +52,13 @@ def history_of(obj: Json) -> list[Json]:
     return [
         msgspec.to_builtins(entry) | {"running": entry.revision == running}
         for entry in status.history
+    ]
+
+
+def actions_of(obj: Json) -> list[Json]:
+    """List what people have done to the Component, newest first."""
+    return [
+        {name: getattr(action, name) for name in ("verb", "at", "user", "revision")}
+        | {"text": action_in_words(action)[1]}
+        for action in read_status(obj).actions
     ]

@@ -25,6 +25,7 @@ PACKAGES = {
     "sops": ("go-sops", "3.13.*"),
     "age-keygen": ("age", "1.*"),
     "git": ("git", "2.*"),
+    "gitea": ("gitea", "1.25.*"),
     "sshd": ("openssh", "10.*"),
     "ssh": ("openssh", "10.*"),
     "nss_wrapper.pl": ("nss_wrapper", "1.*"),

@@ -80,6 +80,8 @@ class ComponentReconcilerConfiguration(ControllerManagerConfiguration):
     """Reconcile only the Components with these labels, under a Lease of their own."""
     events_address: Annotated[str, matching(r"(https?://\S+)?", "an http(s) URL")] = ""
     """Where to send Events for Flux's notification-controller."""
+    metrics_by_name: bool = True
+    """Export a series for each Component and set, by which alerts name it."""
     prune_limit: Annotated[int, Field(ge=0, le=100)] | None = None
     """The percentage of objects that is pruned without confirmation. Unset: half, or any five."""
     data_kinds: list[DataKind] = Field(default=[])

@@ -85,6 +85,8 @@ from holdfast_component_reconciler.sources.input_secrets import (
     list_input_secrets,
     pack_inputs,
 )
+from holdfast_component_reconciler.status.actions import acted_by
+from holdfast_component_reconciler.status.actions import in_words as action_in_words
 from holdfast_component_reconciler.takeover.checked import checked_digest
 from holdfast_component_reconciler.takeover.released_status import read_status
 
@@ -144,6 +146,8 @@ __all__ = [
     "ShownChange",
     "Status",
     "Summary",
+    "acted_by",
+    "action_in_words",
     "against_base",
     "against_cluster",
     "against_store",

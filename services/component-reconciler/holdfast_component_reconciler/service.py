@@ -15,6 +15,7 @@ from holdfast_component_reconciler.controllers.deletion import mark_deletions
 from holdfast_component_reconciler.controllers.inspection import Inspection
 from holdfast_component_reconciler.controllers.peers import Directory
 from holdfast_component_reconciler.controllers.polling import poll_sources, poll_values_sources
+from holdfast_component_reconciler.controllers.pushes import Pushes
 from holdfast_component_reconciler.controllers.reconciler import Reconciler
 from holdfast_component_reconciler.controllers.triggers import Triggers
 from holdfast_component_reconciler.controllers.upstream import Upstream
@@ -28,7 +29,7 @@ from holdfast_component_reconciler.sets.controller import SetController
 from holdfast_component_reconciler.sources.sources import Sources, reader
 from holdfast_component_reconciler.status.events import Reporter
 from holdfast_component_reconciler.status.metrics import Metrics
-from holdfast_component_reconciler.status.notifications import Notifier
+from holdfast_component_reconciler.status.notifications import FluxForwarder
 from holdfast_component_reconciler.watch.dependents import Watches
 from holdfast_component_reconciler.wiring import (
     data_kinds_of,
@@ -42,14 +43,17 @@ from holdfast_component_reconciler.workspace import Workspace
 
 
 def _install(manager: Manager[ComponentReconcilerConfiguration]) -> None:
-    config, metrics = manager.config, Metrics(manager.registry)
+    config, metrics = (
+        manager.config,
+        Metrics(manager.registry, by_name=manager.config.metrics_by_name),
+    )
     # The caches outlive iterations, so installing Flux costs no download and loses no revision.
     workspace, programs = Workspace(config.work_dir), Programs(config.rendering)
     workers, blobs = new_workers(programs), BlobCache(config.rendering.cache_size)
     sources = Sources(config.artifacts, workspace, workers)
     renderer = new_renderer(config, workspace, workers)
     evaluator = new_evaluator(config, workers)
-    notifier = Notifier(config.events_address, metrics.notifications)
+    forwarder = FluxForwarder(config.events_address, metrics.notifications)
     programs.on_start.append(lambda name: metrics.programs.labels(name).inc())
     metrics.cached_bytes.set_function(lambda: sources.cache.size)
 
@@ -61,7 +65,7 @@ def _install(manager: Manager[ComponentReconcilerConfiguration]) -> None:
         client = iteration.client.guarded(upstream.refuse_write)
         read, reporter = (
             reader(client, iteration.resources),
-            Reporter(iteration.events, notifier, metrics),
+            Reporter(iteration.events, forwarder, metrics),
         )
         # Components beyond our namespace may use our Blueprints, or depend on our Components.
         counted = config.namespace if config.no_cross_namespace_refs else ""
@@ -110,10 +114,13 @@ def _install(manager: Manager[ComponentReconcilerConfiguration]) -> None:
         )
         mark_deletions(iteration, triggers, read, reconciler.writer_of)
         BlueprintKeeper(iteration, client, triggers, graph, upstream)
-        poll_sources(iteration, triggers, sources, read, config.artifacts.poll_interval)
-        poll_values_sources(iteration, triggers, sources, read)
+        pushes = Pushes(iteration, manager.lease.namespace)
+        poll_sources(iteration, triggers, sources, read, pushes, config.artifacts.poll_interval)
+        poll_values_sources(iteration, triggers, sources, read, pushes)
         if "componentsets" in iteration.resources:
-            SetController(iteration, client, triggers, upstream, sources, read).count_in(metrics)
+            sets = SetController(iteration, client, triggers, upstream, sources, read)
+            sets.count_in(metrics)
+            pushes.on_push.append(sets.poll_now)
         _count_states(metrics, triggers)
         _count_left_behind(metrics, iteration)
 
@@ -124,7 +131,7 @@ def _install(manager: Manager[ComponentReconcilerConfiguration]) -> None:
                 await targets.close()
                 await sources.close()
 
-        for task in (watches.run, notifier.run, close_connections):
+        for task in (watches.run, forwarder.run, close_connections):
             iteration.background(task)
 
     manager.on_iteration(set_up)
@@ -137,6 +144,9 @@ def _count_states(metrics: Metrics, triggers: Triggers) -> None:
     for term, gauge in metrics.gauges.items():
         gauge.set_function(functools.partial(lambda term: len(index.find(term)), term))
     cache = triggers.components.cache
+    metrics.by_name.components = lambda: (
+        (*entry.key, *entry.fields.labels) for entry in cache if entry.fields.in_shard
+    )
     retaining = cache.add_index(
         lambda entry: [True] if entry.fields.in_shard and entry.fields.retained else []
     )

@@ -21,6 +21,7 @@ from tests.support.api import (
 )
 from tests.support.deployed import COMPONENT, POD, chart, config_map, deployment, files_of, manifest
 from tests.support.leaks import VALUES, leaked
+from tests.support.notifying import add_notifier, wait_notifier
 from tests.support.waiting import eventually
 
 ADMISSION = "admissionregistration.k8s.io/v1"
@@ -243,9 +244,14 @@ def cases(rng):
 
 
 def test_planted_values_are_in_no_log_event_status_metric_or_notification(
-    api, app, start, published, web
+    api, app, start, published, web, launch
 ):
     rng, expected = random.Random(14), {}
+    kinds = "Slack", "Teams", "Discord", "Webhook"
+    for kind in kinds:
+        address = web.serve(f"/{kind}" + "?wait=true" * (kind == "Discord")).partition("?")[0]
+        add_notifier(api, address, kind, kind.lower(), events=["Failed", "Deployed", "Drift"])
+    notifier = launch("notifier", "--log-level=debug", config={"quietPeriod": "0s"})
     service = start("--log-level=debug", f"--events-address={web.serve('/hook', status=202)}")
     for kind, draw in VALUES.items():  # a workload's own message quotes the value
         value = draw(rng)
@@ -265,6 +271,15 @@ def test_planted_values_are_in_no_log_event_status_metric_or_notification(
         expected[name] = value, "Error", why
     for name, (_, state, why) in expected.items():
         app.wait(state, why, name=name)
-    eventually(lambda: len(web.requests) >= len(expected), "the notifications are sent")
-    text = published(service)
+    eventually(lambda: web.count("POST", "/hook") >= len(expected), "the Events are forwarded")
+
+    def told_of():
+        bodies = (json.loads(body) for _, path, body in web.requests if path == "/Webhook")
+        return {event["name"] for body in bodies for event in body["events"]}
+
+    failed = {name for name, (_, state, _) in expected.items() if state == "Error"}
+    eventually(lambda: told_of() >= failed, "each failure is told")
+    for kind in kinds:
+        wait_notifier(api, "Ready", name=kind.lower(), waiting=0)
+    text = published(service, notifier) + str([body for _, _, body in web.requests])
     assert {name: found for name, (e, *_) in expected.items() if (found := leaked(e, text))} == {}

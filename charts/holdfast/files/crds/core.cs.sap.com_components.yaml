@@ -527,6 +527,40 @@ spec:
                         description: The kinds that had a failed object when it was applied.
                         type: array
                         items: {type: string}
+                      subject: {type: string, description: That of its commit.}
+                      author: {type: string}
+                actions:
+                  description: The last 20 things that people have done, newest first.
+                  type: array
+                  items:
+                    type: object
+                    required: [verb, at]
+                    properties:
+                      verb: {type: string}
+                      at: {type: string, format: date-time}
+                      user: {type: string, description: None if the change came without holdfast.dev/acted-by.}
+                      revision: {type: integer, format: int64}
+                      token: {type: string}
+                lastAttemptedCommit:
+                  type: object
+                  properties:
+                    subject: {type: string}
+                    author: {type: string}
+                    seenAt: {type: string, format: date-time}
+                lastFailure:
+                  description: How it last began to fail. It stays after a recovery.
+                  type: object
+                  required: [at, message]
+                  properties:
+                    at: {type: string, format: date-time}
+                    message: {type: string}
+                    sourceRevision: {type: string}
+                    commit:
+                      type: object
+                      properties:
+                        subject: {type: string}
+                        author: {type: string}
+                        seenAt: {type: string, format: date-time}
                 lastReadyRevision: {type: integer, format: int64}
                 rollbacks: {type: integer, format: int64}
                 plan:

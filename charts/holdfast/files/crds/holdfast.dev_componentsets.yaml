@@ -196,3 +196,28 @@ spec:
                       failure: {type: string, description: Why it was rolled back.}
                 wavesDigest: {type: string}
                 lastHandledReconcileAt: {type: string}
+                actions:
+                  description: The last 20 things that people have done, newest first.
+                  type: array
+                  items:
+                    type: object
+                    required: [verb, at]
+                    properties:
+                      verb: {type: string}
+                      at: {type: string, format: date-time}
+                      user: {type: string, description: None if the change came without holdfast.dev/acted-by.}
+                      revision: {type: integer, format: int64}
+                      token: {type: string}
+                actedByDigest: {type: string}
+                repositories:
+                  description: Those of its sources, for which a push makes it poll.
+                  type: array
+                  items: {type: string}
+                lastFailure:
+                  description: How it last began to fail. It stays after a recovery.
+                  type: object
+                  required: [at, message]
+                  properties:
+                    at: {type: string, format: date-time}
+                    message: {type: string}
+                    sourceRevision: {type: string}

@@ -140,14 +140,16 @@ def error_from_response(code: int, body: bytes, retry_after: str | None) -> ApiE
     if not isinstance(status, dict) or status.get("kind") != "Status":
         status = {"message": body[:200].decode(errors="replace").strip()}
     error = error_from_status(status, code)
-    error.retry_after = max(error.retry_after, _seconds(retry_after or "0"))
+    error.retry_after = max(error.retry_after, seconds_to_wait(retry_after or "") or 0)
     return error
 
 
-def _seconds(retry_after: str) -> float:
+def seconds_to_wait(retry_after: str) -> float | None:
+    """Read the header Retry-After, which has either seconds or a date."""
     if retry_after.isdecimal():
         return float(retry_after)
     try:
-        return (parsedate_to_datetime(retry_after) - datetime.now(UTC)).total_seconds()
-    except (ValueError, TypeError):
-        return 0.0
+        date = parsedate_to_datetime(retry_after).replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        return None
+    return max((date - datetime.now(UTC)).total_seconds(), 0.0)

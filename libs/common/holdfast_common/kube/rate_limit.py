@@ -13,6 +13,14 @@ class RateLimiter:
         self._next = -math.inf
         self._turn = asyncio.Lock()
 
+    def admits(self) -> bool:
+        """Take a token if there is one now."""
+        now = asyncio.get_running_loop().time()
+        if self._next > now:
+            return False
+        self._next = max(self._next, now - self._credit) + self._interval
+        return True
+
     async def wait(self) -> None:
         loop = asyncio.get_running_loop()
         # Callers wait under the lock, so that one who is cancelled has spent nothing.

@@ -61,6 +61,7 @@ class Manager(Generic[Config]):
         self.lease = Key("", "")
         self._setups: list[Setup] = []
         self._webhooks: list[web.RouteDef] = []
+        self._listeners: list[tuple[str, str, list[web.RouteDef]]] = []
         self._stop = asyncio.Event()
 
     @overload
@@ -95,6 +96,10 @@ class Manager(Generic[Config]):
     def add_webhook(self, path: str, handler: WebhookHandler) -> None:
         """Answer POSTs to `path` over TLS, on every replica."""
         self._webhooks.append(web.post(path, handler))
+
+    def add_listener(self, purpose: str, address: str, routes: list[web.RouteDef]) -> None:
+        """Serve plain HTTP on every replica, unless the address is "0"."""
+        self._listeners.append((purpose, address, routes))
 
     def stop(self) -> None:
         """Begin a graceful shutdown, at the end of which `run` returns."""
@@ -210,6 +215,7 @@ class Manager(Generic[Config]):
         for purpose, address, routes in (
             ("metrics", config.metrics_bind_address, metrics_routes(self.registry)),
             ("probes", config.health.health_probe_bind_address, probes),
+            *self._listeners,
         ):
             if address != DISABLED:
                 await listeners.enter_async_context(

@@ -25,6 +25,38 @@ class StatusPart(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True
     """The base of the structs that make up a status."""
 
 
+class Commit(StatusPart, frozen=True):
+    """A commit of a git source. Its subject and author are empty until it has been fetched."""
+
+    subject: str = ""
+    author: str = ""
+    #: When the Component took it up.
+    seen_at: str = ""
+
+
+class Failure(StatusPart, frozen=True):
+    """How a Component last began to fail. It stays, so that a notifier that was down can tell."""
+
+    at: str
+    message: str
+    source_revision: str = ""
+    commit: Commit | None = None
+
+
+class Action(StatusPart, frozen=True):
+    """An entry of `status.actions`: something that a person has done."""
+
+    #: approve, rollback, release, prune, suspend or resume.
+    verb: str
+    at: str
+    #: Empty if the change came without the annotation that names its user.
+    user: str = ""
+    #: The revision that was approved, rolled back to, or whose data was pruned.
+    revision: int = 0
+    #: Tells one confirmation of a prune from the next.
+    token: str = ""
+
+
 class HistoryEntry(StatusPart, frozen=True):
     """One revision that has been applied, and how it went."""
 
@@ -41,6 +73,9 @@ class HistoryEntry(StatusPart, frozen=True):
     cause: str = ""
     #: The kinds that had a failed object when it was applied. Empty once it is ready.
     failed_before: tuple[str, ...] = ()
+    #: Those of its commit, if the source is git.
+    subject: str = ""
+    author: str = ""
 
     def __str__(self) -> str:
         source = f" ({self.source_revision})" if self.source_revision else ""

@@ -38,8 +38,10 @@ HELM_STORAGE = "holdfast.dev/helm-storage-namespace"
 TAKEN_OVER = "holdfast.dev/taken-over"
 TAKEN_OVER_CONTENT = "holdfast.dev/taken-over-content"
 REQUESTED_AT = "reconcile.fluxcd.io/requestedAt"
+#: `VERB TIME USER`, beside a change. The chart's admission policy checks the user's name.
+ACTED_BY = "holdfast.dev/acted-by"
 #: Answers and requests, which people set on the live object and not in its manifest.
-CONTROLS = (REQUESTED_AT, CONFIRM_PRUNE, PRUNE_IN_USE, APPROVE, ROLLBACK_TO, DELETE_DATA)
+CONTROLS = (REQUESTED_AT, CONFIRM_PRUNE, PRUNE_IN_USE, APPROVE, ROLLBACK_TO, DELETE_DATA, ACTED_BY)
 
 SET_API_VERSION = "holdfast.dev/v1alpha1"
 # These labels are on a set's members. Unlike an annotation, a label counts no revision of theirs.

@@ -7,6 +7,7 @@ from typing import ClassVar
 import msgspec
 
 from holdfast_common.config.durations import parse_duration
+from holdfast_common.pushes import repository_in
 from holdfast_component_reconciler.errors import ComponentError
 
 _SHORTEST_INTERVAL = 1.0
@@ -99,6 +100,11 @@ class PolledReference:
     # The namespace of its Secrets, or empty if it has none.
     namespace: str
     interval: float = field(compare=False)
+
+    @property
+    def repository(self) -> str:
+        """What a push calls it, or "" for a Helm repository with an index."""
+        return repository_in(self.spec.FIELD, self.spec.url, getattr(self.spec, "chart", ""))
 
     @classmethod
     def of(cls, spec: PolledSpec, namespace: str, place: str = "") -> "PolledReference":

@@ -8,7 +8,7 @@ import msgspec
 from holdfast_common import Key
 from holdfast_common.config.durations import parse_duration
 from holdfast_common.kube.objects import Json, key_of
-from holdfast_component_reconciler.api.history import StatusPart
+from holdfast_component_reconciler.api.history import Action, Failure, StatusPart
 from holdfast_component_reconciler.api.remotes import Part
 from holdfast_component_reconciler.api.spec import unknown_fields
 from holdfast_component_reconciler.api.status import Condition
@@ -171,6 +171,12 @@ class SetStatus(StatusPart, frozen=True):
     #: The digest of what the waves matched when `Record.passed` was counted.
     waves_digest: str = ""
     last_handled_reconcile_at: str = ""
+    last_failure: Failure | None = None
+    #: Those of its sources, as `host/path`, so that notifier knows which pushes are for it.
+    repositories: tuple[str, ...] = ()
+    #: Who has suspended and resumed it, and the digest of the last `acted-by` that was seen.
+    actions: tuple[Action, ...] = ()
+    acted_by_digest: str = ""
 
     @property
     def condition(self) -> Condition:

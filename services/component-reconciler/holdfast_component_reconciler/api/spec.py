@@ -294,6 +294,10 @@ class Component:
         return self.spec.source_ref.seen_from(self.key)
 
     @property
+    def is_from_git(self) -> bool:
+        return self.spec.source_ref.git is not None
+
+    @property
     def values_sources(self) -> tuple[PolledReference, ...]:
         """The repositories of those entries of spec.valuesFiles that name one."""
         return tuple(

@@ -20,6 +20,9 @@ from holdfast_component_reconciler.api.bookkeeping import (
 )
 from holdfast_component_reconciler.api.digests import is_upstreams
 from holdfast_component_reconciler.api.history import (
+    Action,
+    Commit,
+    Failure,
     HistoryEntry,
     PendingPlan,
     Rejection,
@@ -89,6 +92,10 @@ class Status(StatusPart, frozen=True):
     rollback: Rollback | None = None
     # How many rollbacks there have been. Hooks run anew after each, even for the same revision.
     rollbacks: int = 0
+    last_attempted_commit: Commit | None = None
+    last_failure: Failure | None = None
+    #: Newest first.
+    actions: tuple[Action, ...] = ()
 
     def changed(self, **fields: object) -> "Status":
         return msgspec.structs.replace(self, **fields)
@@ -105,7 +112,13 @@ class Status(StatusPart, frozen=True):
 
     def without_history(self) -> "Status":
         """Drop the history, as upstream's CRD does. Under that, no plan or rollback arises."""
-        return self.changed(history=(), last_ready_revision=0)
+        return self.changed(
+            history=(),
+            last_ready_revision=0,
+            last_attempted_commit=None,
+            last_failure=None,
+            actions=(),
+        )
 
     @property
     def is_blank(self) -> bool:

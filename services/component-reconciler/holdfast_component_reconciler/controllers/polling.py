@@ -1,6 +1,7 @@
 """Asking the sources that no watch reports on whether they have changed."""
 
 import asyncio
+import math
 
 from holdfast_common import Iteration, Key, Requeue
 from holdfast_common.kube import stall
@@ -8,6 +9,7 @@ from holdfast_common.runtime.results import Result
 from holdfast_component_reconciler.api.artifact import Artifact
 from holdfast_component_reconciler.api.remotes import PolledReference
 from holdfast_component_reconciler.api.spec import HttpRepository
+from holdfast_component_reconciler.controllers.pushes import IsPushed, Pushes
 from holdfast_component_reconciler.controllers.triggers import Cached, Triggers
 from holdfast_component_reconciler.errors import ComponentError, Retriable
 from holdfast_component_reconciler.sources.kinds import remote_source
@@ -16,7 +18,12 @@ from holdfast_component_reconciler.sources.sources import Sources
 
 
 def poll_sources(
-    iteration: Iteration, triggers: Triggers, sources: Sources, read: Read, interval: float
+    iteration: Iteration,
+    triggers: Triggers,
+    sources: Sources,
+    read: Read,
+    pushes: Pushes,
+    interval: float,
 ) -> None:
     """Start the controller that polls sources, and wakes a Component when its source has news.
 
@@ -24,14 +31,16 @@ def poll_sources(
     """
     #: For each Component that is being polled, whether the last answer was a failure.
     failing: dict[Key, bool] = {}
+    pushed_at: dict[Key, float] = {}
 
     async def poll(key: Key) -> Result:
         entry = triggers.components.cache.get(key)
+        not_before = pushed_at.pop(key, -math.inf)
         if not entry or not (source := _polled_source(entry)):
             failing.pop(key, None)
             return None
         if isinstance(source, PolledReference):
-            access = sources.access(source, read)
+            access = sources.access(source, read, not_before)
             offered = await _offer_of(remote_source(source, access))
             # All who share an answer look again when it is due, so none lags by another interval.
             delay = max(min(access.due - asyncio.get_running_loop().time(), source.interval), 0.01)
@@ -69,22 +78,29 @@ def poll_sources(
             if changed or new.key not in failing:
                 controller.enqueue(new.key)
 
+    def poll_now(is_pushed: IsPushed, now: float) -> None:
+        for entry in triggers.components.cache:
+            if is_pushed(entry.key, _polled_source(entry)):
+                pushed_at[entry.key] = now
+                controller.enqueue(entry.key)
+
     triggers.components.on_change.append(start)
+    pushes.on_push.append(poll_now)
 
 
 def poll_values_sources(
-    iteration: Iteration, triggers: Triggers, sources: Sources, read: Read
+    iteration: Iteration, triggers: Triggers, sources: Sources, read: Read, pushes: Pushes
 ) -> None:
     """Start the controller that does the same for the repositories in spec.valuesFiles."""
-    failing = set[Key]()
+    failing, pushed_at = set[Key](), dict[Key, float]()
 
     async def poll(key: Key) -> Result:
         entry = triggers.components.cache.get(key)
-        was_failing = key in failing
+        was_failing, not_before = key in failing, pushed_at.pop(key, -math.inf)
         failing.discard(key)
         if not entry or not entry.fields.in_shard or not (wanted := entry.fields.values_sources):
             return None
-        offers = [await _offer_of(sources.open(source, read)) for source in wanted]
+        offers = [await _offer_of(sources.open(source, read, not_before)) for source in wanted]
         taken = (triggers.components.cache.get(key) or entry).fields.artifact
         revisions = tuple(offer.revision for offer in offers if offer)
         if len(revisions) < len(wanted):
@@ -106,7 +122,14 @@ def poll_values_sources(
         if new and new.fields.values_sources and polled(new) != polled(old):
             controller.enqueue(new.key)
 
+    def poll_now(is_pushed: IsPushed, now: float) -> None:
+        for entry in triggers.components.cache:
+            if any(is_pushed(entry.key, source) for source in entry.fields.values_sources):
+                pushed_at[entry.key] = now
+                controller.enqueue(entry.key)
+
     triggers.components.on_change.append(start)
+    pushes.on_push.append(poll_now)
 
 
 def _polled_source(entry: Cached) -> HttpRepository | PolledReference | None:

@@ -15,7 +15,7 @@ from holdfast_component_reconciler.api.spec import SourceReference, read_compone
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.inputs.dependencies import is_ready
 from holdfast_component_reconciler.sources.blueprint import Version, version_of
-from holdfast_component_reconciler.status.metrics import terms_of
+from holdfast_component_reconciler.status.metrics import labels_of, terms_of
 from holdfast_component_reconciler.takeover.released_status import read_status
 
 
@@ -47,6 +47,8 @@ class Summary(msgspec.Struct, frozen=True, gc=False):
     behind: bool = False
     values_sources: tuple[PolledReference, ...] = ()
     membership: Membership | None = None
+    #: Those of its own series in the metrics.
+    labels: tuple[str, ...] = ()
 
     @property
     def version(self) -> Version | None:
@@ -71,6 +73,7 @@ def summarize(obj: Json, shard: Selector, *, cross_namespace: bool) -> Summary:
         status.bookkeeping.wanted_uids + status.bookkeeping.shared_uids,
         retained=sum(item.get("status") == RETAINED for item in _inventory_of(obj)),
         behind=status.bookkeeping.behind,
+        labels=labels_of(status),
         membership=membership_of(obj, status, ready=ready),
     )
     try:

@@ -11,12 +11,13 @@ import msgspec
 
 from holdfast_common.concurrency import in_thread
 from holdfast_component_reconciler.api.artifact import Artifact, ResolvedArtifact
+from holdfast_component_reconciler.api.history import Commit
 from holdfast_component_reconciler.api.inputs import Inputs, References
 from holdfast_component_reconciler.api.remotes import GitSpec, HelmSpec, PolledReference
 from holdfast_component_reconciler.api.result import Result
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.api.status import Status
-from holdfast_component_reconciler.errors import ComponentError, Retriable
+from holdfast_component_reconciler.errors import ComponentError, Retriable, Unfetchable
 from holdfast_component_reconciler.health.evaluator import Evaluator
 from holdfast_component_reconciler.inputs import dependencies
 from holdfast_component_reconciler.inputs.references import read_references
@@ -26,6 +27,7 @@ from holdfast_component_reconciler.render.renderer import FetchChart
 from holdfast_component_reconciler.render.values_files import read_file
 from holdfast_component_reconciler.sources.answers import Refusal, shown_url
 from holdfast_component_reconciler.sources.downgrades import refused_downgrade
+from holdfast_component_reconciler.sources.git import commits
 from holdfast_component_reconciler.sources.input_secrets import require_named
 from holdfast_component_reconciler.sources.protocol import Read
 from holdfast_component_reconciler.sources.sources import Sources
@@ -130,6 +132,14 @@ class Resolver:
         """Lend a folder with the artifact's files while the block lasts. Raises Unfetchable."""
         source = self.sources.open(component.source, self.read)
         return self.sources.fetched(source, inputs.resolved, whole=whole)
+
+    async def described(self, component: Component, inputs: Inputs, commit: Commit) -> Commit:
+        """Add the subject and author of a git source's commit, if that can be fetched."""
+        with contextlib.suppress(Unfetchable):  # a render that needs the files reports it
+            async with self.fetched(component, inputs, whole=False) as root:
+                subject, author = commits.recorded(root)
+                return msgspec.structs.replace(commit, subject=subject, author=author)
+        return commit
 
     def chart_fetcher(self, component: Component) -> FetchChart | None:
         """Return a way to fetch a chart's dependencies, which only a chart from git may lack."""

@@ -11,7 +11,7 @@ from holdfast_common.kube.errors import WriteRefused
 from holdfast_common.kube.events import EventRecorder
 from holdfast_component_reconciler.api.artifact import ResolvedArtifact
 from holdfast_component_reconciler.api.bookkeeping import HelmRelease, StoredRevision
-from holdfast_component_reconciler.api.history import PendingPlan
+from holdfast_component_reconciler.api.history import Commit, PendingPlan
 from holdfast_component_reconciler.api.inputs import Inputs
 from holdfast_component_reconciler.api.inventory import Inventory
 from holdfast_component_reconciler.api.names import APPROVE, OPERATOR, REQUESTED_AT
@@ -30,6 +30,7 @@ from holdfast_component_reconciler.revisions.store import (
     RevisionStore,
 )
 from holdfast_component_reconciler.status import history, lifecycle
+from holdfast_component_reconciler.status.actions import with_actions
 from holdfast_component_reconciler.status.writer import StatusWriter
 from holdfast_component_reconciler.takeover.released_status import with_unstored_revision
 
@@ -49,6 +50,9 @@ class WorkingStatus:
         self.status = before = lifecycle.take_up(self.status, inputs.digest, inputs.artifact, now)
         require_wanted(component, inputs)
         self.status = lifecycle.attempt(before, inputs.artifact)
+        if inputs.artifact.digest != before.last_attempted_digest:
+            seen = Commit(seen_at=lifecycle.exact(now)) if component.is_from_git else None
+            self.status = self.status.changed(last_attempted_commit=seen)
         if self.status.revision != before.revision:
             self.inventory = self.inventory.superseded()
             if len(self.inventory) and not before.stored_revision:
@@ -115,6 +119,7 @@ class StatusPatcher(WorkingStatus):
 
     async def open(self, component: Component) -> None:
         """Read the intervals and the inventory. Until then, writes keep the stored inventory."""
+        self.status = with_actions(self.status, component, datetime.now(UTC))
         if self._writer.entry.terminating:
             self.status = lifecycle.begin_deletion(self.status, datetime.now(UTC))
             await self._writer.write(self.status, self.timing)

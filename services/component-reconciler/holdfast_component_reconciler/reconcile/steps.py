@@ -88,6 +88,9 @@ class Steps:
         if isinstance(latest, Inputs):
             await patcher.accept(component, latest)
             await self.resolver.require_dependencies(component, latest)
+            if (commit := self.status.last_attempted_commit) and not commit.author:
+                commit = await self.resolver.described(component, latest, commit)
+                patcher.status = self.status.changed(last_attempted_commit=commit)
             latest = await self.loader.revise(
                 component, latest, patcher.status, patcher.inventory, self.clusters
             )

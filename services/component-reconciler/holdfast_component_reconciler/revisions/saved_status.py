@@ -47,6 +47,7 @@ class SavedStatus(msgspec.Struct, frozen=True, tag="v1", tag_field="format", omi
             last_applied_at=None,
             last_observed_at=None,
             last_handled_reconcile_at="",
+            last_failure=None,
         )
         return cls(
             owner, lasting, () if status.stored_inventory else tuple(map(_steady, inventory))

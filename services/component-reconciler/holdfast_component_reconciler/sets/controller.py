@@ -14,6 +14,7 @@ from holdfast_common.kube.labels import Selector
 from holdfast_common.kube.objects import Entry, Json, annotations_of, labels_of
 from holdfast_component_reconciler.api.names import REQUESTED_AT
 from holdfast_component_reconciler.api.sets import read_set_status
+from holdfast_component_reconciler.controllers.pushes import IsPushed
 from holdfast_component_reconciler.controllers.triggers import Cached, Triggers
 from holdfast_component_reconciler.controllers.upstream import Upstream
 from holdfast_component_reconciler.sets.members import Members, set_of
@@ -86,7 +87,18 @@ class SetController:
             gauge.set_function(
                 functools.partial(lambda state: sum(s.state == state for s in own()), state)
             )
+        metrics.by_name.sets = lambda: (
+            (*entry.key, entry.fields.state) for entry in self._sets.cache if entry.fields.in_shard
+        )
         metrics.set_removals.set_function(lambda: sum(summary.removals for summary in own()))
+
+    def poll_now(self, is_pushed: IsPushed, now: float) -> None:
+        for key, memory in self._memories.items():
+            # A set whose generators have failed has no known sources, and may be mended by this.
+            generated = memory.generated
+            if not generated or any(is_pushed(key, s) for s in generated.sources.values()):
+                memory.due, memory.not_before = -math.inf, now
+                self._controller.enqueue(key)
 
     def _set_changed(self, old: Entry[SetSummary] | None, new: Entry[SetSummary] | None) -> None:
         def asks_for(entry: Entry[SetSummary] | None) -> object:

@@ -20,7 +20,6 @@ from holdfast_common.kube.objects import (
     Resource,
     annotations_of,
     entry_of,
-    key_of,
     managed_metadata,
 )
 from holdfast_common.runtime.results import RetryLater
@@ -41,6 +40,7 @@ from holdfast_component_reconciler.sets.pins import Pins
 from holdfast_component_reconciler.sets.waves import Rollout, Seat, Stage, Step
 from holdfast_component_reconciler.sources.protocol import Read
 from holdfast_component_reconciler.sources.sources import Sources
+from holdfast_component_reconciler.status.events import tell_actions
 
 #: After so many writes the members are judged again, so that a failure halts a large wave too.
 _MOST_WRITES = 200
@@ -82,7 +82,8 @@ class SetReconciler:
         """Return the seconds until the set is due again. Raises if it has to be retried."""
         before = read_set_status(obj)
         status = replace(before, observed_generation=obj["metadata"]["generation"])
-        if (obj.get("spec") or {}).get("suspend"):
+        status = records.with_actions(status, obj, _now())
+        if obj["spec"].get("suspend"):
             why = "spec.suspend is set, so its members stay as they are"
             await self._write(obj, report.in_state(status, "Pending", "Suspended", why, _now()))
             return math.inf
@@ -148,6 +149,8 @@ class SetReconciler:
         removals = sorted(
             name for name, member in live.items() if name not in places and not member.terminating
         )
+        repositories = {source.repository for source in generated.sources.values()} - {""}
+        status = replace(status, repositories=tuple(sorted(repositories)))
         return report.reported(status, rollout, step, removals, generated.notes), step
 
     async def _load(self, component_set: ComponentSet, status: SetStatus, memory: Memory) -> None:
@@ -203,6 +206,8 @@ class SetReconciler:
         written = await self.client.replace_status(
             self.resource, entry, msgspec.to_builtins(status), managed_metadata(obj)
         )
+        subject = ObjectReference(self.resource, entry.key, entry.uid)
+        tell_actions(self.events, subject, before.actions, status.actions)
         old, new = before.condition, status.condition
         if (old.reason, before.revision, before.wave) != (
             new.reason,
@@ -210,7 +215,7 @@ class SetReconciler:
             status.wave,
         ) or (status.state in ("Error", "Ready") and old.message != new.message):
             record = self.events.warning if status.state == "Error" else self.events.normal
-            record(ObjectReference(self.resource, key_of(obj), entry.uid), new.reason, new.message)
+            record(subject, new.reason, new.message)
         return written
 
 

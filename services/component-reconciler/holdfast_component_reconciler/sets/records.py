@@ -6,9 +6,11 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from holdfast_common.kube.conditions import timestamp
+from holdfast_common.kube.objects import Json, annotations_of
 from holdfast_component_reconciler.api.digests import digest_of
 from holdfast_component_reconciler.api.sets import Record, SetStatus, Wave
 from holdfast_component_reconciler.sets.expansion import Content
+from holdfast_component_reconciler.status.actions import recorded, suspension
 
 
 def taken_up(
@@ -33,6 +35,14 @@ def taken_up(
         source_revision=latest.source_revision,
         history=(latest, *history),
     )
+
+
+def with_actions(status: SetStatus, obj: Json, now: datetime) -> SetStatus:
+    """Record who has suspended or resumed the set since the status was written."""
+    was, suspended = status.condition.reason == "Suspended", bool(obj["spec"].get("suspend"))
+    new = [*suspension(status.actions, timestamp(now), was=was, now=suspended)] * bool(status.state)
+    actions, seen = recorded(status.actions, new, annotations_of(obj), status.acted_by_digest)
+    return replace(status, actions=actions, acted_by_digest=seen)
 
 
 def retried(status: SetStatus, now: datetime) -> SetStatus:

@@ -7,10 +7,12 @@ import msgspec
 from msgspec.structs import replace
 
 from holdfast_common.kube.conditions import condition, timestamp
+from holdfast_component_reconciler.api.history import Failure
 from holdfast_component_reconciler.api.sets import HALTED, SetStatus, WaveStatus
 from holdfast_component_reconciler.api.status import ROLLED_BACK, Condition
 from holdfast_component_reconciler.errors import join_truncated
 from holdfast_component_reconciler.sets.waves import Rollout, Seat, Stage, Step
+from holdfast_component_reconciler.status.lifecycle import exact
 
 _MOST_REMOVALS = 1000
 _MOST_AWAITED = 10
@@ -22,6 +24,9 @@ def in_state(status: SetStatus, state: str, reason: str, message: str, now: date
     before = {"conditions": msgspec.to_builtins(list(status.conditions))}
     ready = msgspec.convert(condition(before, "Ready", verdict, reason, message, now), Condition)
     others = (other for other in status.conditions if other.type != "Ready")
+    if state == "Error" and status.state != "Error":
+        failure = Failure(exact(now), message[:600], status.source_revision * (reason != "Error"))
+        status = replace(status, last_failure=failure)
     return replace(status, state=state, conditions=(ready, *others))
 
 

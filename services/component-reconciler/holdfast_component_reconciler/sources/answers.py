@@ -10,6 +10,7 @@ from pathlib import Path
 import aiohttp
 
 from holdfast_common.config.units import in_words
+from holdfast_common.kube.errors import seconds_to_wait
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.settings import Artifacts
 
@@ -25,7 +26,8 @@ class Refusal(ComponentError):
     @classmethod
     def of(cls, request: str, response: aiohttp.ClientResponse, why: str) -> "Refusal":
         status, wait = response.status, 0.0
-        asked = _wait_in(response.headers.get("Retry-After", ""))
+        asked = seconds_to_wait(response.headers.get("Retry-After", ""))
+        asked = asked and min(asked, _LONGEST_WAIT)
         if status == 429:
             wait = _USUAL_WAIT if asked is None else asked
             why = f"it limits the rate of requests, and is asked again after {wait:.0f}s"
@@ -77,12 +79,3 @@ async def _chunks(
         if (limit := limit - len(chunk)) < 0:
             raise too_large
         yield chunk
-
-
-def _wait_in(header: str) -> float | None:
-    """Read the seconds to wait from Retry-After, which has either seconds or a date."""
-    if header.isdecimal():
-        return min(float(header), _LONGEST_WAIT)
-    if date := date_in(header):
-        return min(max((date - datetime.now(UTC)).total_seconds(), 0.0), _LONGEST_WAIT)
-    return None

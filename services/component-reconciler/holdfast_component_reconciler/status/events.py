@@ -1,23 +1,38 @@
 """Telling what has happened to a Component: in Events, the log, metrics, and to Flux."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import structlog
 
 from holdfast_common.kube.events import EventRecorder, ObjectReference
+from holdfast_component_reconciler.api.history import Action
 from holdfast_component_reconciler.api.status import Status
+from holdfast_component_reconciler.status.actions import in_words
 from holdfast_component_reconciler.status.metrics import Metrics
-from holdfast_component_reconciler.status.notifications import Notifier
+from holdfast_component_reconciler.status.notifications import FluxForwarder
 
 log = structlog.get_logger()
+
+
+def tell_actions(
+    events: EventRecorder,
+    subject: ObjectReference,
+    before: Sequence[Action],
+    after: Sequence[Action],
+) -> None:
+    for action in reversed([action for action in after if action not in before]):
+        reason, message = in_words(action)
+        events.normal(subject, reason, message)
+        log.info("someone has acted", message=message)
 
 
 class Reporter:
     """Reports changes of a status or of a dependent."""
 
-    def __init__(self, events: EventRecorder, notifier: Notifier, metrics: Metrics) -> None:
+    def __init__(self, events: EventRecorder, forwarder: FluxForwarder, metrics: Metrics) -> None:
         self.events = events
-        self._notifier = notifier
+        self._forwarder = forwarder
         self._metrics = metrics
 
     def status_written(self, component: ObjectReference, before: Status, status: Status) -> None:
@@ -26,13 +41,14 @@ class Reporter:
         if status.state == "Ready" and before.processing_since:
             took = datetime.now(UTC) - datetime.fromisoformat(before.processing_since)
             self._metrics.time_to_ready.observe(max(took.total_seconds(), 0))
+        tell_actions(self.events, component, before.actions, status.actions)
         if (old.reason, old.message) == (new.reason, new.message):
             return
         record = self.events.warning if status.state == "Error" else self.events.normal
         record(component, new.reason, new.message)
         entered = (before.state, old.reason) != (status.state, new.reason)
         if entered or status.state in ("Error", "Ready"):
-            self._notifier.send(component, status)
+            self._forwarder.send(component, status)
             log.info("state changed", state=status.state, reason=new.reason, message=new.message)
 
     def dependent_changed(

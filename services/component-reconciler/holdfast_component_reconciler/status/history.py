@@ -11,6 +11,7 @@ from holdfast_component_reconciler.api.history import (
     FAILED,
     READY,
     SUPERSEDED,
+    Commit,
     HistoryEntry,
     Rejection,
     Rollback,
@@ -59,6 +60,7 @@ def go_forward(status: Status, digest: str, inputs: str, limit: int, now: dateti
     returning = bool(status.rollback or status.rejected)
     if known and known == before and not returning:
         return status
+    commit = status.last_attempted_commit or Commit()
     continued = before and before.digest == digest and not returning
     entry = HistoryEntry(
         status.revision,
@@ -69,6 +71,8 @@ def go_forward(status: Status, digest: str, inputs: str, limit: int, now: dateti
         before.applied_at if before and continued else timestamp(now),
         READY if known and known.result == READY else "",
         failed_before=before.failed_before if before and continued else (),
+        subject=commit.subject,
+        author=commit.author,
     )
     status = _superseded(status).changed(plan=None, rejected=None, rollback=None)
     status = status.changed(processing_since=None) if returning else status

@@ -5,11 +5,14 @@ from datetime import datetime, timedelta
 from holdfast_common.kube.conditions import timestamp
 from holdfast_component_reconciler.api.artifact import Artifact
 from holdfast_component_reconciler.api.digests import is_upstreams
+from holdfast_component_reconciler.api.history import Failure
 from holdfast_component_reconciler.api.inventory import Inventory
 from holdfast_component_reconciler.api.result import Result, ResultType
 from holdfast_component_reconciler.api.spec import Timing
 from holdfast_component_reconciler.api.status import TIMEOUT, SourceStatus, Status
 from holdfast_component_reconciler.status import history
+
+_LONGEST_FAILURE = 600
 
 
 def observe(status: Status, generation: int) -> Status:
@@ -27,7 +30,7 @@ def not_after(status: Status, now: datetime) -> Status:
     """Restart a countdown that began in the future, as after the clock was set back."""
     since = status.processing_since
     ahead = since and datetime.fromisoformat(since) > now
-    return status.changed(processing_since=_exact(now)) if ahead else status
+    return status.changed(processing_since=exact(now)) if ahead else status
 
 
 def pin(status: Status, *, sticky: bool) -> Artifact | None:
@@ -111,7 +114,7 @@ def unfinished_since(status: Status, intent: str | None, inventory: Inventory) -
 
 def counting_from(status: Status, since: datetime) -> Status:
     """Resume a countdown, so that commits which change no object cannot put off the timeout."""
-    return status.changed(processing_since=_exact(since + timedelta(seconds=1)))
+    return status.changed(processing_since=exact(since + timedelta(seconds=1)))
 
 
 def conclude(
@@ -137,7 +140,7 @@ def conclude(
         # What is written only after the deadline, as after an outage, has not had its chance yet.
         resumed = late and result.findings.progressed and status.ready.reason != TIMEOUT
         if working and (resumed or not status.processing_since):
-            status = status.changed(processing_since=_exact(now))
+            status = status.changed(processing_since=exact(now))
         elif late:
             state = "Pending" if result.type is ResultType.RETRIABLE else "Error"
             reason = TIMEOUT
@@ -147,7 +150,17 @@ def conclude(
         due = rollout_deadline(status, rollout.inventory, timing)
         timed_out = reason == TIMEOUT or bool(due and now >= due)
         status = history.record_outcome(status, result, rollout, timed_out=timed_out)
-    return _in_state(status, state, reason, history.explained(status, result), now)
+    concluded = _in_state(status, state, reason, history.explained(status, result), now)
+    if _is_failing(status) or not _is_failing(concluded):
+        return concluded
+    message, commit = concluded.ready.message[:_LONGEST_FAILURE], status.last_attempted_commit
+    return concluded.changed(
+        last_failure=Failure(exact(now), message, status.last_attempted_revision, commit)
+    )
+
+
+def _is_failing(status: Status) -> bool:
+    return status.state == "Error" or status.ready.reason == TIMEOUT
 
 
 def _applied(status: Status, result: Result, now: datetime) -> Status:
@@ -191,7 +204,7 @@ def _in_state(status: Status, state: str, reason: str, message: str, now: dateti
     return status.in_state(state, reason, message, now).changed(last_observed_at=timestamp(now))
 
 
-def _exact(moment: datetime) -> str:
+def exact(moment: datetime) -> str:
     """Format a time with milliseconds, or the timeout could come up to a second early."""
     fraction = f".{moment.microsecond // 1000:03}" if moment.microsecond else ""
     return timestamp(moment).replace("Z", f"{fraction}Z")

@@ -3,8 +3,11 @@
 import functools
 import itertools
 import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from holdfast_common.kube.metrics import zeroed_counter
 from holdfast_component_reconciler.api.history import FAILED, READY, Rollback
@@ -50,10 +53,50 @@ def _ending(status: Status) -> tuple[int, str, str] | None:
     )
 
 
+def labels_of(status: Status) -> tuple[str, str, str, str]:
+    """Return the labels of a Component's own series, after its namespace and name."""
+    terms = terms_of(status)
+    rollback = (
+        "failed" if "rollback failed" in terms else next((t for t in _TRIGGERS if t in terms), "")
+    )
+    return _shared(
+        (status.state, status.ready.reason, rollback, "awaited" * ("awaiting approval" in terms))
+    )
+
+
+@functools.lru_cache(256)
+def _shared(labels: tuple[str, str, str, str]) -> tuple[str, str, str, str]:
+    """Let the Components in one state share their labels in the cache."""
+    return labels
+
+
+class ByName(Collector):
+    """A series for each Component and set, made when it is scraped."""
+
+    def __init__(self) -> None:
+        self.components: Callable[[], Iterable[Sequence[str]]] = tuple
+        self.sets: Callable[[], Iterable[Sequence[str]]] = tuple
+
+    def collect(self) -> Iterator[Metric]:
+        # Prometheus gives the label `namespace` to the service's own.
+        place = "exported_namespace", "name", "state"
+        for name, labels, rows in (
+            ("component", (*place, "reason", "rollback", "approval"), self.components()),
+            ("component_set", place, self.sets()),
+        ):
+            family = GaugeMetricFamily(f"holdfast_{name}_state", "1 for its state.", labels=labels)
+            for row in rows:
+                family.add_metric(row, 1)
+            yield family
+
+
 class Metrics:
     """The service's gauges, counters and histogram."""
 
-    def __init__(self, registry: CollectorRegistry) -> None:
+    def __init__(self, registry: CollectorRegistry, *, by_name: bool = True) -> None:
+        self.by_name = ByName()
+        if by_name:
+            registry.register(self.by_name)
         counter = functools.partial(zeroed_counter, registry, "holdfast")
 
         def gauge(suffix: str, about: str, *labels: str) -> Gauge:

@@ -24,7 +24,7 @@ _MOST_WAITING = 1000
 _TIMEOUT = aiohttp.ClientTimeout(total=5)
 
 
-class Notifier:
+class FluxForwarder:
     """Queues Events, and posts them to `eventsAddress` in the background."""
 
     def __init__(self, address: str, results: Counter) -> None:

@@ -16,7 +16,7 @@ from holdfast_component_reconciler import gaps
 from holdfast_component_reconciler.errors import ComponentError, is_disk_fault
 from holdfast_component_reconciler.gaps import Cause
 from holdfast_component_reconciler.sources import archive
-from holdfast_component_reconciler.sources.git import ignoring
+from holdfast_component_reconciler.sources.git import commits, ignoring
 
 _LINK, _SUBMODULE = "120000", "160000"
 _LARGEST_NOTE = 1 << 20
@@ -76,6 +76,9 @@ def export(
 ) -> tuple[Progress, list[Submodule]]:
     """Write the commit's files below `prefix` in `folder`, and return its submodules."""
     entries = _entries(repository, prefix, progress.budget)
+    if not prefix:
+        with repository.running("cat-file", "commit", repository.commit) as git:
+            commits.record(folder, git.stdout.read(_LARGEST_NOTE) if git.stdout else b"")
     with repository.running("cat-file", "--batch") as reader:
         named = {entry.name: entry for entry in entries}
         ignores = ignoring.ignores_among(
