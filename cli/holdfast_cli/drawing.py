@@ -16,7 +16,7 @@ _MOST_ADVISED = 10
 
 def as_text(root: Node) -> str:
     lines, advice = [_title(root), *_branches(root, "")], advise(root)
-    if not root.holds:
+    if not root.holds and root.kind != "ComponentSet":  # a set's details say what it waits for
         lines.append("Nothing holds it.")
     first = advice.to_delete[:_MOST_ADVISED]
     sections = (

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import math
 import sys
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -15,9 +16,12 @@ from holdfast_cli.terminal import notice
 from holdfast_common import Key, NotFound
 from holdfast_common.kube.objects import Json, key_of, labels_of
 from holdfast_component_reconciler.facade import (
+    ROLLED_BACK,
     SET,
+    SET_WAVE,
     Fate,
     Removals,
+    SetStatus,
     join_truncated,
     read_set_status,
     read_status,
@@ -46,9 +50,29 @@ async def _unwanted(components: Components, name: str) -> list[Json]:
     if not is_current(obj) or status.condition.reason in ("Suspended", "Error", "Retrying"):
         why = status.condition.message if is_current(obj) else "its last change is not seen yet"
         raise CommandError(f"nothing is deleted, since the members of {key} are not known: {why}")
+    if status.condition.reason == ROLLED_BACK:
+        raise CommandError(
+            f"nothing is deleted, since the revision of {key} that drops them is rolled back"
+        )
     client, keys = components.session.client, (Key(key.namespace, n) for n in status.removals)
     found = [await client.find(components.resource, member) for member in keys]
-    return [member for member in found if member and labels_of(member).get(SET) == key.name]
+    members = [member for member in found if member and labels_of(member).get(SET) == key.name]
+    due = [member for member in members if _has_its_turn(member, status)]
+    if later := [key_of(member).name for member in members if member not in due]:
+        why = f"{join_truncated(later)} can be deleted once its wave has revision {status.revision}"
+        if not due:
+            raise CommandError(f"nothing is deleted: {why}")
+        components.session.warn(why)
+    return due
+
+
+def _has_its_turn(member: Json, status: SetStatus) -> bool:
+    """Tell whether the revision has reached a member's wave, where it may have a new name."""
+    label = labels_of(member).get(SET_WAVE, "")
+    if not status.wave or (status.history and status.history[0].complete):
+        return True
+    wave, current = int(label) if label.isdecimal() else math.inf, status.waves[status.wave - 1]
+    return wave < status.wave or (wave == status.wave and current.updated == current.members)
 
 
 async def plan(components: Components, removals: Removals, name: str) -> Shown:

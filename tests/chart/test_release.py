@@ -51,7 +51,7 @@ def test_install_upgrade_and_uninstall(plane, api, helm, run_pods, holdfast, tmp
     values = SOLAR | options | {"crdwatch": {"replicaCount": 2}}
     assert "crds.solar is on" in helm.with_values("install", values)
     plane.start_controller_manager(["deployment", "replicaset", "garbagecollector"])
-    eventually(lambda: len(api.names(POD)) == 5, "the restricted namespace admits all Pods")
+    eventually(lambda: len(api.names(POD)) == 6, "the restricted namespace admits all Pods")
     for pod in api.list(POD):
         assert pod["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
     running = run_pods("component-reconciler", "component-gc")

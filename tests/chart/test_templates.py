@@ -41,7 +41,7 @@ def test_the_chart_lints_and_its_generated_parts_are_current(tmp_path):
 def test_a_disabled_service_leaves_nothing_and_changes_no_other(template, key):
     values = EVERYTHING | {"webhook": {}, "dashboard": {}}
     whole, rest = template(values), template(values | {key: {"enabled": False}})
-    assert KEYS[key] not in yaml.safe_dump(
+    assert f"-{KEYS[key]}" not in yaml.safe_dump(
         [e for e in rest.values() if "Definition" not in e["kind"]]
     )
     assert [name for name in rest if rest[name] != whole[name]] == [

@@ -92,6 +92,10 @@ def translate(obj: Json, application: Callable[[Json], Translation]) -> Translat
         return translation
     kube_config = _destination(given, spec, parameters)
     revision = _common_revision(given, spec, parameters)
+    strategy, policy = spec.section("strategy"), given.get("syncPolicy") or {}
+    waves = _waves(strategy, metadata.get("labels") or {}, parameters)
+    if waves and isinstance(policy, dict):  # RollingSync starts each sync itself
+        given["syncPolicy"] = policy | {"automated": policy.get("automated") or {"selfHeal": True}}
     keeps = spec.section("syncPolicy").flag("preserveResourcesOnDeletion")
     place = {"name": str(metadata["name"]), "namespace": key_of(obj).namespace}
     finalizers = [] if keeps else ["resources-finalizer.argocd.argoproj.io"]
@@ -119,7 +123,6 @@ def translate(obj: Json, application: Callable[[Json], Translation]) -> Translat
     made = _mapped(made, parameters.with_variables)
     if _SERVER in str(made):
         spec.report("template", "a cluster's address is no variable; put it into a label")
-    waves = _waves(spec.section("strategy"), metadata.get("labels") or {}, parameters)
     spec.skip("goTemplate", "goTemplateOptions", "ignoreApplicationDifferences", "preservedFields")
     spec.finish()
     translation.notes.append("a member that is no longer generated stays until holdfast prune")
@@ -211,10 +214,11 @@ def _destination(given: Json, spec: Fields, parameters: _Parameters) -> Json | N
         elif variable:
             del destination[name]
             secret = f"${{set.{variable}}}" if name == "name" else "${set.cluster}"
+            labels = ", and the labels of spec.generators" * parameters.has_clusters
             spec.report(
                 "template",
-                f"create for each cluster the Secret {secret}, with its kubeconfig under the key "
-                "value and the labels that the generator selects; Argo CD's Secrets have none",
+                f"Argo CD's Secrets have no kubeconfig; create for each cluster a Secret {secret} "
+                f"with one under the key value{labels}",
             )
             return {"secretRef": {"name": secret}}
     return None

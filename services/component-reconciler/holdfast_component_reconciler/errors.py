@@ -47,6 +47,10 @@ class Unfetchable(ComponentError):
     """The bytes that an artifact's digest stands for cannot be had."""
 
 
+class UnusableKubeconfig(ComponentError):
+    """No connection can be made from a kubeconfig."""
+
+
 class NoCluster(ComponentError):
     """`holdfast render` has no cluster to ask."""
 

@@ -102,6 +102,7 @@ def test_a_slip_is_an_error_of_the_set_and_changes_no_member(api, app, fleet, st
         (rows("dev", "mine"), "Error", "shop-mine exist, and are not its members"),
         ({"generators": many}, "Error", "10201 members, more than the limit of 10000"),
         ({"waves": waves_of("dev", variable="stage")}, "Error", "no member has the variable stage"),
+        ({"waves": [{"soak": "1s"}, *waves_of("prod")]}, "Error", "takes every member"),
         (member(timeout="7m") | {"waves": waves_of("dve", "prod")}, "EmptyWave", "wave 1"),
     ]:
         patch = [{"op": "replace", "path": "/spec", "value": good | change}]
@@ -219,3 +220,47 @@ def test_a_pull_requests_plan_goes_through_a_set(estate, holdfast, monkeypatch):
         "shop-a": [("change", "a")],
         "shop-c": [("create", "b")],
     }
+
+
+def test_components_that_are_handed_over_are_pinned_before_their_turn(api, app, fleet, start):
+    good, own = fleet.commit("1"), spec_of(fleet.repository.url)["template"]["spec"]
+    for name in STAGES:
+        spec = own | {"postBuild": {"substitute": {"ENV": name}}}
+        app.create(f"shop-{name}", {"labels": {"holdfast.dev/set": "shop"}}, **spec)
+    start()
+    for name in STAGES:
+        app.wait("Ready", name=f"shop-{name}")
+    fleet.create(waves=waves_of(*STAGES, soak="1h"))
+    fleet.wait("Soaking")
+    newer = fleet.commit("2")
+    fleet.wait("Soaking", newer)
+    assert (
+        fleet.pins() == {"dev": newer, "staging": good, "prod": good} and app.value("prod") == "1"
+    )
+
+
+def test_a_rename_is_pruned_wave_by_wave_and_keeps_the_objects(api, fleet, start, holdfast):
+    fleet.commit("1")
+    fleet.create(["dev", "prod"], waves=waves_of("dev"))
+    start()
+    fleet.wait("Ready")
+    uids = [api.uid(CONFIG_MAP, name) for name in ("dev", "prod")]
+    fleet.edit(template={"metadata": {"name": "new-${set.env}"}})
+    fleet.wait("Halted", "new-dev", removals=["shop-dev", "shop-prod"])
+    status, _, errors = holdfast("prune", "set/shop", "--yes")
+    assert status == 0 and "shop-prod can be deleted once its wave" in errors
+    fleet.wait("Halted", "new-prod", removals=["shop-prod"])
+    assert holdfast("prune", "set/shop", "--yes")[0] == 0
+    fleet.wait("Ready")
+    assert [api.uid(CONFIG_MAP, name) for name in ("dev", "prod")] == uids
+
+
+def test_newcomers_in_several_waves_go_through_them_in_order(api, fleet, start):
+    fleet.commit("1")
+    fleet.create(["dev"], waves=waves_of("dev"))
+    start()
+    fleet.wait("Ready")
+    waves = [*waves_of("dev"), *waves_of("staging", "prod", soak="1h")]
+    fleet.edit(generators=[{"list": [{"env": name} for name in STAGES]}], waves=waves)
+    fleet.wait("Soaking", wave=2, revision=2)
+    assert list(fleet.pins()) == ["dev", "staging"]

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from holdfast_sandbox.control_plane import ControlPlane
 from tests.support.api import CONFIG_MAP, DEPLOYMENT, SECRET, Api
-from tests.support.deployed import COMPONENT, deployment
+from tests.support.deployed import COMPONENT, config_map, deployment
 from tests.support.proxy import Proxy
 from tests.support.sets import COMPONENT_SET, STAGES, waves_of
 from tests.support.waiting import eventually
@@ -250,3 +250,42 @@ def test_a_parent_deploys_a_set_and_is_ready_while_it_soaks(app, estate, fleet, 
     assert holdfast("suspend", "set/shop")[0] == 0
     app.pass_once("root")
     fleet.wait("Suspended")
+
+
+def test_an_account_without_rights_halts_in_dev_and_an_orphan_by_hand_stays(api, app, fleet, start):
+    fleet.commit("1")
+    fleet.create(member={"deletePolicy": "Delete"}, waves=waves_of(*STAGES))
+    start()
+    fleet.wait("Ready")
+    app.edit("shop-prod", deletePolicy="Orphan")
+    fleet.wait("Ready", fleet.commit("2"))
+    assert api.get(COMPONENT, "shop-prod")["spec"]["deletePolicy"] == "Orphan"
+    fleet.edit(template={"spec": {"serviceAccountName": "typo"}})
+    fleet.wait("Halted", "shop-dev", "403", updated=1)
+
+
+def test_only_a_revisions_own_fault_gives_it_up(api, app, fleet, start, plane):
+    for name in ("dev", "staging"):
+        add_cluster(api, name, plane.kubeconfig)
+    fleet.commit("1", deployment("web"))
+    waves = waves_of("dev", "staging", variable="labels.env")
+    across_clusters(fleet, api.namespace, waves=waves, failurePolicy="RollBack")
+    start()
+    report_failed(api, "web")
+    fleet.wait("Halted")  # the first revision has nothing to go back to
+    fleet.wait("Ready", fleet.commit("1"))
+    app.secret("staging", value="{}")
+    newer = fleet.commit("2")
+    fleet.wait("Halted", newer, "kubeconfig is not usable", updated=2)
+    app.secret("staging", value=plane.kubeconfig.read_text())
+    fleet.wait("Ready", newer)
+
+
+def test_a_members_dependency_goes_first_under_max_parallel(fleet, app, start):
+    fleet.commit("1")
+    app.deploy(config_map("base"), name="base")
+    rows = [{"env": "app", "needs": "shop-db"}, {"env": "db", "needs": "base"}]
+    member = {"dependencies": [{"name": "${set.needs}"}]}
+    fleet.create(member=member, generators=[{"list": rows}], waves=[{"maxParallel": 1}])
+    start()
+    fleet.wait("Ready", ready=2)

@@ -81,10 +81,18 @@ def test_an_earlier_revision_makes_a_new_member_only_if_it_can():
     rows = [{"env": "dev"}], [{"folder": "a", "path": "apps/a"}]
     name = "${set.folder}-${set.env}"
     earlier = expanded(content_of(*rows, name=name, folders=(1,), path="${set.path}"))
-    assert earlier.as_member("a-prod", {"env": "prod", "folder": "a", "path": "apps/a"})
-    assert not earlier.as_member("b-dev", {"env": "dev", "folder": "b", "path": "apps/b"})
-    assert not earlier.as_member("renamed", {"env": "prod", "folder": "a", "path": "apps/a"})
-    assert not earlier.as_member("a-prod", {"stage": "prod", "folder": "a", "path": "apps/a"})
+
+    def makes(row, folder, name=name, **spec):
+        latest = expanded(
+            content_of([row], [{"folder": folder, "path": f"apps/{folder}"}], name=name, **spec)
+        )
+        return earlier.as_member(*latest.members, latest)
+
+    assert makes({"env": "prod"}, "a") and makes({"env": "prod"}, "a", timeout="1m")
+    assert not makes({"env": "dev"}, "b")
+    assert not makes({"env": "prod"}, "a", "renamed")
+    assert not makes({"stage": "prod"}, "a", "a-prod")
+    assert not makes({"env": "prod"}, "a", serviceAccountName="a-tenants")
 
 
 def test_only_a_change_of_who_is_in_it_is_no_revision():

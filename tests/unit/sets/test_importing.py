@@ -23,7 +23,6 @@ def translated(generator, name, source=None, destination=None, labels=None, **sp
         "project": "default",
         "source": {"repoURL": URL, "targetRevision": "HEAD", "path": "."} | (source or {}),
         "destination": destination or {"server": "https://kubernetes.default.svc"},
-        "syncPolicy": {"automated": {"prune": True, "selfHeal": True}},
     }
     template = {"metadata": {"name": name, "labels": labels}, "spec": application}
     obj = {
@@ -62,6 +61,7 @@ def test_a_matrix_with_steps():
     assert spec["template"]["metadata"]["name"] == "${set.folder}-${set.env}"
     member = spec["template"]["spec"]
     assert (member["path"], member["namespace"]) == ("${set.path}", "${set.to.ns}")
+    assert member["approvalPolicy"] == "Deletions"  # RollingSync syncs without automated
     assert member["valuesFiles"] == [{"path": "values-${set.env}.yaml"}]
     assert spec["waves"] == [
         {"match": {"env": "dev"}},

@@ -14,6 +14,7 @@ from holdfast_component_reconciler.errors import (
     ComponentError,
     Retriable,
     Unfetchable,
+    UnusableKubeconfig,
     join_truncated,
 )
 
@@ -149,7 +150,7 @@ class Result:
         within = error.retry_within if isinstance(error, ComponentError) else math.inf
         after = error.retry_after if isinstance(error, ComponentError) else 0.0
         wanted = error.wanted if isinstance(error, AdoptionRefused) else ()
-        outage = isinstance(error, Unfetchable) or (
+        outage = isinstance(error, Unfetchable | UnusableKubeconfig) or (
             isinstance(error, KubeError) and error.transient
         )
         return cls(

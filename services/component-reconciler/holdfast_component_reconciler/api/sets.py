@@ -115,6 +115,10 @@ def read_set(obj: Json) -> ComponentSet:
         try:
             if min(wave.soak_seconds, wave.max_parallel) < 0:
                 raise ValueError("neither soak nor maxParallel may be negative")
+            if not wave.match and at < len(spec.waves) - 1:
+                raise ValueError(
+                    "without match it takes every member, and leaves the later waves none"
+                )
         except ValueError as error:
             raise ComponentError(f"spec.waves[{at}]: {error}") from None
     return ComponentSet(obj, key_of(obj), spec)

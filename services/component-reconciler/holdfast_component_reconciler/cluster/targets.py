@@ -23,7 +23,7 @@ from holdfast_common.kube.transport import Transport
 from holdfast_component_reconciler.api.inventory import Owner
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.cluster.mapper import RESTMapper
-from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError, UnusableKubeconfig
 from holdfast_component_reconciler.settings import KubeConfigs
 from holdfast_component_reconciler.workspace import Workspace
 
@@ -130,7 +130,7 @@ class Targets:
                 await credentials.current()
             except (CredentialsError, ValueError, TypeError) as error:
                 why = str(error).removeprefix(str(file)).lstrip(": ")
-                raise ComponentError(f"the kubeconfig is not usable: {why}") from None
+                raise UnusableKubeconfig(f"the kubeconfig is not usable: {why}") from None
             undo.pop_all()
         # Its metrics are not exported: their `host` label would be the users' to choose.
         transport = Transport(

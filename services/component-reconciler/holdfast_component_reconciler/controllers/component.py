@@ -29,6 +29,8 @@ class _Memory:
     seen: int | None = None
     #: The last request that was handled. Upstream's CRD drops the status field for it.
     requested_at: str | None = None
+    #: The account as which its objects were last read.
+    account: str | None = None
     idle: heartbeat.IdleState | None = None
 
 
@@ -126,6 +128,9 @@ class ComponentController:
         if is_new := requested_at != memory.requested_at:
             memory.tracker.seen.clear()
             memory.tracker.backoffs.clear()
+        if (account := (obj.get("spec") or {}).get("serviceAccountName")) != memory.account:
+            memory.account = account
+            memory.tracker.seen.clear()  # or an account without rights would pass for Ready
         request = Request(
             obj,
             memory.tracker,

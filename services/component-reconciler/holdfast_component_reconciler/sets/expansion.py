@@ -62,6 +62,8 @@ class Member(NamedTuple):
     #: The digests of its manifest, and of the spec in that.
     digest: str
     spec_digest: str
+    #: The names in its spec.dependencies.
+    needs: tuple[str, ...] = ()
 
 
 def source_key(source: PolledReference) -> str:
@@ -86,6 +88,8 @@ def manifest_of(key: Key, content: Content, variables: Variables) -> Json:
     made = substituted({"metadata": given, "spec": content.template.spec}, variables, "template")
     made["metadata"]["namespace"] = key.namespace
     made["metadata"]["labels"][SET] = key.name
+    if made["spec"].get("deletePolicy") == "Delete":  # the default must not undo an Orphan by hand
+        del made["spec"]["deletePolicy"]
     if not made["metadata"]["annotations"]:
         del made["metadata"]["annotations"]
     for given_source, source in _sources_in(made):
@@ -118,6 +122,13 @@ def _pin(written: Json, source: PolledReference, pin: Artifact) -> None:
         written["version"] = pin.revision
         if not source.spec.repository.startswith("oci://"):
             written["digest"] = pin.digest
+
+
+def pinned_to(component: Json, artifact: Artifact) -> None:
+    """Pin a live Component's sources to the artifact that it has."""
+    values = (Artifact("", r.rpartition("@")[2], r) for r in artifact.values_revisions or ())
+    for (written, source), pin in zip(_sources_in(component), (artifact, *values), strict=False):
+        _pin(written, source, pin)
 
 
 def checked_sources(key: Key, content: Content) -> dict[str, PolledReference]:
@@ -194,14 +205,17 @@ class Expansion:
     def manifest(self, member: Member) -> Json:
         return manifest_of(self.key, self.content, member.variables)
 
-    def as_member(self, name: str, variables: Variables) -> Member | None:
-        """Return the member of this name, or make one that a later revision has added.
+    def as_member(self, name: str, latest: "Expansion") -> Member | None:
+        """Return the member of this name, or make one that the latest revision has added.
 
         There is none if its folder or source is not of this revision, or the template does not fit.
         """
         if name in self.members:
             return self.members[name]
-        content = self.content
+        content, variables = self.content, latest.members[name].variables
+        # Admission has checked the row's author only against the template that came with it.
+        if _rights_in(content.template) != _rights_in(latest.content.template):
+            return None
         for at in content.folders:
             if not any(row.items() <= variables.items() for row in content.rows[at]):
                 return None
@@ -229,10 +243,25 @@ class Expansion:
         )
 
 
+def _rights_in(template: Template) -> list[object]:
+    """List the fields that say as whom a member deploys, and which Secrets it reads."""
+    spec = template.spec
+    sources = [
+        *spec["sourceRef"].values(),
+        *(f.get("git") or {} for f in spec.get("valuesFiles", ())),
+    ]
+    return [
+        *map(spec.get, ("serviceAccountName", "kubeConfig", "valuesFrom", "decryption")),
+        (spec.get("postBuild") or {}).get("substituteFrom"),
+        [source for source in sources if source and "secretRef" in source],
+    ]
+
+
 def _member(key: Key, content: Content, variables: Variables) -> tuple[str, Member]:
     manifest = manifest_of(key, content, variables)
+    needs = tuple(other["name"] for other in manifest["spec"].get("dependencies", ()))
     digests = digest_of(manifest)[:32], spec_digest(manifest["spec"])
-    return manifest["metadata"]["name"], Member(variables, *digests)
+    return manifest["metadata"]["name"], Member(variables, *digests, needs)
 
 
 def places_in(waves: Sequence[Wave], expansion: Expansion) -> dict[str, int]:

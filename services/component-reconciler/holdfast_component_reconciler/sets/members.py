@@ -19,10 +19,12 @@ from holdfast_component_reconciler.api.names import (
     SET_REVISION,
     SET_WAVE,
 )
+from holdfast_component_reconciler.api.remotes import PolledReference
 from holdfast_component_reconciler.controllers.triggers import Cached, Triggers
 from holdfast_component_reconciler.errors import ComponentError, join_truncated
-from holdfast_component_reconciler.sets.expansion import Expansion
+from holdfast_component_reconciler.sets.expansion import Expansion, pinned_to
 from holdfast_component_reconciler.sets.waves import Seat, Write
+from holdfast_component_reconciler.takeover.released_status import read_status
 
 _MANAGER = "holdfast-set"
 #: The CRD has no rule for the text in these, so members that differ only there are checked as one.
@@ -126,6 +128,25 @@ class Members:
                 stored = await self._client.replace(self._resource, whole, field_manager=_MANAGER)
                 self._mutated[key] = spec_digest(stored["spec"]), member.spec_digest
         self._note(stored)
+
+    async def freeze(self, owner: Key) -> None:
+        """Pin each Component that was handed over to what it has, until its wave comes."""
+        entries = (self._entry(entry.key) for entry in self._by_set.find(owner))
+        for entry in filter(None, entries):
+            live, artifact = entry.fields.membership, entry.fields.artifact
+            if (
+                live
+                and not live.digest
+                and artifact
+                and isinstance(entry.fields.source, PolledReference)
+            ):
+                obj = await self._client.get(self._resource, entry.key)
+                pinned_to(obj, read_status(obj).artifact or artifact)
+                obj["metadata"].setdefault("labels", {})[SET_DIGEST] = "handed-over"
+                with _refusal_of(entry.key.name):
+                    self._note(
+                        await self._client.replace(self._resource, obj, field_manager=_MANAGER)
+                    )
 
     async def check(self, namespace: str, seats: Sequence[Seat]) -> None:
         """Ask the members for a reconcile, which looks at their objects in their clusters."""

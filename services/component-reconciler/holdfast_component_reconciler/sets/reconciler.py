@@ -118,27 +118,29 @@ class SetReconciler:
         key, waves = component_set.key, component_set.waves
         await self._load(component_set, status, memory)
         generated = await self._generated(component_set, status, memory)
-        expansion, live = generated.expansion, self.members.of(key)
+        expansion = generated.expansion
         places = places_in(waves, expansion)
         self.members.require_free(expansion)
-        latest = memory.stored.get(status.history[0].digest) if status.history else None
-        if expansion is not latest:
-            if not latest or latest.content != expansion.content:
-                await self.members.require_accepted(expansion)
-                await store.save(self.client, component_set.raw, expansion.content)
-            status = records.taken_up(
-                status,
-                expansion.content,
-                _now(),
-                amends=bool(latest and expansion.only_adds_or_removes(latest)),
-                highest=max((member.revision for member in live.values()), default=0),
-            )
-            memory.stored[expansion.content.digest], memory.swept = expansion, False
-        status, live = records.with_waves(status, waves), self.members.of(key)
+        status = await self._taken_up(component_set, status, expansion, places, memory)
+        live = self.members.of(key)
+        status = records.with_waves(
+            status, waves, {places[name] for name in live if name in places}
+        )
+
+        @functools.cache
+        def first_wave_with_newcomer(digest: str) -> int:
+            earlier = memory.stored.get(digest)
+            known = earlier.members if earlier else {}
+            return min((at for name, at in places.items() if name not in known), default=0)
 
         def as_of(record: Record, seat: Seat) -> Member | None:
-            earlier = memory.stored.get(record.digest)
-            return earlier.as_member(seat.name, seat.wanted.variables) if earlier else None
+            if not (earlier := memory.stored.get(record.digest)):
+                return None
+            # A newcomer of an earlier wave may be the same new app, and has proved nothing yet.
+            is_behind = seat.wave > first_wave_with_newcomer(record.digest)
+            if is_behind and seat.name not in earlier.members:
+                return None
+            return earlier.as_member(seat.name, expansion)
 
         seats = [
             Seat(name, places[name], m, live.get(name)) for name, m in expansion.members.items()
@@ -152,6 +154,34 @@ class SetReconciler:
         repositories = {source.repository for source in generated.sources.values()} - {""}
         status = replace(status, repositories=tuple(sorted(repositories)))
         return report.reported(status, rollout, step, removals, generated.notes), step
+
+    async def _taken_up(
+        self,
+        component_set: ComponentSet,
+        status: SetStatus,
+        expansion: Expansion,
+        places: dict[str, int],
+        memory: Memory,
+    ) -> SetStatus:
+        """Check and store an expansion that is new, and make it the latest revision."""
+        latest = memory.stored.get(status.history[0].digest) if status.history else None
+        if expansion is latest:
+            return status
+        if not latest or latest.content != expansion.content:
+            await self.members.require_accepted(expansion)
+            await store.save(self.client, component_set.raw, expansion.content)
+        memory.stored[expansion.content.digest], memory.swept = expansion, False
+        added = {at for name, at in places.items() if not latest or name not in latest.members}
+        # Newcomers in several waves have to go through those in order, as any revision does.
+        needs_no_order = len(added) < 2 or (status.history and status.history[0].failure)
+        live = self.members.of(component_set.key).values()
+        return records.taken_up(
+            status,
+            expansion.content,
+            _now(),
+            amends=bool(latest and needs_no_order and expansion.only_adds_or_removes(latest)),
+            highest=max((member.revision for member in live), default=0),
+        )
 
     async def _load(self, component_set: ComponentSet, status: SetStatus, memory: Memory) -> None:
         for digest in {record.digest for record in status.history} - memory.stored.keys():
@@ -192,6 +222,7 @@ class SetReconciler:
             step.writes[:_MOST_WRITES],
             lambda write: self.members.write(write, expansions[write.record.digest]),
         )
+        await self.members.freeze(key)
         if step.stage is Stage.CHECKING:
             await self.members.check(key.namespace, step.awaited)
         if not memory.swept or memory.stored.keys() - kept:

@@ -1,6 +1,6 @@
 """Counting a set's revisions in its status, as pure functions."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -53,15 +53,15 @@ def retried(status: SetStatus, now: datetime) -> SetStatus:
     return replace(status, history=(again, *status.history[1:]))
 
 
-def with_waves(status: SetStatus, waves: Sequence[Wave]) -> SetStatus:
+def with_waves(status: SetStatus, waves: Sequence[Wave], filled: Collection[int]) -> SetStatus:
     """Count the passed waves anew if they match other members now.
 
-    Only a revision that has reached every member is then known to have passed any.
+    Only a revision that has reached every member is then known to have passed any, and only those
+    up to the first wave that is not `filled` with members yet.
     """
     digest = digest_of([wave.match for wave in waves])[:16]
     if digest == status.waves_digest:
         return status
-    history = (
-        replace(record, passed=len(waves) if record.complete else 0) for record in status.history
-    )
+    reach = next(at for at in range(len(waves) + 1) if at not in filled)
+    history = (replace(record, passed=reach if record.complete else 0) for record in status.history)
     return replace(status, waves_digest=digest, history=tuple(history))

@@ -104,7 +104,8 @@ class Rollout:
 
     def next_step(self) -> Step:
         latest, *earlier = self.records
-        if self.rolls_back and not latest.complete and not latest.failure:
+        can_go_back = self.rolls_back and any(r.passed and not r.failure for r in earlier)
+        if can_go_back and not latest.complete and not latest.failure:
             latest = replace(latest, failure=self._failure(latest))
         step = self._rolled_back(latest) if latest.failure else self._advanced(latest)
         (latest,) = step.records
@@ -210,6 +211,8 @@ class Rollout:
                     under_way += live.ready_since is None and not live.failing
             # A fix is needed most where the revision before it has failed.
             due.sort(key=lambda write: bool(write.seat.live and write.seat.live.ready_since))
-            limit = self.waves[at].max_parallel
+            # One that waits for another of this wave would take that one's place for ever.
+            names, limit = {write.seat.name for write in due}, self.waves[at].max_parallel
+            due.sort(key=lambda write: not names.isdisjoint(write.member.needs))
             writes += due[: max(limit - under_way, 0)] if limit else due
         return writes, stranded
