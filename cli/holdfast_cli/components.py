@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from holdfast_cli.connecting import run_connected
-from holdfast_cli.errors import CommandError
+from holdfast_cli.errors import CommandError, Missing
 from holdfast_common import Key
 from holdfast_common.kube.errors import Forbidden, NotServed
 from holdfast_common.kube.objects import Json, Resource, key_of
@@ -18,6 +18,7 @@ from holdfast_component_reconciler.facade import REQUESTED_AT, acted_by
 from holdfast_inspect.older_crd import is_older_crd
 from holdfast_inspect.services import RECONCILER
 from holdfast_inspect.session import Session
+from holdfast_inspect.sets import set_command
 
 _MANAGER = "holdfast"
 
@@ -54,7 +55,7 @@ class Components:
             raise CommandError(f"this takes a Component, and {name} is a set; name a member", 2)
         key = Key(self.namespace, bare_name(name))
         if not (found := await self.session.client.find(self.resource, key)):
-            raise CommandError(f"there is no {self.resource.kind} {key}")
+            raise Missing(f"there is no {self.resource.kind} {key}")
         return found
 
     async def again(self, obj: Json) -> Json:
@@ -72,23 +73,24 @@ class Components:
         annotations: Json | None = None,
         spec: Json | None = None,
         verb: str = "",
+        revision: int = 0,
     ) -> Json:
         """Patch the Component's annotations and spec. A value of None removes its field.
 
-        With a `verb`, its history names the user for that action.
+        With a `verb`, its history names the user for that action on that `revision`.
         """
         require_alive(obj)
-        annotations = (annotations or {}) | (await self.signature(verb) if verb else {})
+        annotations = (annotations or {}) | (await self.signature(verb, revision) if verb else {})
         metadata = {"uid": obj["metadata"]["uid"], "annotations": annotations}
         patch = {"metadata": metadata, "spec": spec or {}}
         return await self.session.client.merge_patch(
             self.resource, key_of(obj), patch, field_manager=_MANAGER
         )
 
-    async def signature(self, verb: str) -> Json:
+    async def signature(self, verb: str, revision: int) -> Json:
         """Make the annotation that names the user, or none if the API server does not say who."""
         with contextlib.suppress(Forbidden, NotServed):
-            return acted_by(verb, await own_user(self.session.client), datetime.now(UTC))
+            return acted_by(verb, revision, await own_user(self.session.client), datetime.now(UTC))
         return {}
 
     async def have_older_crd(self) -> bool:
@@ -140,5 +142,6 @@ def require_active(session: Session, obj: Json) -> None:
     """
     require_alive(obj)
     if obj["spec"].get("suspend"):
-        resume = session.command("resume", key_of(obj))
-        raise CommandError(f"Component {key_of(obj)} is suspended; first run: {resume}")
+        key, is_set = key_of(obj), obj["kind"] == "ComponentSet"
+        resume = set_command(session, "resume", key) if is_set else session.command("resume", key)
+        raise CommandError(f"{obj['kind']} {key} is suspended; first run: {resume}")

@@ -64,14 +64,14 @@ def as_mermaid(root: Node) -> str:
     def quoted(text: str) -> str:
         return '"' + re.sub(r"[^\w ./:'-]", lambda match: f"#{ord(match[0])};", text) + '"'
 
-    names, edges = _graph(root)
+    names, edges = graph_of(root)
     lines = [f"    {name}[{quoted(label)}]" for name, label in names]
     lines += [f"    {source} -->|{quoted(label)}| {target}" for source, label, target in edges]
     return "\n".join(["flowchart RL", *lines])
 
 
 def as_dot(root: Node) -> str:
-    names, edges = _graph(root)
+    names, edges = graph_of(root)
     lines = [f"  {name} [label={json.dumps(label, ensure_ascii=False)}];" for name, label in names]
     lines += [f"  {a} -> {b} [label={json.dumps(label)}];" for a, label, b in edges]
     return "\n".join(["digraph why {", "  rankdir=RL;", "  node [shape=box];", *lines, "}"])
@@ -143,7 +143,7 @@ def _tree(node: Node) -> Json:
     }
 
 
-def _graph(root: Node) -> tuple[list[tuple[str, str]], list[tuple[str, str, str]]]:
+def graph_of(root: Node) -> tuple[list[tuple[str, str]], list[tuple[str, str, str]]]:
     """Return the boxes' names and labels, and the edges from each holder to what it holds."""
     boxes: dict[tuple[str, str], tuple[str, str]] = {}
     edges = []

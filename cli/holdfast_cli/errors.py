@@ -7,3 +7,7 @@ class CommandError(Exception):
     def __init__(self, message: str, exit_status: int = 1) -> None:
         super().__init__(message)
         self.exit_status = exit_status
+
+
+class Missing(CommandError):
+    """The object that was named does not exist."""

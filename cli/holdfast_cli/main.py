@@ -36,6 +36,7 @@ from holdfast_cli.commands import (
     status,
     suspend,
     tree,
+    ui,
     unused,
     wait,
     why,
@@ -50,7 +51,7 @@ from holdfast_sandbox.errors import SandboxError
 
 _COMMANDS = (
     *(create, status, tree, history, wait, reconcile, suspend, resume, approve, rollback),
-    *(prune, delete, deleted, restore, import_),
+    *(prune, delete, deleted, restore, import_, ui),
     *(demo, sandbox, crds, config, why, impact, unused, doctor, release, render, diff, completion),
 )
 

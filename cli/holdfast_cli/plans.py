@@ -14,7 +14,7 @@ _LONGEST_LINE = 600
 _LEAVING = "prune", "recreate", "retain", "orphan"
 
 
-def _urgency(change: ShownChange) -> int:
+def urgency_of(change: ShownChange) -> int:
     """Rank a change: lost data, deletions, what stays behind, and then the rest."""
     if change.verb in ("prune", "recreate"):
         return 0 if change.data else 1
@@ -22,12 +22,12 @@ def _urgency(change: ShownChange) -> int:
 
 
 def _ordered(diffs: Sequence[ComponentDiff]) -> list[ComponentDiff]:
-    return sorted(diffs, key=lambda diff: min(map(_urgency, diff.changes), default=5))
+    return sorted(diffs, key=lambda diff: min(map(urgency_of, diff.changes), default=5))
 
 
 def _leaving(diffs: Sequence[ComponentDiff]) -> list[tuple[ComponentDiff, ShownChange]]:
     pairs = [(diff, change) for diff in diffs for change in diff.changes if change.verb in _LEAVING]
-    return sorted(pairs, key=lambda pair: _urgency(pair[1]))
+    return sorted(pairs, key=lambda pair: urgency_of(pair[1]))
 
 
 def has_changes(diff: ComponentDiff) -> bool:
@@ -58,7 +58,7 @@ def as_text(diffs: Sequence[ComponentDiff], *, ordered: bool) -> str:
         elif diff.changes:
             resumed = ", once it is resumed" if diff.suspended else ""
             lines.append(f"## {diff.title} at {diff.revision}{resumed}")
-            lines += _lines(diff, sorted(diff.changes, key=_urgency) if ordered else diff.changes)
+            lines += _lines(diff, sorted(diff.changes, key=urgency_of) if ordered else diff.changes)
     return printable("".join(f"{line}\n" for line in lines))
 
 
@@ -67,7 +67,7 @@ def as_json(diffs: Sequence[ComponentDiff], compared_with: str) -> str:
         diff.key._asdict()
         | {"parent": diff.parent and str(diff.parent), "revision": diff.revision}
         | {"suspended": diff.suspended, "error": diff.error, "notes": diff.notes}
-        | {"changes": list(map(_as_json, sorted(diff.changes, key=_urgency)))}
+        | {"changes": list(map(_as_json, sorted(diff.changes, key=urgency_of)))}
         for diff in _ordered(diffs)
     ]
     return json.dumps({"comparedWith": compared_with, "components": components}, indent=2) + "\n"
@@ -123,7 +123,7 @@ def _parts(diffs: Sequence[ComponentDiff]) -> Iterator[str]:
         for at, entry in enumerate(entries):
             yield f"\n#### {title}\n\n" * (not at) + f"- {entry}\n"
     for diff in changed:
-        lines = [line for change in sorted(diff.changes, key=_urgency) for line in change.lines]
+        lines = [line for change in sorted(diff.changes, key=urgency_of) for line in change.lines]
         text = printable("\n".join(lines))
         fence = _fence(text, 3)
         details = f"<details><summary>Diff</summary>\n\n{fence}diff\n{text}\n{fence}\n\n</details>"

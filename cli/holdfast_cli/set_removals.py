@@ -14,6 +14,7 @@ from holdfast_cli.connecting import run_connected
 from holdfast_cli.errors import CommandError
 from holdfast_cli.terminal import notice
 from holdfast_common import Key, NotFound
+from holdfast_common.kube.errors import Forbidden
 from holdfast_common.kube.objects import Json, key_of, labels_of
 from holdfast_component_reconciler.facade import (
     ROLLED_BACK,
@@ -96,6 +97,8 @@ async def confirm(components: Components, name: str, shown: Mapping[str, str]) -
                 uid=member["metadata"]["uid"],
                 resource_version=None,
             )
+    with contextlib.suppress(Forbidden):  # deleting members takes no right to change their set
+        await components.sets.change(await components.sets.get(name), verb="remove")
     return members
 
 

@@ -9,13 +9,14 @@ from datetime import UTC, datetime
 from rich.text import Text
 from rich.tree import Tree
 
-from holdfast_cli.components import Components, new_request
+from holdfast_cli import actions
+from holdfast_cli.components import Components
 from holdfast_cli.errors import CommandError
 from holdfast_cli.following import UNSEEN
 from holdfast_cli.outcomes import ERROR_GRACE
 from holdfast_cli.terminal import age, drawn, one_line, plain_console, printable, table
 from holdfast_common.kube.objects import Json, key_of
-from holdfast_inspect.sets import members_of, set_command, set_status_of
+from holdfast_inspect.sets import members_of, set_status_of
 
 _EVERY = 0.25
 _MEMBER_COLUMNS = {
@@ -93,7 +94,7 @@ def _state(row: Json) -> str:
 
 async def suspend(components: Components, obj: Json, patience: float) -> None:
     done = "was suspended already" if obj["spec"].get("suspend") else "suspended"
-    obj = await components.sets.change(obj, spec={"suspend": True}, verb="suspend")
+    obj = await actions.suspend(components.sets, obj)
     print(f"ComponentSet {key_of(obj)} {done}")
     if patience:
         await follow(components, obj, patience, goal="Suspended")
@@ -101,17 +102,14 @@ async def suspend(components: Components, obj: Json, patience: float) -> None:
 
 async def resume(components: Components, obj: Json, patience: float) -> None:
     done = "resumed" if obj["spec"].get("suspend") else "was not suspended"
-    obj = await components.sets.change(obj, spec={"suspend": None}, verb="resume")
+    obj = await actions.resume(components.sets, obj)
     print(f"ComponentSet {key_of(obj)} {done}")
     if patience:
         await follow(components, obj, patience)
 
 
 async def reconcile(components: Components, obj: Json, patience: float) -> None:
-    if obj["spec"].get("suspend"):
-        command = set_command(components.session, "resume", key_of(obj))
-        raise CommandError(f"ComponentSet {key_of(obj)} is suspended; first run: {command}")
-    obj = await components.sets.change(obj, annotations=new_request())
+    obj = await actions.reconcile(components.sets, obj)
     print(f"ComponentSet {key_of(obj)}: reconcile requested")
     if patience:
         await follow(components, obj, patience)

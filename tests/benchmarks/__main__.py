@@ -21,6 +21,7 @@ from holdfast_sandbox.control_plane import ControlPlane
 from tests.benchmarks import (
     bare,
     collecting,
+    console,
     deploying,
     fleet,
     helm_charts,
@@ -62,6 +63,7 @@ BENCHMARKS = {
     "referrers": referrers.referrers,
     "fleet": fleet.fleet,
     "notifier": notifying.notifier_memory,
+    "console": console.console,
     "bin-at-rest": undo.bin_at_rest,
 }
 _CAVEATS = [

@@ -97,16 +97,16 @@ async def _fetches(stage):
         return figures["fetches"]
 
 
-async def notifier_memory(stage):
-    """The statuses are copies of a real one, and the Notifier hears of every deployment."""
-    names, bare = [f"app{at}" for at in range(stage.sized(10_000))], await stage.namespace()
+async def add_copies(stage, bare):
+    """Make the Component `real`, and 10,000 that have a copy of its status. Returns their names."""
+    names = [f"app{at}" for at in range(stage.sized(10_000))]
     with contextlib.closing(Forge(stage.new_folder("forge"))) as forge:
         repository = forge.repository()
         repository.commit({"a.yaml": yaml.safe_dump_all(config_map(f"c{at}") for at in range(10))})
         await bare.create(COMPONENT, "real", spec := _seldom(repository.url))
         async with bare.watching(COMPONENT) as seen:
             with stage.service("component-reconciler", bare):
-                await seen.all("ready", 1)
+                await seen.one("ready", "real")
     status = bare.api.get(COMPONENT, "real")["status"]
 
     async def add(name):
@@ -116,8 +116,14 @@ async def notifier_memory(stage):
             "PATCH", COMPONENT, f"{name}/status", {"status": status | {"history": [entry]}}
         )
 
-    stage.announce("creating Components beside notifier")
+    stage.announce("creating Components")
     await for_each(names, add)
+    return names
+
+
+async def notifier_memory(stage):
+    """The Notifier hears of every deployment."""
+    names = await add_copies(stage, bare := await stage.namespace())
     with contextlib.closing(Inbox()) as inbox:
         add_notifier(bare.api, inbox.url, events=["Deployed", "Failed"])
         with stage.service("notifier", bare) as process:

@@ -317,18 +317,18 @@ def test_nobody_gives_anothers_name_or_sends_with_a_secret_that_they_may_not_rea
     author = author_in(api, "author", own_kinds)
     name = f"system:serviceaccount:{api.namespace}:author"
     api.create(
-        COMPONENT, "app", SOURCE, {"annotations": {"holdfast.dev/acted-by": "approve 1 ada"}}
+        COMPONENT, "app", SOURCE, {"annotations": {"acted-by.holdfast.dev/suspend": "0 1 ada"}}
     )
 
     def giving(value):
-        annotations = {"holdfast.dev/acted-by": value}
+        annotations = {"acted-by.holdfast.dev/suspend": value}
         return patching(
             author, {"metadata": {"annotations": annotations}, "spec": {"suspend": True}}
         )
 
-    eventually(lambda: name in giving("suspend 2 ada"), "the policy is in force")
-    assert name in giving(f"suspend 2 ada {name}") and name in giving(name)
-    assert giving(f"suspend 2 {name}") == giving("approve 1 ada") == giving(None) == ""
+    eventually(lambda: name in giving("0 2 ada"), "the policy is in force")
+    assert name in giving(f"0 2 ada {name}") and name in giving(name)
+    assert giving(f"0 2 {name}") == giving("0 1 ada") == giving(None) == ""
     forged = {
         "status": {"actions": [{"verb": "approve", "at": "2026-01-01T00:00:00Z", "user": "ada"}]}
     }

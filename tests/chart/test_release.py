@@ -90,7 +90,7 @@ def test_install_upgrade_and_uninstall(plane, api, helm, run_pods, holdfast, tmp
     assert "holdfast" not in plane.kubectl("get", "clusterroles,clusterrolebindings", "-o=name")
     assert api.names(CRD) == crds and api.finalizers(COMPONENT, "app")
     for service in KEYS.values():
-        if service != "crdwatch":
+        if service not in ("crdwatch", "notifier"):  # those set no finalizer
             assert holdfast("release", service, "--yes", limited=False)[0] == 0
     assert api.finalizers(COMPONENT, "app") == api.finalizers(BLUEPRINT, "app") == []
     assert app.value("kept") == "1"

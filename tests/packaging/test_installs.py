@@ -35,3 +35,7 @@ def test_the_demo_runs_from(source, tmp_path):
     demo = demo_after_installing("holdfast[sandbox]")
     assert demo.returncode == 0, demo.stderr
     assert "Every step happened" in demo.stdout
+    (installed,) = tmp_path.glob("env/lib/*/site-packages/holdfast_cli/console")
+    for folder in ("static", "templates"):
+        shipped = (ROOT / "cli/holdfast_cli/console" / folder, installed / folder)
+        assert len({frozenset(path.name for path in each.iterdir()) for each in shipped}) == 1

@@ -35,6 +35,8 @@ class Inbox(ThreadingHTTPServer):
         self.taken, self.seen = [], []
         #: The status and headers to answer with, while this is set.
         self.refusal = None
+        #: It answers 404 to a path that has this text.
+        self.unknown = None
         #: It answers only while this is set.
         self.awake = threading.Event()
         self.awake.set()
@@ -70,6 +72,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         inbox, raw = self.server, self.rfile.read(int(self.headers["Content-Length"]))
         status, headers = inbox.refusal or (200, {})
+        status = 404 if inbox.unknown and inbox.unknown in self.path else status
         inbox.seen.append(posted := Posted(self.path, dict(self.headers), raw, time.time()))
         inbox.awake.wait(120)
         inbox.taken += [posted] * (status == 200)

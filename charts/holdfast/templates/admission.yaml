@@ -38,7 +38,7 @@ spec:
             && dyn(object).?spec[?field] != dyn(oldObject).?spec[?field])
           || side.metadata.?annotations.orValue({}).exists(name,
             name.startsWith('holdfast.dev/')
-            && !(name in ['holdfast.dev/approve', 'holdfast.dev/rollback-to', 'holdfast.dev/paused', 'holdfast.dev/acted-by'])
+            && !(name in ['holdfast.dev/approve', 'holdfast.dev/rollback-to', 'holdfast.dev/paused'])
             && dyn(object).metadata.?annotations[?name] != dyn(oldObject).metadata.?annotations[?name]))
         {{- range uniq $labels }}
         || dyn(object).metadata.?labels[?{{ quote . }}] != dyn(oldObject).metadata.?labels[?{{ quote . }}]
@@ -102,20 +102,17 @@ spec:
       expression: >-
         request.?subResource.orValue('') == ''
         || request.userInfo.username != 'system:serviceaccount:{{ $.Release.Namespace }}:{{ .account }}'
-  variables:
-    - name: given
-      expression: dyn(object).metadata.?annotations[?'holdfast.dev/acted-by'].orValue('')
   validations:
     - reason: Forbidden
       expression: >-
-        variables.given in ['', dyn(oldObject).metadata.?annotations[?'holdfast.dev/acted-by'].orValue('')]
-        || variables.given.split(' ', 3)[?2].orValue('') == request.userInfo.username
+        dyn(object).metadata.?annotations.orValue({}).all(name,
+          !name.startsWith('acted-by.holdfast.dev/')
+          || dyn(object).metadata.?annotations[?name] == dyn(oldObject).metadata.?annotations[?name]
+          || dyn(object).metadata.annotations[name].split(' ', 3)[?2].orValue('') == request.userInfo.username)
       messageExpression: >-
-        'holdfast.dev/acted-by must be a verb, a time and your own name, which is ' + request.userInfo.username
+        'an annotation under acted-by.holdfast.dev must be a revision, a time and your own name, which is ' + request.userInfo.username
     - reason: Forbidden
-      expression: >-
-        !dyn(object).?status.?actions.hasValue()
-        || dyn(object).?status.?actions == dyn(oldObject).?status.?actions
+      expression: dyn(object).?status.?actions == dyn(oldObject).?status.?actions
       message: Only Holdfast writes status.actions
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -83,6 +83,7 @@ async def _confirm(components: Components, objects: list[Fate]) -> None:
     client, resource = components.session.client, components.resource
     for key, uids in by_component.items():
         obj = await client.get(resource, key)
-        consent = consent_to(uids, read_status(obj)) | await components.signature("prune")
+        status = read_status(obj)
+        consent = consent_to(uids, status) | await components.signature("prune", status.revision)
         patch = {"metadata": {"annotations": consent}}
         await client.merge_patch(resource, key, patch, field_manager="holdfast")

@@ -4,7 +4,6 @@ import argparse
 import asyncio
 import json
 import time
-from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -17,7 +16,6 @@ from holdfast_common.kube.objects import Json
 from holdfast_inspect import deleted
 from holdfast_recycle_bin.facade import DOWN, Contents, DeletedObject, Deletion
 
-_MOST_KINDS = 4
 _MOST_GAPS = 5
 
 
@@ -99,7 +97,7 @@ def _print_text(deletions: Sequence[Deletion], *, whole: bool) -> None:
             _name_of(deletion.root),
             age(deleted.moment(deletion.began), now),
             deletion.user,
-            _taken_along(deletion),
+            deleted.kinds_taken_along(deletion),
         )
         for deletion in deletions
     ]
@@ -114,15 +112,6 @@ def _print_text(deletions: Sequence[Deletion], *, whole: bool) -> None:
 
 def _name_of(obj: DeletedObject) -> str:
     return f"{obj.record.kind.lower()}/{obj.record.name}{'' if obj.last else ' (terminating)'}"
-
-
-def _taken_along(deletion: Deletion) -> str:
-    counts = Counter(obj.record.kind for obj in deletion.objects[1:])
-    named = counts.most_common(_MOST_KINDS)
-    more = counts.total() - sum(count for _, count in named)
-    return ", ".join(
-        [*(f"{count} {kind}" for kind, count in named), *[f"{more} more"] * bool(more)]
-    )
 
 
 def _as_json(deletion: Deletion) -> Json:

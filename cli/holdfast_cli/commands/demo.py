@@ -7,6 +7,7 @@ from holdfast_cli.demo import (
     component_reconciler,
     crdwatch,
     git,
+    notifier,
     registry_protection,
     secrets,
     sets,
@@ -25,6 +26,7 @@ CHAPTERS = (
     component_reconciler.tell,
     git.tell,
     sets.tell,
+    notifier.tell,
 )
 
 

@@ -175,7 +175,9 @@ async def _confirm(components: Components, shown: _Shown, uids: set[str], patien
     obj = await components.again(shown.obj or {})
     if (status := read_status(obj)).revision != read_status(shown.obj or {}).revision:
         raise CommandError(f"Component {shown.key} has a new revision, so nothing is deleted")
-    await components.change(obj, annotations=consent_to(uids, status), verb="prune")
+    await components.change(
+        obj, annotations=consent_to(uids, status), verb="prune", revision=status.revision
+    )
     if not patience:
         return
     left = {fate.id for fate in shown.retained if fate.uid in uids}

@@ -3,8 +3,8 @@
 import argparse
 import functools
 
-from holdfast_cli import flags, sets
-from holdfast_cli.components import Components, new_request, require_active, run_on_component
+from holdfast_cli import actions, flags, sets
+from holdfast_cli.components import Components, run_on_component
 from holdfast_cli.following import follow
 from holdfast_cli.outcomes import Goal
 from holdfast_common.kube.objects import Json, key_of
@@ -19,8 +19,7 @@ def run(arguments: argparse.Namespace) -> int:
     patience = flags.patience_of(arguments)
 
     async def reconcile(components: Components, obj: Json) -> None:
-        require_active(components.session, obj)
-        obj = await components.change(obj, annotations=new_request())
+        obj = await actions.reconcile(components, obj)
         print(f"Component {key_of(obj)}: reconcile requested")
         await follow(components, obj, Goal(latest=True), patience)
 

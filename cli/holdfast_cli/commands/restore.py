@@ -6,15 +6,13 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 
-from holdfast_cli import flags
+from holdfast_cli import actions, flags
 from holdfast_cli.asking import ask
 from holdfast_cli.connecting import connected
-from holdfast_cli.errors import CommandError
 from holdfast_cli.terminal import notice, one_line, table
-from holdfast_common import KubeError
 from holdfast_inspect.deleted import moment
 from holdfast_inspect.restoring import Question, Restoration, plan_restore
-from holdfast_recycle_bin.facade import ALREADY_BACK, Action, Restorer, Step, reattach, take_back
+from holdfast_recycle_bin.facade import ALREADY_BACK, Action, Step
 
 #: A longer plan counts the plain objects in namespaces, and lists only the others.
 _MOST_LISTED = 60
@@ -76,25 +74,7 @@ async def _carry_out(
     arguments: argparse.Namespace, plan: Restoration, patience: float
 ) -> list[Step]:
     async with connected(arguments, may_be_deleted=True) as session:
-        done = []
-        for held in plan.held:
-            try:
-                done.append(await take_back(session.client, held, patience))
-            except KubeError as error:
-                raise CommandError(
-                    f"{held.step.label} was not restored: {error}. Nothing is lost; "
-                    "run this again once that is mended"
-                ) from None
-        restorer = Restorer(session.client, patience, with_status=arguments.with_status)
-        done += await restorer.run(plan.steps)
-        try:
-            await reattach(session.client, plan.survivors, done)
-        except KubeError as error:
-            raise CommandError(
-                f"some objects still name a deleted owner, and may be collected: {error}. "
-                "Run this again once that is mended"
-            ) from None
-        return done
+        return await actions.restore(session, plan, patience, with_status=arguments.with_status)
 
 
 def _print_plan(plan: Restoration) -> None:

@@ -3,7 +3,7 @@
 import argparse
 import functools
 
-from holdfast_cli import flags, sets
+from holdfast_cli import actions, flags, sets
 from holdfast_cli.components import Components, run_on_component
 from holdfast_cli.following import follow
 from holdfast_cli.outcomes import Goal
@@ -20,9 +20,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     async def resume(components: Components, obj: Json) -> None:
         suspended = obj["spec"].get("suspend")
-        obj = await components.change(
-            obj, spec={"suspend": None} if suspended else None, verb="resume"
-        )
+        obj = await actions.resume(components, obj)
         print(f"Component {key_of(obj)} {'resumed' if suspended else 'was not suspended'}")
         await follow(components, obj, Goal(), patience)
 

@@ -2,14 +2,21 @@
 
 import argparse
 import contextlib
+import re
 import shlex
+import sys
 import time
 
+from rich.console import Console
+
 from holdfast_cli.catalog import chart_files
+from holdfast_cli.demo.examples import examples
+from holdfast_cli.demo.stage import Stage
 from holdfast_cli.local import Cluster, local_cluster
 from holdfast_cli.terminal import plain_console
 from holdfast_inspect.services import NOTIFIER
 from holdfast_sandbox.pod_status import FAILING, NEVER_READY
+from holdfast_sandbox.processes import Process
 from holdfast_sandbox.programs import find_program
 
 
@@ -17,14 +24,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--prometheus", action="store_true", help="also run Prometheus, with the alert rules"
     )
+    parser.add_argument(
+        "--examples", action="store_true", help="fill it with a small estate in every state"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
     console = plain_console()
-    with local_cluster(console, workloads=True, renderers=True) as cluster:
+    with (
+        local_cluster(console, workloads=True, renderers=True) as cluster,
+        contextlib.ExitStack() as stack,
+    ):
+        if arguments.examples:
+            with console.status("Deploying the examples"):
+                stack.enter_context(examples(Stage(cluster, Console(quiet=True), patience=120)))
+        address = _start_console(cluster, stack)
         kubectl = find_program("kubectl")
         if arguments.prometheus:
             console.print(f"Prometheus is up at http://127.0.0.1:{_start_prometheus(cluster)}")
+        console.print(f"\nThe console is at {address}", style="bold")
         console.print("\nIn another terminal:\n")
         console.print(
             f"export KUBECONFIG={shlex.quote(str(cluster.plane.kubeconfig))}", style="bold"
@@ -56,6 +74,22 @@ def run(arguments: argparse.Namespace) -> int:
                     console.print(f"{name} exited with status {running.pop(name).exit_status}.")
                 time.sleep(0.5)
     return 0
+
+
+def _start_console(cluster: Cluster, stack: contextlib.ExitStack) -> str:
+    """Run `holdfast ui` until the stack is closed, and return its URL."""
+    plane = cluster.plane
+    command = [
+        sys.executable,
+        "-m",
+        "holdfast_cli",
+        "ui",
+        "--no-browser",
+        f"--kubeconfig={plane.kubeconfig}",
+    ]
+    process = Process(command, plane.folder / "console.log", cluster.environment)
+    stack.callback(process.stop)
+    return process.wait_for("serving", lambda: re.search(r"http://\S+(?=\n)", process.output()))[0]
 
 
 def _start_prometheus(cluster: Cluster) -> int:

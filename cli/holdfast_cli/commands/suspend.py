@@ -3,7 +3,7 @@
 import argparse
 import functools
 
-from holdfast_cli import flags, sets
+from holdfast_cli import actions, flags, sets
 from holdfast_cli.components import Components, run_on_component
 from holdfast_cli.following import follow
 from holdfast_cli.outcomes import Goal
@@ -20,7 +20,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     async def suspend(components: Components, obj: Json) -> None:
         done = "was suspended already" if obj["spec"].get("suspend") else "suspended"
-        obj = await components.change(obj, spec={"suspend": True}, verb="suspend")
+        obj = await actions.suspend(components, obj)
         print(f"Component {key_of(obj)} {done}")
         await follow(components, obj, Goal(suspended=True), patience)
 

@@ -1,7 +1,9 @@
 """What the recycle bin holds: finding it, choosing among its deletions, and wording its gaps."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
+from typing import cast
 
 from holdfast_common.config.errors import suggestion
 from holdfast_common.kube.conditions import timestamp
@@ -9,6 +11,7 @@ from holdfast_common.kube.errors import Forbidden
 from holdfast_common.kube.objects import VOLUMES, Entry, Resource, entry_of
 from holdfast_inspect.errors import BadQuestion, InspectionError
 from holdfast_inspect.kinds import matching
+from holdfast_inspect.services import BIN
 from holdfast_inspect.session import Session
 from holdfast_recycle_bin.facade import (
     DOWN,
@@ -17,13 +20,17 @@ from holdfast_recycle_bin.facade import (
     STOPPED,
     Contents,
     DeletedObject,
+    Deletion,
     Gap,
+    RecycleBinConfiguration,
     Volume,
     find_bins,
     read_bin,
     share_of,
     volume_of,
 )
+
+_MOST_KINDS = 4
 
 
 class NoBin(InspectionError):
@@ -129,3 +136,18 @@ async def kept_volumes(session: Session, namespace: str | None) -> list[Entry[Vo
         for volume in volumes
         if volume.fields.own_policy and namespace in (None, volume.fields.claim.namespace)
     ]
+
+
+def kinds_taken_along(deletion: Deletion) -> str:
+    """Count what went with a deletion's object, such as `3 Secret, 1 Service`."""
+    counts = Counter(obj.record.kind for obj in deletion.objects[1:])
+    named = counts.most_common(_MOST_KINDS)
+    more = counts.total() - sum(count for _, count in named)
+    return ", ".join(
+        [*(f"{count} {kind}" for kind, count in named), *[f"{more} more"] * bool(more)]
+    )
+
+
+def kept_until(session: Session, deletion: Deletion) -> str:
+    """Return when the bin drops a deletion. `session` has to be `with_cluster_config`."""
+    return moment(deletion.began + cast(RecycleBinConfiguration, session.configs[BIN]).retention)

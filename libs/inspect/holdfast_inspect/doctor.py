@@ -28,9 +28,12 @@ from holdfast_recycle_bin.facade import DOWN, KEEP_VOLUME, find_bins, read_gaps
 _Served = Mapping[str, Resource]
 
 
-async def examine(session: Session, service: str) -> list[Finding]:
-    """Run all checks of one service. `session` has to be `with_cluster_config`."""
-    found = await _examine_installed(session, service)
+async def examine(session: Session, service: str, *, own_checks: bool = True) -> list[Finding]:
+    """Run all checks of one service. `session` has to be `with_cluster_config`.
+
+    Without `own_checks`, only its Lease, APIs and rules are looked at.
+    """
+    found = await _examine_installed(session, service, own_checks=own_checks)
     if service not in session.disabled:
         return found
     # All that a disabled service can be blamed for is a finalizer that it has left.
@@ -42,7 +45,7 @@ async def examine(session: Session, service: str) -> list[Finding]:
     return [Finding(NOTE, "lease", service, "not enabled in the installed chart"), *left]
 
 
-async def _examine_installed(session: Session, service: str) -> list[Finding]:
+async def _examine_installed(session: Session, service: str, *, own_checks: bool) -> list[Finding]:
     found: list[Finding] = []
     try:
         found += findings.about_leases(await find_leases(session, service))
@@ -61,9 +64,9 @@ async def _examine_installed(session: Session, service: str) -> list[Finding]:
     for snapshot in snapshots:
         found += await _about_paths(session, snapshot)
         found += findings.about_objects(snapshot)
-    if own_checks := _OWN_CHECKS.get(service):
+    if own_checks and (checks := _OWN_CHECKS.get(service)):
         running = any(finding.check == "lease" and finding.severity == OK for finding in found)
-        found += [finding async for finding in own_checks(session, resolution.resources, running)]
+        found += [finding async for finding in checks(session, resolution.resources, running)]
     return list(dict.fromkeys(found))
 
 

@@ -1,4 +1,4 @@
-"""What a prune or a deletion would do, by the reconciler's own code."""
+"""What a plan, a prune or a deletion would do, by the reconciler's own code."""
 
 import contextlib
 from collections.abc import AsyncIterator, Mapping
@@ -18,7 +18,13 @@ from holdfast_inspect.session import Session
 
 @contextlib.asynccontextmanager
 async def removals_in(session: Session) -> AsyncIterator[Removals]:
-    """Open the reconciler's view of removals.
+    async with previewer_in(session) as previewer:
+        yield await previewer.removals()
+
+
+@contextlib.asynccontextmanager
+async def previewer_in(session: Session) -> AsyncIterator[Previewer]:
+    """Open the reconciler's previews.
 
     `session` has to be `with_cluster_config`, since the service's settings say what is data.
     """
@@ -30,7 +36,7 @@ async def removals_in(session: Session) -> AsyncIterator[Removals]:
     resources = (await resolve(session.discovery, config.watched, {})).resources
     previewer = Previewer(config, connect, session.find_program, session.warn)
     try:
-        yield await previewer.removals()
+        yield previewer
     finally:
         await previewer.close()
 

@@ -1,6 +1,7 @@
 """A ComponentSet's state, waves and members, as `holdfast status set/NAME` gives them in JSON."""
 
 import contextlib
+from collections.abc import Container, Mapping
 
 import msgspec
 
@@ -53,6 +54,20 @@ def set_status_of(session: Session, obj: Json) -> Json:
     }
 
 
+def set_history_of(obj: Json) -> list[Json]:
+    """List the revisions that the set still keeps, newest first."""
+    return [
+        {
+            "revision": record.revision,
+            "result": "Failed" if record.failure else "Ready" if record.complete else "Unfinished",
+            "sourceRevision": record.source_revision,
+            "startedAt": record.started_at,
+            "cause": record.failure,
+        }
+        for record in read_set_status(obj).history
+    ]
+
+
 def set_steps(session: Session, obj: Json) -> list[str]:
     """List what a person can do next. It is empty for a set that just follows its source."""
     status, key, steps = read_set_status(obj), key_of(obj), []
@@ -73,12 +88,18 @@ def set_steps(session: Session, obj: Json) -> list[str]:
     return steps
 
 
-def member_row(session: Session, owner: Json, member: Json) -> Json:
-    """Describe a member: its own state, and its wave and revision in the set."""
-    labels, status = labels_of(member), read_set_status(owner)
+def set_needs_of(obj: Json) -> tuple[str, ...]:
+    """List why a set needs a person, in the words of `needs_of`."""
+    status = read_set_status(obj)
+    has_failed = status.state == "Error" or status.condition.reason == "EmptyWave"
+    return (*["failed"] * has_failed, *["retained"] * bool(status.removals))
+
+
+def as_member(row: Json, labels: Mapping[str, str], removals: Container[str]) -> Json:
+    """Add to a Component's `status_of` its wave and revision in its set."""
     wave, revision = (labels.get(name, "") for name in (SET_WAVE, SET_REVISION))
-    is_removal = key_of(member).name in status.removals
-    return status_of(session, member) | {
+    is_removal = row["name"] in removals
+    return row | {
         "wave": int(wave) if wave.isdecimal() and not is_removal else None,
         "setRevision": int(revision) if revision.isdecimal() else None,
         "removal": is_removal,
@@ -95,7 +116,10 @@ async def members_of(session: Session, components: Resource, obj: Json) -> list[
     listed = session.client.items(
         components, Selection(key.namespace, f"{SET}={key.name}", page_size=100)
     )
-    return in_order([member_row(session, obj, member) async for member in listed])
+    removals = set(read_set_status(obj).removals)
+    return in_order(
+        [as_member(status_of(session, m), labels_of(m), removals) async for m in listed]
+    )
 
 
 async def list_sets(session: Session, sets: Resource | None, selection: Selection) -> list[Json]:

@@ -2,13 +2,17 @@
 
 import msgspec
 
-from holdfast_common.kube.objects import Json, key_of
+from holdfast_common.kube.client import Selection
+from holdfast_common.kube.objects import EVENTS, Json, key_of
 from holdfast_component_reconciler.facade import (
+    TIMEOUT,
     Status,
     action_in_words,
     next_steps,
+    read_set_status,
     read_status,
     retained_by,
+    shown_url,
 )
 from holdfast_inspect.currency import is_current
 from holdfast_inspect.session import Session
@@ -56,9 +60,54 @@ def history_of(obj: Json) -> list[Json]:
 
 
 def actions_of(obj: Json) -> list[Json]:
-    """List what people have done to the Component, newest first."""
+    """List what people have done to the Component or set, newest first."""
+    status = read_set_status(obj) if obj["kind"] == "ComponentSet" else read_status(obj)
     return [
         {name: getattr(action, name) for name in ("verb", "at", "user", "revision")}
         | {"text": action_in_words(action)[1]}
-        for action in read_status(obj).actions
+        for action in status.actions
     ]
+
+
+def needs_of(obj: Json) -> tuple[str, ...]:
+    """List why a Component needs a person: it is failed, approval, held or retained."""
+    status = read_status(obj)
+    reason = status.ready.reason
+    needs = {
+        "failed": status.state == "Error" or reason == TIMEOUT,
+        "approval": status.plan or reason == "PruneHeld",
+        "held": (status.rollback and status.rollback.held) or reason == "DeletionBlocked",
+        "retained": retained_by(obj),
+    }
+    return tuple(need for need, applies in needs.items() if applies)
+
+
+def source_of(obj: Json) -> dict[str, str]:
+    """Describe a Component's source by its kind, its place, and what it follows there."""
+    spec = obj.get("spec") or {}
+    sources: dict[str, Json] = spec.get("sourceRef") or {"": {}}
+    kind, source = next(iter(sources.items()))
+    url = source.get("url") or source.get("repository")
+    choices = "chart", "version", "branch", "tag", "semver", "commit", "digest"
+    return {
+        "kind": kind,
+        "place": shown_url(url) if url else source.get("name", ""),
+        "follows": ", ".join(f"{name} {source[name]}" for name in choices if name in source),
+        "path": spec.get("path", ""),
+    }
+
+
+async def events_of(session: Session, obj: Json) -> list[Json]:
+    """List an object's Events, the newest first."""
+    about = f"involvedObject.uid={obj['metadata']['uid']}"
+    listed = session.client.items(
+        EVENTS, Selection(key_of(obj).namespace or "default", fields=about)
+    )
+    # Their times have only seconds, so the order of writing decides within one.
+    events = sorted([e async for e in listed], key=lambda e: -int(e["metadata"]["resourceVersion"]))
+    rows = [
+        {name: event.get(name) or "" for name in ("type", "reason", "message", "count")}
+        | {"at": event.get("lastTimestamp") or event["metadata"]["creationTimestamp"]}
+        for event in events
+    ]
+    return sorted(rows, key=lambda row: str(row["at"]), reverse=True)

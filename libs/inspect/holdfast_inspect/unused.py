@@ -5,15 +5,17 @@ from typing import NamedTuple
 from holdfast_common import Key
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.objects import SECRETS, Json, Resource, annotations_of, key_of
-from holdfast_component_reconciler.facade import REVISION_TYPE
+from holdfast_component_reconciler.facade import REVISION_TYPE, SET_REVISION_TYPE
 from holdfast_inspect.errors import BadQuestion
 from holdfast_inspect.installation import with_cluster_config
 from holdfast_inspect.kinds import candidates
 from holdfast_inspect.origins import origin_of
 from holdfast_inspect.session import Session
 from holdfast_inspect.usage import NO_USERS_KNOWN, Usage
+from holdfast_recycle_bin.facade import RECORDS_TYPE
 
-_NO_RECORDS = f"type!={REVISION_TYPE},type!=helm.sh/release.v1"
+_RECORDS = REVISION_TYPE, SET_REVISION_TYPE, RECORDS_TYPE, "helm.sh/release.v1"
+_NO_RECORDS = ",".join(f"type!={each}" for each in _RECORDS)
 #: Kubernetes makes or needs these, though nothing names them.
 _KUBERNETES_OWN = {("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")}
 #: The control plane reads these through the API.

@@ -32,10 +32,14 @@ PACKAGES = {
     "crane": ("crane", "0.21.*"),
     "cosign": ("cosign", "3.0.*"),
     "flux": ("flux", "2.8.*"),
+    "firefox": ("firefox", "157.*"),
+    "geckodriver": ("geckodriver", "0.37.*"),
     "prometheus": ("prometheus", "2.*"),
     "docker-compose": ("docker-compose", "5.*"),
     "actionlint": ("actionlint", "1.*"),
 }
+# What a package needs without saying so.
+_ALSO_NEEDED = {"firefox": ["gtk3", "alsa-lib", "dbus", "xorg-libxtst"]}
 _CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl")
 # Packages that kubernetes-server asks for, although its static programs need nothing.
 _NOT_NEEDED = {"kubernetes-node", "kubernetes-client"}
@@ -133,7 +137,7 @@ async def _download(name: str, version: str, scratch: Path, prefix: Path) -> Non
         with console.status(f"Looking up {package} on conda-forge"):
             records = await rattler.solve(
                 ["conda-forge"],
-                [f"{package} {version}"],
+                [f"{package} {version}", *_ALSO_NEEDED.get(package, ())],
                 gateway=rattler.Gateway(cache_dir=cache_folder() / "repodata"),
                 virtual_packages=rattler.VirtualPackage.detect(),
             )

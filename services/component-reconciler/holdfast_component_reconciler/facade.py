@@ -29,6 +29,7 @@ from holdfast_component_reconciler.api.names import (
     SET,
     SET_API_VERSION,
     SET_REVISION,
+    SET_REVISION_TYPE,
     SET_WAVE,
     STORED_FOR,
     STORES,
@@ -42,7 +43,7 @@ from holdfast_component_reconciler.api.status import AWAITING_APPROVAL, ROLLED_B
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
 from holdfast_component_reconciler.controllers.summary import Summary, summarize
 from holdfast_component_reconciler.controllers.upstream import held_by
-from holdfast_component_reconciler.describe.description import describe, store_faults
+from holdfast_component_reconciler.describe.description import deadline_of, describe, store_faults
 from holdfast_component_reconciler.describe.guidance import (
     counts_of,
     next_steps,
@@ -50,8 +51,20 @@ from holdfast_component_reconciler.describe.guidance import (
     retained_by,
 )
 from holdfast_component_reconciler.describe.left_behind import LeftBehind, left_behind
+from holdfast_component_reconciler.describe.reading import (
+    Withheld,
+    masked_log,
+    masked_yaml,
+    masking_for,
+)
 from holdfast_component_reconciler.describe.removals import Fate, Removals
-from holdfast_component_reconciler.describe.tree import Branch, inventory_of, objects_of
+from holdfast_component_reconciler.describe.tree import (
+    Branch,
+    inventory_of,
+    object_of,
+    objects_of,
+    page_of_objects,
+)
 from holdfast_component_reconciler.errors import (
     ComponentError,
     NoCluster,
@@ -78,6 +91,7 @@ from holdfast_component_reconciler.render.yaml.values import merge as merge_valu
 from holdfast_component_reconciler.render.yaml.values import read_values_file, with_value
 from holdfast_component_reconciler.service import SERVICE
 from holdfast_component_reconciler.sets.generation import check_set
+from holdfast_component_reconciler.sources.answers import shown_url
 from holdfast_component_reconciler.sources.git.ignoring import ignores_among as source_ignores
 from holdfast_component_reconciler.sources.input_secrets import (
     delete_input_secrets,
@@ -121,6 +135,7 @@ __all__ = [
     "SET",
     "SET_API_VERSION",
     "SET_REVISION",
+    "SET_REVISION_TYPE",
     "SET_WAVE",
     "STORED_FOR",
     "STORES",
@@ -146,6 +161,7 @@ __all__ = [
     "ShownChange",
     "Status",
     "Summary",
+    "Withheld",
     "acted_by",
     "action_in_words",
     "against_base",
@@ -157,6 +173,7 @@ __all__ = [
     "checked_digest",
     "consent_to",
     "counts_of",
+    "deadline_of",
     "delete_input_secrets",
     "describe",
     "gaps",
@@ -167,10 +184,15 @@ __all__ = [
     "left_behind",
     "list_files",
     "list_input_secrets",
+    "masked_log",
+    "masked_yaml",
+    "masking_for",
     "merge_values",
     "next_steps",
+    "object_of",
     "objects_of",
     "pack_inputs",
+    "page_of_objects",
     "place_in_tree",
     "planned_changes",
     "read_objects",
@@ -181,6 +203,7 @@ __all__ = [
     "repository_of",
     "retained_by",
     "shortened_hold",
+    "shown_url",
     "source_ignores",
     "store_faults",
     "summarize",

@@ -1,7 +1,7 @@
 """The status that each commit is to have on each cluster, as a pure function of the Components."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
@@ -40,34 +40,48 @@ def statuses_of(
     groups: dict[tuple[str, Key | str], list[Subject]] = defaultdict(list)
     past: dict[Place, CommitStatus] = {}
     for key, subject in components:
-        owner = Key(key.namespace, subject.set)
-        if (
-            (failure := subject.last_failure)
-            and failure.revision.source
-            and hearing.is_recent(failure)
-        ):
+        owner, failure = Key(key.namespace, subject.set), subject.last_failure
+        if failure and failure.revision.source and hearing.is_recent(failure):
             place = Place(subject.git, subject.cluster, failure.revision.commit)
             past[place] = CommitStatus(FAILURE, "A Component has failed", is_past=True)
-        if not subject.parked:
-            groups[subject.git, owner if owner in sets else subject.follows].append(subject)
+        groups[subject.git, owner if owner in sets else subject.follows].append(subject)
     states: dict[Place, Counter[str]] = defaultdict(Counter)
     for (repository, followed), group in groups.items():
-        owning = sets[followed] if isinstance(followed, Key) else None
-        is_given_up = owning and owning.trouble and owning.trouble.event == ROLLED_BACK
-        # A set with several sources names only the first, so its members speak for themselves.
-        is_whole = owning and " " not in owning.latest.source
-        newest = owning if owning and is_whole else max(group, key=_seen_at)
-        for subject in group:
-            if commit := (subject if owning and not is_whole else newest).latest.commit:
-                state = FAILURE if is_given_up and is_whole else _state(subject, commit)
+        owner_set = sets[followed] if isinstance(followed, Key) else None
+        for subject, commit, state in _of_set(owner_set, group) if owner_set else _of_branch(group):
+            if commit:
                 states[Place(repository, subject.cluster, commit)][state] += 1
     return past | {place: _summed(counts) for place, counts in states.items()}
 
 
+def _of_branch(group: list[Subject]) -> Iterator[tuple[Subject, str, str]]:
+    """Judge each follower at the newest commit. One that is parked is not waited for."""
+    commit = max(group, key=_seen_at).latest.commit
+    for subject in group:
+        if (state := _state(subject, commit)) != PENDING or not subject.parked:
+            yield subject, commit, state
+
+
+def _of_set(owner: Subject, members: list[Subject]) -> Iterator[tuple[Subject, str, str]]:
+    """Judge each member at the set's commit."""
+    if " " in owner.latest.source:  # a set with several sources names only the first
+        yield from ((m, m.latest.commit, _state(m, m.latest.commit)) for m in members)
+        return
+    commit, is_given_up = owner.latest.commit, owner.trouble and owner.trouble.event == ROLLED_BACK
+    are_more_to_come = len(members) < owner.size and not owner.rolled_out
+    for member in members:
+        state = FAILURE if is_given_up else _state(member, commit)
+        yield member, commit, PENDING if state == SUCCESS and are_more_to_come else state
+
+
 def _state(subject: Subject, commit: str) -> str:
-    if subject.latest.commit != commit:
-        return PENDING
-    return FAILURE if subject.trouble else SUCCESS if subject.ready else PENDING
+    if subject.ready:
+        return SUCCESS if subject.latest.commit == commit else PENDING
+    if commit in (subject.trouble and subject.trouble.revision.commit, subject.unmended):
+        return FAILURE
+    # It has run this commit well, and what has stopped it since is not the commit's fault.
+    is_stopped = subject.parked or subject.trouble
+    return SUCCESS if is_stopped and subject.running.commit == commit else PENDING
 
 
 def _seen_at(subject: Subject) -> float:
@@ -79,5 +93,5 @@ def _summed(counts: Counter[str]) -> CommitStatus:
     if counts[FAILURE]:
         return CommitStatus(FAILURE, f"Failed for {counts[FAILURE]} of {total}")
     if counts[PENDING]:
-        return CommitStatus(PENDING, f"Not Ready yet for all of {total}")
+        return CommitStatus(PENDING, "Not every Component is Ready yet")
     return CommitStatus(SUCCESS, f"Ready for {total}")

@@ -11,15 +11,13 @@ from holdfast_common.config.selector import selector_of
 from holdfast_common.kube.conditions import condition, find_condition, timestamp
 from holdfast_common.kube.objects import NAMESPACES, SECRETS, Entry, Json
 from holdfast_notifier.config import NotifierConfiguration
-from holdfast_notifier.delivery import Delivery
+from holdfast_notifier.delivery import Delivery, backoff
 from holdfast_notifier.estate import Estate
 from holdfast_notifier.ledger import Ledger
 from holdfast_notifier.listener import Listener
 from holdfast_notifier.metrics import Metrics
 from holdfast_notifier.news import DEFAULT_EVENTS
 from holdfast_notifier.sending import Credentials, NotDelivered, Sender
-
-_LONGEST_BACKOFF = 60.0
 
 
 @dataclass
@@ -138,6 +136,7 @@ class NotifierController:
                 running.obj = await self._store(key, running.obj, ledger, None, as_before=True)
             return Requeue(wait)
         running.first_change, running.last_change = math.inf, -math.inf
+        refused = set(delivery.refused.values())
         try:
             credentials = await self._credentials(key, running)
             self._client.write_guard()  # only the leader sends
@@ -145,16 +144,19 @@ class NotifierController:
         except NotDelivered as error:
             self._metrics.deliveries.labels("failed").inc()
             running.failures += 1
-            pause = error.wait or min(2.0 ** min(running.failures - 1, 10), _LONGEST_BACKOFF)
+            pause = error.wait or backoff(running.failures)
             running.free_at, ledger.not_before = clock() + pause, error.wait and time.time() + pause
             running.obj = await self._store(key, running.obj, ledger, error)
             return Requeue(pause)
-        running.failures = 0
+        running.failures, problem = 0, delivery.problem
         if has_sent:
-            self._metrics.deliveries.labels("sent").inc()
+            was_refused = any(r not in refused for r in delivery.refused.values())
+            self._metrics.deliveries.labels("failed" if was_refused else "sent").inc()
             running.free_at = clock() + delivery.pause
-        running.obj = await self._store(key, running.obj, ledger, None)
-        return Requeue(delivery.pause) if has_sent else None
+        running.obj = await self._store(key, running.obj, ledger, problem)
+        if has_sent:
+            return Requeue(delivery.pause)
+        return Requeue(problem.wait) if problem else None
 
     async def _credentials(self, key: Key, running: _Running) -> Credentials:
         place = key._replace(name=running.obj["spec"]["secretRef"]["name"])

@@ -1,11 +1,13 @@
 """Sending the next message or commit status of one Notifier."""
 
+import asyncio
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from holdfast_notifier.chats import CHATS
-from holdfast_notifier.commits import PENDING, Place
+from holdfast_notifier.commits import PENDING, CommitStatus, Place
 from holdfast_notifier.forges import FORGES, Posting, path_on
 from holdfast_notifier.listener import Listener
 from holdfast_notifier.messages import message_of
@@ -13,6 +15,19 @@ from holdfast_notifier.sending import Credentials, NotDelivered, Sender
 
 #: Up to this many notices are sent one by one. More are a burst.
 _MOST_SINGLE = 3
+#: These answers are about one repository or commit, and not about the server or the token.
+_ABOUT_ONE = 400, 403, 404, 422
+_LONGEST_BACKOFF = 60.0
+
+
+def backoff(failures: int) -> float:
+    return min(2.0 ** min(failures - 1, 10), _LONGEST_BACKOFF)
+
+
+class _Refusal(NamedTuple):
+    until: float
+    times: int
+    why: str
 
 
 @dataclass
@@ -23,8 +38,10 @@ class Delivery:
     listener: Listener
     #: What follows the cluster's name in a status's context, to keep Notifiers apart.
     suffix: str
-    #: How often each status has been refused. Those go last, so they hold up no other.
-    refused: Counter[Place] = field(default_factory=Counter)
+    #: The statuses that the forge has refused. Each waits by itself, so it holds up no other.
+    refused: dict[Place, _Refusal] = field(default_factory=dict)
+    #: Why some statuses are not posted, and how long until the next try.
+    problem: NotDelivered | None = None
 
     @property
     def is_forge(self) -> bool:
@@ -45,34 +62,58 @@ class Delivery:
         notices, overflow = ledger.waiting[: None if is_burst else 1], Counter(ledger.overflow)
         if not notices and not overflow:
             return False
-        message = message_of(notices, overflow, self.listener.cluster)
+        message = message_of(notices, overflow, self.listener.cluster, self.listener.namespace)
         request = CHATS[self.type].request(message, credentials, time.time())
         await sender.post(request, credentials.authority)
-        del ledger.waiting[: len(notices)]  # more may have come meanwhile
-        ledger.overflow = dict(Counter(ledger.overflow) - overflow)
+        ledger.sent(notices, overflow)
         return True
 
     async def _post_status(self, sender: Sender, credentials: Credentials) -> bool:
-        forge, ledger, due = FORGES[self.type], self.listener.ledger, []
+        statuses, clock = self.listener.statuses(), asyncio.get_running_loop().time
+        paths = {place: path_on(credentials.address, place.repository) for place in statuses}
+        due = self._due({place: statuses[place] for place, path in paths.items() if path}, paths)
+        self.refused = {place: found for place, found in self.refused.items() if place in due}
+        free = (p for p in due if p not in self.refused or self.refused[p].until <= clock())
+        if place := next(free, None):
+            await self._post(place, due[place], sender, credentials)
+        if soonest := min(self.refused.values(), default=None):
+            wait = max(soonest.until - clock(), 0.1)
+            self.problem = NotDelivered("DeliveryFailed", soonest.why, wait=wait)
+        elif paths and not any(paths.values()):
+            why = "no Component that it hears follows a repository at the Secret's address"
+            self.problem = NotDelivered("UnknownRepository", why, wait=_LONGEST_BACKOFF / 4)
+        else:
+            self.problem = None
+        return bool(place)
+
+    def _due(
+        self, statuses: dict[Place, CommitStatus], paths: dict[Place, str]
+    ) -> dict[Place, Posting]:
+        """List the statuses to post, and let the ledger forget the commits that are over."""
+        ledger, due = self.listener.ledger, {}
         posted, ledger.statuses = ledger.statuses, {}
-        for place, status in self.listener.statuses().items():
-            if path := path_on(credentials.address, place.repository):
-                context = f"holdfast/{place.cluster or self.listener.cluster}{self.suffix}"
-                name = f"{path} {context} {place.commit}"
-                if state := posted.get(name):
-                    ledger.statuses[name] = state
-                if state != status.state and not (status.is_past and state not in (None, PENDING)):
-                    due.append((place, name, Posting(path, place.commit, context, status)))
-        self.refused = Counter({place: self.refused[place] for place, _, _ in due})
-        if not due:
-            return False
-        place, name, posting = min(due, key=lambda found: self.refused[found[0]])
+        for place, status in statuses.items():
+            context = f"holdfast/{place.cluster or self.listener.cluster}{self.suffix}"
+            posting = Posting(paths[place], place.commit, context, status)
+            if state := posted.get(posting.name):
+                ledger.statuses[posting.name] = state
+            if state != status.state and not (status.is_past and state not in (None, PENDING)):
+                due[place] = posting
+        return due
+
+    async def _post(
+        self, place: Place, posting: Posting, sender: Sender, credentials: Credentials
+    ) -> None:
+        forge = FORGES[self.type]
         try:
             await sender.post(forge.request(posting, credentials), credentials.authority)
         except NotDelivered as error:
-            is_repeat = error.status and error.status == forge.repeats_pending
-            if not (is_repeat and posting.status.state == PENDING):
-                self.refused[place] += 1
+            if error.wait or error.status not in _ABOUT_ONE:
                 raise
-        ledger.statuses[name] = posting.status.state
-        return True
+            if not (error.status == forge.repeats_pending and posting.status.state == PENDING):
+                times = self.refused[place].times + 1 if place in self.refused else 1
+                until = asyncio.get_running_loop().time() + backoff(times)
+                self.refused[place] = _Refusal(until, times, f"for {place.repository}, {error}")
+                return
+        self.refused.pop(place, None)
+        self.listener.ledger.statuses[posting.name] = posting.status.state

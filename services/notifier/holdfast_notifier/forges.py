@@ -20,6 +20,11 @@ class Posting(NamedTuple):
     status: CommitStatus
 
     @property
+    def name(self) -> str:
+        """Its key in the ledger."""
+        return f"{self.path} {self.context} {self.commit}"
+
+    @property
     def body(self) -> dict[str, str]:
         state, description, _ = self.status
         return {"state": state, "context": self.context, "description": description}

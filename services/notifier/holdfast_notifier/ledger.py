@@ -2,12 +2,22 @@
 
 import base64
 import zlib
+from collections import Counter
 
 import msgspec
 
 from holdfast_notifier.news import Mark
 from holdfast_notifier.subjects import Revision
 
+WORST_FIRST = (
+    "Failed",
+    "RolledBack",
+    "AwaitingApproval",
+    "Retained",
+    "Drift",
+    "Recovered",
+    "Deployed",
+)
 #: Further notices are only counted, and told in a summary.
 MOST_WAITING = 100
 _LARGEST_UNPACKED = 32 << 20
@@ -28,6 +38,10 @@ class Notice(msgspec.Struct, frozen=True, rename="camel"):
     cause: str
     command: str
 
+    @property
+    def subject(self) -> tuple[str, str, str]:
+        return self.kind, self.namespace, self.name
+
 
 class Ledger(msgspec.Struct, tag="v1", tag_field="format", rename="camel"):
     """A Notifier's memory. Later releases must go on reading it, so a new field needs a default."""
@@ -46,10 +60,25 @@ class Ledger(msgspec.Struct, tag="v1", tag_field="format", rename="camel"):
     not_before: float = 0.0
 
     def add(self, notice: Notice) -> None:
-        if len(self.waiting) < MOST_WAITING and not self.overflow:
-            self.waiting.append(notice)
-        else:
-            self.overflow[notice.event] = self.overflow.get(notice.event, 0) + 1
+        """Add a notice. If too many wait, one that is out of date or mildest is only counted."""
+        self.waiting.append(notice)
+        if len(self.waiting) > MOST_WAITING:
+            last = {each.subject: each for each in self.waiting}
+            dropped = max(
+                self.waiting,
+                key=lambda each: (last[each.subject] is not each, WORST_FIRST.index(each.event)),
+            )
+            self.waiting.remove(dropped)
+            self.overflow[dropped.event] = self.overflow.get(dropped.event, 0) + 1
+
+    def sent(self, notices: list[Notice], overflow: Counter[str]) -> None:
+        """Forget what has been sent. More may have come meanwhile, and pushed some of it out."""
+        for notice in notices:
+            if notice in self.waiting:
+                self.waiting.remove(notice)
+            else:
+                overflow[notice.event] += 1
+        self.overflow = dict(Counter(self.overflow) - overflow)
 
     def encode(self) -> str:
         return base64.b64encode(zlib.compress(msgspec.json.encode(self))).decode()

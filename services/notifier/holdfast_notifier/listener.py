@@ -10,7 +10,7 @@ from holdfast_common.kube.labels import Selector
 from holdfast_notifier.commits import CommitStatus, Place, statuses_of
 from holdfast_notifier.estate import Estate, is_set, set_key
 from holdfast_notifier.ledger import Ledger, Notice
-from holdfast_notifier.news import Hearing, Mark, News, news_of
+from holdfast_notifier.news import Hearing, Mark, News, Told, news_of
 from holdfast_notifier.subjects import ROLLED_BACK, Revision, Subject
 
 _NOTHING_TOLD = Mark()
@@ -47,8 +47,8 @@ class Listener:
         if not (subject := self.heard(key)):
             return marks.pop(name, None) is not None
         before, hearing = marks.get(name, _NOTHING_TOLD), Hearing(self.events, self.ledger.since)
-        drift, speaks = self.estate.drift_of(key), self._set_speaks_for(key, subject)
-        news, mark = news_of(subject, drift, before, hearing, set_speaks=speaks)
+        drift, told = self.estate.drift_of(key), self._told_elsewhere(key, subject)
+        news, mark = news_of(subject, drift, before, hearing, told)
         for found in news:
             self.ledger.add(self._notice(key, subject, found))
         if mark == _NOTHING_TOLD:
@@ -57,13 +57,18 @@ class Listener:
             marks[name] = mark
         return bool(news) or mark != before
 
-    def _set_speaks_for(self, key: Key, member: Subject) -> bool:
-        """Tell whether the member's set reports on it, as it does for its latest revision."""
-        owner = self.heard(set_key(key.namespace, member.set)) if member.set else None
-        if not owner or not owner.set_revision:
-            return False
+    def _told_elsewhere(self, key: Key, subject: Subject) -> Told:
+        """Let a set speak for its members during a rollout, and them for it afterwards."""
+        if is_set(key):
+            culprit = self.heard(key._replace(name=subject.waits_for))
+            return Told(trouble=subject.rolled_out and bool(culprit))
+        owner = self.heard(set_key(key.namespace, subject.set)) if subject.set else None
+        if not owner or not owner.set_revision or subject.parked:
+            return Told()
         is_going_back = owner.trouble is not None and owner.trouble.event == ROLLED_BACK
-        return is_going_back or member.set_revision >= owner.set_revision
+        is_latest = subject.set_revision >= owner.set_revision
+        is_over = owner.rolled_out and subject.set_revision == owner.set_revision
+        return Told(is_going_back or (is_latest and not is_over), is_going_back or is_latest)
 
     def _notice(self, key: Key, subject: Subject, news: News) -> Notice:
         fact, cluster = news.fact, subject.cluster

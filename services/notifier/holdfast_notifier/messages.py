@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from holdfast_notifier.ledger import Notice
+from holdfast_notifier.ledger import WORST_FIRST, Notice
 from holdfast_notifier.subjects import Revision
 
 _HAPPENED = {
@@ -43,7 +43,10 @@ class Message(NamedTuple):
         return sum(self.counts.values()) > 1
 
 
-def message_of(notices: Sequence[Notice], overflow: Mapping[str, int], cluster: str) -> Message:
+def message_of(
+    notices: Sequence[Notice], overflow: Mapping[str, int], cluster: str, namespace: str = ""
+) -> Message:
+    """Word a message. `namespace` is the only one that the Notifier hears, if it has one."""
     counts = Counter(notice.event for notice in notices) + Counter(overflow)
     if counts.total() == len(notices) == 1:
         return Message(notices, counts, _headline(notices[0]), _details(notices[0]))
@@ -51,8 +54,8 @@ def message_of(notices: Sequence[Notice], overflow: Mapping[str, int], cluster: 
         f"{counts[event]} {words}" for event, words in _COUNTED.items() if counts[event]
     )
     # One who has failed and recovered is listed by its last event, and the worst come first.
-    last = {(notice.kind, notice.namespace, notice.name): notice for notice in notices}
-    worst = sorted(last.values(), key=lambda notice: list(_HAPPENED).index(notice.event))
+    last = {notice.subject: notice for notice in notices}
+    worst = sorted(last.values(), key=lambda notice: WORST_FIRST.index(notice.event))
     lines = [
         _headline(notice)
         + (f" at {_named(notice.revision)[:120]}" if notice.revision.source else "")
@@ -62,7 +65,9 @@ def message_of(notices: Sequence[Notice], overflow: Mapping[str, int], cluster: 
     if rest := len(worst) - len(lines) + sum(overflow.values()):
         lines.append(f"and {rest} more")
     namespaces = {notice.namespace for notice in notices}
-    scope = f"-n {min(namespaces)}" if len(namespaces) == 1 and not overflow else "-A"
+    scope = (
+        f"-n {min(namespaces)}" if namespace or (len(namespaces) == 1 and not overflow) else "-A"
+    )
     title = f"{counts.total()} changes on {cluster}: {told}"
     return Message(notices, counts, title, [*lines, f"Next: holdfast status {scope}"])
 

@@ -18,8 +18,8 @@ class Mark(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     """The keys of the facts that a Notifier has told of one subject."""
 
     trouble: str = ""
-    #: Its set has spoken for that trouble, and so does for the recovery.
-    by_set: bool = False
+    #: Another subject has spoken for that trouble, and so does for the recovery.
+    silent: bool = False
     #: The time of the last failure that needs no telling any more.
     failed_at: str = ""
     awaiting: str = ""
@@ -48,14 +48,21 @@ class Hearing(NamedTuple):
         )
 
 
+class Told(NamedTuple):
+    """What is told of another subject in this one's place, as of a set for its member."""
+
+    trouble: bool = False
+    deployment: bool = False
+
+
 def news_of(
-    subject: Subject, drift: Fact | None, mark: Mark, hearing: Hearing, *, set_speaks: bool
+    subject: Subject, drift: Fact | None, mark: Mark, hearing: Hearing, told: Told
 ) -> tuple[list[News], Mark]:
     """Return what to tell, and the mark that keeps it from being told again."""
-    news, mark = _of_trouble(subject, mark, hearing, set_speaks=set_speaks)
+    news, mark = _of_trouble(subject, mark, hearing, is_told=told.trouble)
     if (deployed := subject.deployed) and DEPLOYED in hearing.events:
         is_new = deployed.key != mark.deployed if mark.deployed else hearing.is_recent(deployed)
-        is_told = set_speaks or (news and RECOVERED in hearing.events)
+        is_told = told.deployment or (news and RECOVERED in hearing.events)
         news += [News(DEPLOYED, deployed)] * (is_new and not is_told)
         mark = replace(mark, deployed=deployed.key) if is_new else mark
     if (awaiting := subject.awaiting) and awaiting.key != mark.awaiting:
@@ -76,7 +83,7 @@ def news_of(
 
 
 def _of_trouble(
-    subject: Subject, mark: Mark, hearing: Hearing, *, set_speaks: bool
+    subject: Subject, mark: Mark, hearing: Hearing, *, is_told: bool
 ) -> tuple[list[News], Mark]:
     news, trouble, last = list[News](), subject.trouble, subject.last_failure
     if last and last.at != mark.failed_at and hearing.is_recent(last):
@@ -86,12 +93,12 @@ def _of_trouble(
     if trouble and mark.trouble == _MISSED:  # it is the same failure, after another try
         mark = replace(mark, trouble=trouble.key)
     elif trouble and trouble.key != mark.trouble:
-        news += [News(trouble.event, trouble)] * (not set_speaks)
-        by_set = set_speaks and (mark.by_set or not mark.trouble)
-        mark = replace(mark, trouble=trouble.key, by_set=by_set)
+        news += [News(trouble.event, trouble)] * (not is_told)
+        silent = is_told and (mark.silent or not mark.trouble)
+        mark = replace(mark, trouble=trouble.key, silent=silent)
     if subject.ready and mark.trouble:
-        news += [News(RECOVERED, Fact(mark.trouble))] * (not mark.by_set)
-        mark = replace(mark, trouble="", by_set=False)
+        news += [News(RECOVERED, Fact(mark.trouble))] * (not mark.silent)
+        mark = replace(mark, trouble="", silent=False)
     return news, mark
 
 

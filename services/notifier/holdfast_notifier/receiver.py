@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import dataclasses
+from contextlib import nullcontext
 from datetime import UTC, datetime
 
 import structlog
@@ -24,7 +25,9 @@ log = structlog.get_logger()
 RECEIVER = "holdfast.dev/receiver"
 _LARGEST_BODY = 3 << 20
 _PER_SECOND, _BURST = 10, 100
-#: So many bodies are read at once, each for so many seconds.
+#: A body up to this size is always read, so that strangers cannot shut out an ordinary push.
+_SMALL_BODY = 256 << 10
+#: So many larger bodies are read at once. Each body has so many seconds.
 _MOST_READ, _READ_PATIENCE = 32, 5.0
 #: Pushes that come within this time of the last are passed on together.
 _PAUSE = 0.5
@@ -44,6 +47,7 @@ class Receiver:
         self._watched: tuple[Informer[str], Estate] | None = None
         self._limits: dict[Key, RateLimiter] = {}
         self._reading = asyncio.Semaphore(_MOST_READ)
+        self._large = RateLimiter(_PER_SECOND, _BURST)
         #: The keys of the pushes that have yet to be passed on.
         self._unsent: set[str] = set()
         self._news = asyncio.Event()
@@ -76,12 +80,16 @@ class Receiver:
         )
         if (request.content_length or 0) > _LARGEST_BODY:
             return self._answer("refused", 413, "the body is larger than 3 MiB")
+        is_small = (request.content_length or _LARGEST_BODY) <= _SMALL_BODY
+        if not is_small and not self._large.admits():
+            return self._answer("limited", 429, f"more than {_PER_SECOND} large bodies a second")
         if not (secret := tokens.cache.get(key)):  # it looks like a wrong token, to hide the names
             return self._answer("refused", 401, refusal)
-        if not self._limits.setdefault(key, RateLimiter(_PER_SECOND, _BURST)).admits():
-            return self._answer("limited", 429, f"more than {_PER_SECOND} requests a second")
         try:
-            async with asyncio.timeout(_READ_PATIENCE), self._reading:
+            async with (
+                asyncio.timeout(_READ_PATIENCE),
+                nullcontext() if is_small else self._reading,
+            ):
                 body = await request.clone(client_max_size=_LARGEST_BODY + 1).read()
         except (TimeoutError, ConnectionError, web.RequestPayloadError):
             return self._answer("refused", 408, "the body has not come whole and in time")
@@ -89,6 +97,8 @@ class Receiver:
             return self._answer("refused", 413, "the body is larger than 3 MiB")
         if not is_proved(secret.fields, request.headers, body):
             return self._answer("refused", 401, refusal)
+        if not self._limits.setdefault(key, RateLimiter(_PER_SECOND, _BURST)).admits():
+            return self._answer("limited", 429, f"more than {_PER_SECOND} pushes a second")
         try:
             pushed = repositories_in(body)
         except ValueError:

@@ -68,11 +68,16 @@ class Subject(msgspec.Struct, frozen=True, gc=False):
     git: str = ""
     follows: str = ""
     seen_at: str = ""
+    #: The commit at which it had failed when it was suspended.
+    unmended: str = ""
     #: For a member, its set and that set's revision. For a set, the revision that it speaks for.
     set: str = ""
     set_revision: int = 0
-    #: For a set, the first member that it waits for.
+    #: For a set: the first member that it waits for, how many it is to have, and whether its
+    #: latest revision has reached them all.
     waits_for: str = ""
+    size: int = 0
+    rolled_out: bool = False
 
 
 def short_digest(*parts: object) -> str:
@@ -107,6 +112,13 @@ def _repositories(spec: Json) -> tuple[str, ...]:
     return tuple(map(sys.intern, filter(None, found)))
 
 
+def _followed(git: Json, latest: Revision) -> str:
+    """Name what a git source follows. The default branch's name is in its revision."""
+    if any(pins := tuple(map(git.get, ("tag", "semver", "commit")))):
+        return short_digest(*pins)
+    return git.get("branch") or latest.source.rpartition("@")[0]
+
+
 def _kept(names: Iterable[str], words: str) -> Fact | None:
     if not (listed := sorted(names)):
         return None
@@ -135,11 +147,17 @@ def component_of(obj: Json) -> Subject:
     # Commits that change nothing for it keep its content, and so are no news.
     content = entries.get(status.get("revision"), {}).get("digest")
     trouble = awaiting = deployed = last_failure = None
-    if rollback.get("held") and state == "Ready":
+    if failure := status.get("lastFailure"):
+        blamed = _with_commit(failure.get("sourceRevision", ""), failure.get("commit"))
+        last_failure = Fact("", failure["message"], blamed, failure["at"], FAILED, ("history",))
+    if rollback.get("held") and (state == "Ready" or reason == "Suspended"):
         holders = (a.get("user") for a in status.get("actions") or () if a["verb"] == "rollback")
         cause = f"{next(holders, None) or 'someone'} holds it at revision {rollback['revision']}"
         key = short_digest("held", rollback["revision"])
-        trouble = Fact(key, cause, event=ROLLED_BACK, command=("rollback", "--release"))
+        left = entries.get(rollback["replaces"], {})
+        blamed = _with_commit(left.get("sourceRevision", ""), left)
+        blamed = Revision() if blamed.source == running.source else blamed
+        trouble = Fact(key, cause, blamed, event=ROLLED_BACK, command=("rollback", "--release"))
     elif state == "Error" and reason == ROLLED_BACK:
         failed = entries.get((status.get("rejected") or {}).get("revision"), {})
         key, revision = (
@@ -151,11 +169,11 @@ def component_of(obj: Json) -> Subject:
         )
     elif state == "Error" or reason == "Timeout":
         stranded = rollback.get("result") == FAILED
-        key = short_digest(content or status.get("lastAttemptedDigest"), stranded)
-        trouble = Fact(key, message, latest, event=FAILED, command=("why",))
-    if failure := status.get("lastFailure"):
-        revision = _with_commit(failure.get("sourceRevision", ""), failure.get("commit"))
-        last_failure = Fact("", failure["message"], revision, failure["at"], FAILED, ("history",))
+        blamed = Revision() if last_failure and not last_failure.revision.source else latest
+        key = short_digest(
+            content or status.get("lastAttemptedDigest"), stranded, bool(blamed.source)
+        )
+        trouble = Fact(key, message, blamed, event=FAILED, command=("why",))
     if plan:
         counts = (
             f"{plan[v]} to {v}" for v in ("delete", "recreate", "change", "create") if plan[v]
@@ -172,6 +190,14 @@ def component_of(obj: Json) -> Subject:
         for item in status.get("inventory") or ()
         if item.get("status") == "Retained"
     )
+    unmended = ""
+    # Times with and without fractions of a second compare as text by their first 19 characters.
+    if (
+        reason == "Suspended"
+        and last_failure
+        and last_failure.at[:19] >= status.get("lastAppliedAt", "")[:19]
+    ):
+        unmended = last_failure.revision.commit
     git = (spec.get("sourceRef") or {}).get("git") or {}
     number = labels.get(_SET_REVISION, "")
     return Subject(
@@ -188,8 +214,9 @@ def component_of(obj: Json) -> Subject:
         deployed,
         sys.intern(((spec.get("kubeConfig") or {}).get("secretRef") or {}).get("name", "")),
         sys.intern(repository_in("git", git.get("url", ""))),
-        sys.intern(short_digest(*map(git.get, ("branch", "tag", "semver", "commit")))),
+        sys.intern(_followed(git, latest)),
         (status.get("lastAttemptedCommit") or {}).get("seenAt", ""),
+        unmended,
         sys.intern(labels.get(_SET, "")),
         int(number) if number.isdecimal() else 0,
     )
@@ -230,4 +257,6 @@ def set_of(obj: Json) -> Subject:
         else None,
         set_revision=number if speaks else 0,
         waits_for=next(iter(status.get("waitingFor") or ()), ""),
+        size=status.get("members", 0),
+        rolled_out=speaks and bool(history[0].get("complete")),
     )

@@ -1,6 +1,6 @@
 """recycle-bin's configuration kind."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from pydantic import Field
@@ -19,6 +19,8 @@ class RecycleBinConfiguration(ControllerManagerConfiguration):
         name: WatchedResource(resources=name, api_version="v1")
         for name in ("persistentvolumeclaims", "persistentvolumes")
     }
+
+    inspected: ClassVar[Sequence[str]] = (*ControllerManagerConfiguration.inspected, "retention")
 
     retention: PositiveDuration = 7 * _DAY
     """How long a record is kept."""

@@ -1,9 +1,10 @@
 """All that the `holdfast` command may use of this service."""
 
 from holdfast_recycle_bin.checkpoint import DOWN, ERASED, EVICTED, MISSED, Gap
+from holdfast_recycle_bin.config import RecycleBinConfiguration
 from holdfast_recycle_bin.deletions import DeletedObject, Deletion
 from holdfast_recycle_bin.eviction import share_of
-from holdfast_recycle_bin.names import KEEP_VOLUME, OWN_POLICY
+from holdfast_recycle_bin.names import KEEP_VOLUME, OWN_POLICY, RECORDS_TYPE
 from holdfast_recycle_bin.reader import STOPPED, Contents, find_bins, read_bin, read_gaps
 from holdfast_recycle_bin.records import Damaged
 from holdfast_recycle_bin.restore.dependents import (
@@ -34,6 +35,7 @@ __all__ = [
     "KEEP_VOLUME",
     "MISSED",
     "OWN_POLICY",
+    "RECORDS_TYPE",
     "SERVICE",
     "STOPPED",
     "WEBHOOK_PATH",
@@ -47,6 +49,7 @@ __all__ = [
     "Dependent",
     "Gap",
     "Planner",
+    "RecycleBinConfiguration",
     "Restorer",
     "Step",
     "TakeBack",

@@ -84,7 +84,8 @@ def test_unused_leaves_records_out_and_says_what_it_could_not_see(api, holdfast,
     mid_rollout(api)
     api.create(SECRET, "idle")
     api.create(SECRET, "record", type="helm.sh/release.v1")
-    api.create(SECRET, "revision", type="holdfast.dev/revision")
+    for own in ("revision", "set-revision", "deleted"):
+        api.create(SECRET, own, type=f"holdfast.dev/{own}")
     assert unused("secrets") == (0, ["idle"])
     assert holdfast("unused", "secret")[1].splitlines()[1].split()[:2] == [api.namespace, "idle"]
 

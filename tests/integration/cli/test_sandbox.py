@@ -18,6 +18,7 @@ from holdfast_inspect.services import SERVICES
 from holdfast_sandbox import http
 from holdfast_sandbox.programs import cache_folder
 from holdfast_sandbox.services import installed
+from tests.support.browser import Entered
 from tests.support.launcher import wait_exit
 from tests.support.waiting import PATIENCE, eventually
 
@@ -92,6 +93,18 @@ def test_the_sandbox_serves_until_ctrl_c(holdfast, scratch):
     sandbox.send(signal.SIGINT)
     assert wait_exit(sandbox) == 0
     assert not processes_in(scratch) and not list(scratch.iterdir())
+
+
+@pytest.mark.timeout(300)
+def test_the_examples_give_the_console_something_in_every_state(holdfast):
+    sandbox = holdfast("sandbox", "--examples")
+    eventually(lambda: "Ctrl-C" in sandbox.output() or sandbox.exit_status, timeout=280)
+    client = Entered(re.search(r"The console is at (\S+)", sandbox.output())[1])
+    states = "Ready", "Timed out", "Halted", "Rolled back", "Awaiting approval", "Held", "Suspended"
+    eventually(lambda: all(f"{s}</span>".encode() in client.ask("GET", "/").data for s in states))
+    assert b"wiki" in client.ask("GET", "/deleted").data
+    sandbox.send(signal.SIGINT)
+    assert wait_exit(sandbox) == 0
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

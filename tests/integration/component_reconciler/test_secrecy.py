@@ -8,6 +8,7 @@ from itertools import cycle
 import pytest
 import yaml
 
+from holdfast_notifier.news import DEFAULT_EVENTS
 from holdfast_sandbox import http
 from tests.support.api import (
     CONFIG_MAP,
@@ -19,6 +20,7 @@ from tests.support.api import (
     Kind,
     Refused,
 )
+from tests.support.data import bind, claim
 from tests.support.deployed import COMPONENT, POD, chart, config_map, deployment, files_of, manifest
 from tests.support.leaks import VALUES, leaked
 from tests.support.notifying import add_notifier, wait_notifier
@@ -243,14 +245,55 @@ def cases(rng):
         yield templating, template % filtered(), why
 
 
+def tell_every_event(api, app, web, rng, events):
+    """Take one Component through every event, with a planted value in each of its objects."""
+    value = f"planted{rng.getrandbits(64):x}"
+    kept, data = config_map("story", "${VALUE}"), claim("story")
+    data["metadata"]["annotations"] = {"note": "${VALUE}"}
+
+    def wait_told(event):
+        def told():
+            bodies = (json.loads(body) for _, path, body in web.requests if path == "/Webhook")
+            return {e["event"] for body in bodies for e in body["events"] if e["name"] == "story"}
+
+        return eventually(lambda: event in told() and told(), f"{event} is told")
+
+    app.secret("story", VALUE=value)
+    post_build = {"substituteFrom": [{"name": "story"}]}
+    app.deploy(
+        kept, data, name="story", postBuild=post_build, wait=False, rollbackPolicy="OnFailure"
+    )
+    wait_told("Deployed")
+    api.patch(CONFIG_MAP, "story", {"data": dict.fromkeys(kept["data"], f"{value}!")})
+    wait_told("Drift")
+    bind(api, "story")
+    app.publish(kept, name="story")
+    wait_told("Retained")
+    app.edit("story", wait=True)
+    app.wait("Ready", name="story")
+    app.publish(kept, deployment("story"), name="story")
+    eventually(lambda: api.get(DEPLOYMENT, "story"), "the Deployment exists")
+    stuck = {"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}
+    status = {"observedGeneration": 1, "conditions": [stuck | {"message": f"{value} is stuck"}]}
+    api.patch(DEPLOYMENT, "story", {"status": status}, "status")
+    wait_told("RolledBack")
+    app.publish(kept, config_map("story-2", "${VALUE}"), name="story")
+    wait_told("Recovered")
+    app.edit("story", approvalPolicy="Manual")
+    app.publish(kept, config_map("story-3", "${VALUE}"), name="story")
+    assert wait_told("AwaitingApproval") == events
+    return value
+
+
 def test_planted_values_are_in_no_log_event_status_metric_or_notification(
     api, app, start, published, web, launch
 ):
     rng, expected = random.Random(14), {}
     kinds = "Slack", "Teams", "Discord", "Webhook"
+    events = [*DEFAULT_EVENTS, "Deployed", "Drift"]
     for kind in kinds:
         address = web.serve(f"/{kind}" + "?wait=true" * (kind == "Discord")).partition("?")[0]
-        add_notifier(api, address, kind, kind.lower(), events=["Failed", "Deployed", "Drift"])
+        add_notifier(api, address, kind, kind.lower(), events=events)
     notifier = launch("notifier", "--log-level=debug", config={"quietPeriod": "0s"})
     service = start("--log-level=debug", f"--events-address={web.serve('/hook', status=202)}")
     for kind, draw in VALUES.items():  # a workload's own message quotes the value
@@ -279,6 +322,7 @@ def test_planted_values_are_in_no_log_event_status_metric_or_notification(
 
     failed = {name for name, (_, state, _) in expected.items() if state == "Error"}
     eventually(lambda: told_of() >= failed, "each failure is told")
+    expected["story"] = (tell_every_event(api, app, web, rng, set(events)),)
     for kind in kinds:
         wait_notifier(api, "Ready", name=kind.lower(), waiting=0)
     text = published(service, notifier) + str([body for _, _, body in web.requests])

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from holdfast_cli.main import main
-from tests.support.deployed import config_map
+from tests.support.deployed import COMPONENT, config_map
 from tests.support.waiting import eventually
 
 EVERYTHING = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
@@ -42,6 +42,35 @@ def test_history_and_events_name_the_user_and_a_name_counts_once(
     ]
     api.wait_event("app", "ApprovedBy", f"{ada} approved revision {number}")
     api.wait_event("app", "RolledBackBy", ada)
+
+
+def test_a_name_counts_for_what_its_owner_asked_and_outlasts_anothers(api, app, start):
+    app.deploy(config_map("a"))
+    start()
+    for value in "23":
+        app.wait("Ready")
+        app.publish(config_map("a", value))
+        app.wait_value("a", value)
+    first, second, _ = sorted(entry["revision"] for entry in app.wait("Ready")["history"])
+
+    def recorded(asked, target, **names):
+        annotations = {
+            f"acted-by.holdfast.dev/{verb}": f"0 {asked} {who}" for verb, who in names.items()
+        }
+        annotations["acted-by.holdfast.dev/rollback"] = f"{asked} {target} ada"
+        annotations["holdfast.dev/rollback-to"] = str(target)
+        patch = {"metadata": {"annotations": annotations}, "spec": {"suspend": bool(names)}}
+        api.patch(COMPONENT, "app", patch)
+        eventually(
+            lambda: any(a.get("revision") == target for a in app.status().get("actions", ()))
+        )
+        return [(each["verb"], each.get("user")) for each in app.status()["actions"]]
+
+    assert recorded(second, first) == [("rollback", None)]
+    assert set(recorded(second, second, suspend="bob")[:2]) == {
+        ("rollback", "ada"),
+        ("suspend", "bob"),
+    }
 
 
 @pytest.mark.parametrize("by_name", [True, False])

@@ -147,6 +147,24 @@ def test_a_set_speaks_for_its_members(api, fleet, inbox, start, notifier):
     inbox.wait_events(("Failed", "shop"), ("Recovered", "shop"))
 
 
+def test_after_its_rollout_each_member_of_a_set_speaks_for_itself(
+    api, fleet, inbox, start, notifier, holdfast
+):
+    add_notifier(api, inbox.url)
+    fleet.commit("1")
+    fleet.create(waves=waves_of(*STAGES))
+    start(), notifier()
+    fleet.wait("Ready")
+    fleet.wait("Ready", fleet.commit("2"))
+    told = []
+    for name in ("shop-dev", "shop-prod"):
+        limit = {"metadata": {"annotations": {"holdfast.dev/prune-limit": "perhaps"}}}
+        api.patch(COMPONENT, name, limit)
+        inbox.wait_events(*(told := [*told, ("Failed", name)]))
+    assert holdfast("rollback", "shop-staging")[0] == 0
+    assert '"Say 2"' in inbox.wait_events(*told, ("RolledBack", "shop-staging"))["text"]
+
+
 def test_a_silent_receiver_delays_no_other_and_retry_after_is_obeyed(
     api, app, inbox, start, notifier, closing
 ):

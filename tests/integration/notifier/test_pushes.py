@@ -1,14 +1,17 @@
 """Push webhooks and commit statuses, with a real Gitea and with the other forges' formats."""
 
+import contextlib
+import socket
+
 import yaml
 
 from tests.integration.notifier.test_messages import BAD, commit
 from tests.integration.sets.test_rollouts import report_failed
 from tests.support.api import CONFIG_MAP
-from tests.support.deployed import config_map, deployment
+from tests.support.deployed import COMPONENT, config_map, deployment
 from tests.support.gitea import Gitea
 from tests.support.launcher import QUICK_LEASE
-from tests.support.notifying import TOKEN, add_notifier, add_receiver, push, wait_notifier
+from tests.support.notifying import TOKEN, Inbox, add_notifier, add_receiver, push, wait_notifier
 from tests.support.waiting import eventually
 
 
@@ -108,7 +111,16 @@ def test_what_a_receiver_refuses(api, app, new_namespace, notifier):
     assert push(service, own, url, body=b"{")[0] == 400
     assert push(service, own, url, body=b"[" * 200_000)[0] == 400
     assert push(service, own, url, body=b" " * (4 << 20))[0] == 413
-    eventually(lambda: push(service, own, url, "wrong")[0] == 429, "the rate is limited")
+    with contextlib.ExitStack() as stalled:
+        for _ in range(40):
+            peer = socket.create_connection(("127.0.0.1", service.port("receiver")))
+            head = f"POST {own} HTTP/1.1\r\nHost: a\r\nContent-Length: 1000000\r\n\r\n"
+            stalled.enter_context(peer).sendall(head.encode())
+        assert {push(service, own, url, "wrong")[0] for _ in range(150)} == {401}
+        assert push(service, own, url)[0] == 202
+    eventually(
+        lambda: 429 in [push(service, own, url)[0] for _ in range(50)], "the rate is limited"
+    )
     assert api.names(CONFIG_MAP) == []
     assert push(service, wide, url)[1].startswith("polling")
     eventually(lambda: api.get(CONFIG_MAP, "holdfast-pushes"), "the push is passed on")
@@ -152,3 +164,54 @@ def test_a_commit_gets_one_status_for_all_its_components(api, app, forge, inbox,
         states = [[each.body["state"] for each in posted(path + c)] for c in (good, bad, mended)]
         assert states == [["success"], [failure], ["success"]]
     assert b"perhaps" not in b"".join(each.raw for each in inbox.taken)
+
+
+def test_only_a_commits_own_failure_makes_it_red_and_a_rollback_leaves_it_so(
+    api, app, forge, inbox, start, notifier, holdfast, closing
+):
+    repository, chat = forge.repository("team/shop"), closing(Inbox())
+    files = {f"{name}/a.yaml": yaml.safe_dump(config_map(name)) for name in "ab"}
+    good = repository.commit(files)
+    source = {"url": repository.url, "interval": "1s"}
+    app.create("a", sourceRef={"git": source}, path="a")
+    app.create("b", sourceRef={"git": source | {"branch": "main"}}, path="b")
+    add_notifier(api, f"{inbox.url}/team/shop", "Gitea", "forge", "a-token")
+    add_notifier(api, f"{inbox.url}/team/shpo", "Gitea", "typo", "a-token")
+    add_notifier(api, chat.url)
+    start(), notifier()
+
+    def states(made):
+        return [each.body["state"] for each in inbox.taken if each.path.endswith(made)]
+
+    eventually(lambda: "success" in states(good), "it is green")
+    wait_notifier(api, "UnknownRepository", name="typo")
+    api.patch(COMPONENT, "b", {"spec": {"sourceRef": {"git": {"branch": "nope"}}}})
+    assert "Failed: main" not in chat.wait_events(("Failed", "b"))["text"]
+    api.patch(COMPONENT, "b", {"spec": {"sourceRef": {"git": {"branch": "main"}}}})
+    chat.wait_events(("Failed", "b"), ("Recovered", "b"))
+
+    bad = repository.commit({"b/web.yaml": yaml.safe_dump(deployment("web"))})
+    report_failed(api, "web")
+    eventually(lambda: "failure" in states(bad), "it is red")
+    assert holdfast("rollback", "b")[0] == holdfast("suspend", "b")[0] == 0
+    later = repository.commit({"a/a.yaml": yaml.safe_dump(config_map("a", "2"))})
+    eventually(lambda: "success" in states(later), "the next commit is judged")
+    assert "failure" not in states(good) and "success" not in states(bad)
+
+
+def test_a_repository_that_the_forge_refuses_delays_no_other(
+    api, app, forge, inbox, start, notifier
+):
+    for name in ("gone", "shop"):
+        repository = forge.repository(f"team/{name}")
+        commit(repository, "Open", config_map(name))
+        app.create(name, sourceRef={"git": {"url": repository.url, "interval": "1s"}})
+    inbox.unknown = "/gone/"
+    add_notifier(api, inbox.url, "Gitea", token="a-token")
+    start(), notifier()
+    wait_notifier(api, "DeliveryFailed", "for 127.0.0.1/team/gone, it answers HTTP 404")
+    made = commit(repository, "Change", config_map("shop", "2"))
+    eventually(lambda: any(each.path.endswith(made) for each in inbox.taken), "it is posted")
+    wait_notifier(api, "DeliveryFailed", "team/gone")
+    inbox.unknown = None
+    wait_notifier(api, "Ready")

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from holdfast_cli.commands.rollback import previous
+from holdfast_cli.actions import previous
 from holdfast_cli.outcomes import ERROR_GRACE, ROLLBACK_GRACE, SUCCESS, Goal, outcome_of
 from holdfast_component_reconciler.api.history import hold_refused
 from holdfast_component_reconciler.api.names import APPROVE, REQUESTED_AT, ROLLBACK_TO

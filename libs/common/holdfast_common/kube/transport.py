@@ -82,6 +82,10 @@ class Transport:
         while self._clients:
             await self._clients.popitem()[1].aclose()
 
+    async def server(self) -> str:
+        """Return the API server's URL, which has no login in it."""
+        return (await self._credentials.current()).server
+
     @contextlib.asynccontextmanager
     async def exchange(
         self, request: Request, pool: Pool, timeout: float, last_check: Callable[[], None]

@@ -39,6 +39,9 @@ _INGRESSES = resource("ingresses", "networking.k8s.io")
 _GATEWAYS = resource("gateways", _GATEWAY_API, "v1beta1")
 _LISTENER_SETS = resource("listenersets", _GATEWAY_API)
 _VOLUMES = resource("persistentvolumes", "")
+_NOTIFIERS = WatchedResource(
+    resources="notifiers", api_version="holdfast.dev/v1alpha1", optional=True
+)
 COMPONENTS = WatchedResource(
     resources="components", api_version="core.cs.sap.com/v1alpha1", optional=True
 )
@@ -119,6 +122,7 @@ def of_secrets(cluster_issuer_namespace: str = CLUSTER_ISSUER_NAMESPACE) -> list
                 Reference("spec.kubeConfig.secretRef.name", until_gone=True),
             ],
         ),
+        Use(_NOTIFIERS, [Reference("spec.secretRef.name")]),
     ]
 
 

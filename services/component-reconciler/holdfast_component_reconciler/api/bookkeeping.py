@@ -77,7 +77,7 @@ class Bookkeeping(StatusPart, frozen=True, tag="v1", tag_field="format"):
     restored: bool = False
     #: The status was recovered, and no revision has been applied from the source since.
     recovered: bool = False
-    #: The digest of the last value of `acted-by` that was seen. Each counts for one action.
+    #: The digests of the `acted-by` annotations that were seen. Each counts for one action.
     acted_by: str = ""
     #: The last reconcile could not reach a cluster or the source, so it has judged nothing.
     outage: bool = False

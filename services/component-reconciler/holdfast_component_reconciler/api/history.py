@@ -39,6 +39,7 @@ class Failure(StatusPart, frozen=True):
 
     at: str
     message: str
+    #: Empty if no revision is to blame, as when the source cannot be reached.
     source_revision: str = ""
     commit: Commit | None = None
 
@@ -46,7 +47,7 @@ class Failure(StatusPart, frozen=True):
 class Action(StatusPart, frozen=True):
     """An entry of `status.actions`: something that a person has done."""
 
-    #: approve, rollback, release, prune, suspend or resume.
+    #: approve, rollback, release, prune, confirm, remove, suspend or resume.
     verb: str
     at: str
     #: Empty if the change came without the annotation that names its user.

@@ -39,9 +39,20 @@ TAKEN_OVER = "holdfast.dev/taken-over"
 TAKEN_OVER_CONTENT = "holdfast.dev/taken-over-content"
 REQUESTED_AT = "reconcile.fluxcd.io/requestedAt"
 #: `VERB TIME USER`, beside a change. The chart's admission policy checks the user's name.
-ACTED_BY = "holdfast.dev/acted-by"
+ACTED_BY = {
+    verb: f"acted-by.holdfast.dev/{verb}"
+    for verb in ("approve", "rollback", "release", "prune", "remove", "suspend", "resume")
+}
 #: Answers and requests, which people set on the live object and not in its manifest.
-CONTROLS = (REQUESTED_AT, CONFIRM_PRUNE, PRUNE_IN_USE, APPROVE, ROLLBACK_TO, DELETE_DATA, ACTED_BY)
+CONTROLS = (
+    REQUESTED_AT,
+    CONFIRM_PRUNE,
+    PRUNE_IN_USE,
+    APPROVE,
+    ROLLBACK_TO,
+    DELETE_DATA,
+    *ACTED_BY.values(),
+)
 
 SET_API_VERSION = "holdfast.dev/v1alpha1"
 # These labels are on a set's members. Unlike an annotation, a label counts no revision of theirs.
@@ -52,6 +63,7 @@ SET_DIGEST = "holdfast.dev/set-digest"
 
 # These are used on the Secrets that hold revisions and large inventories.
 REVISION_TYPE = "holdfast.dev/revision"
+SET_REVISION_TYPE = "holdfast.dev/set-revision"
 STORES = "holdfast.dev/stores"
 STORED_FOR = "holdfast.dev/component"
 INVENTORY_FINALIZER = "holdfast.dev/inventory"

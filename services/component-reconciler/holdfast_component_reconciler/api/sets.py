@@ -178,7 +178,7 @@ class SetStatus(StatusPart, frozen=True):
     last_failure: Failure | None = None
     #: Those of its sources, as `host/path`, so that notifier knows which pushes are for it.
     repositories: tuple[str, ...] = ()
-    #: Who has suspended and resumed it, and the digest of the last `acted-by` that was seen.
+    #: Who has done what, and the digests of the `acted-by` annotations that were seen.
     actions: tuple[Action, ...] = ()
     acted_by_digest: str = ""
 

@@ -27,6 +27,7 @@ async def forecast(
     with_drift: bool,
     observed: Observed,
     contested: dict[Id, str] | None = None,
+    removal: Occasion = Occasion.PRUNE,
 ) -> ChangeSet:
     """Decide about each object as the service would now.
 
@@ -58,9 +59,9 @@ async def forecast(
                 contested[item.id] = str(error)
         decision, loss = decide(manifest, live, owner, reapply=False), ""
         if live and decision.action is Action.RECREATE:
-            removal = await recreating.decide(item, live)
-            loss = removal.why if removal.verdict is Verdict.RETAIN else removal.loss
-            decision = decision if approved else unless_data(decision, removal)
+            fate = await recreating.decide(item, live)
+            loss = fate.why if fate.verdict is Verdict.RETAIN else fate.loss
+            decision = decision if approved else unless_data(decision, fate)
         return PlannedWrite(manifest, resource, live, decision.action, loss)
 
     due = [
@@ -72,7 +73,7 @@ async def forecast(
     if not plan.inventory.obsolete:
         return ChangeSet(writes)
     removals = await outlook.of(
-        await inspector_for(Occasion.PRUNE),
+        await inspector_for(removal),
         agrees=lambda item: approved and is_newly_obsolete(item),
     )
     return ChangeSet(writes, tuple(removals))

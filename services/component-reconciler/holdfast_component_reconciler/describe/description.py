@@ -1,5 +1,6 @@
 """A Component's situation in words, for `holdfast why` and `doctor`."""
 
+import contextlib
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
@@ -128,3 +129,10 @@ async def _why_unready(client: Client, mapper: RESTMapper, item: Item) -> str:
         return f": {error}"
     why = (assess(live) if live else MISSING).why
     return f": {why}" if why else ""
+
+
+def deadline_of(obj: Json) -> datetime | None:
+    """Return when the Component's rollout times out, if one is under way."""
+    with contextlib.suppress(ComponentError):  # its status reports a bad spec
+        return lifecycle.deadline(read_status(obj), read_component(obj).timing)
+    return None

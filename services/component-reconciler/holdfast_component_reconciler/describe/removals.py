@@ -13,7 +13,7 @@ from holdfast_component_reconciler.controllers.inspection import Inspection
 from holdfast_component_reconciler.describe.blockers import Blockers, blockers
 from holdfast_component_reconciler.describe.left_behind import LeftBehind
 from holdfast_component_reconciler.plan.changes import PlannedRemoval
-from holdfast_component_reconciler.plan.removal import Occasion, Reason, Verdict
+from holdfast_component_reconciler.plan.removal import Occasion, Reason, Verdict, loss_in_words
 from holdfast_component_reconciler.prune.inspector import Inspector
 from holdfast_component_reconciler.prune.outlook import Outlook
 from holdfast_component_reconciler.takeover.released_status import read_status
@@ -129,7 +129,7 @@ def told(outcome: PlannedRemoval, *, held: bool = False) -> tuple[str, str]:
         waits = ["the prune limit is confirmed"] * held
         waits += [until.format(removal.detail)] if (until := _UNTIL.get(removal.reason)) else []
         notes += [f"once {' and '.join(waits)}"] if waits else []
-        notes += [f"data is lost: {removal.loss}"] if removal.loss else []
+        notes += [loss_in_words(removal.loss)] if removal.loss else []
     notes += [f"its objects cannot be shown: {outcome.unknown}"] if outcome.unknown else []
     notes += [f"in Component {outcome.within}"] if outcome.within else []
     return verb, "; ".join(notes)

@@ -16,16 +16,17 @@ from holdfast_component_reconciler.api.inventory import (
     RETAINED,
     SCHEDULED,
     Id,
+    Inventory,
     Item,
     type_of,
 )
 from holdfast_component_reconciler.cluster.mapper import RESTMapper
+from holdfast_component_reconciler.describe.reading import redactor_of
 from holdfast_component_reconciler.errors import ComponentError, join_truncated
 from holdfast_component_reconciler.health.kstatus import MISSING, assess
 from holdfast_component_reconciler.plan.decision import is_paused
 from holdfast_component_reconciler.redaction.redactor import Redactor
 from holdfast_component_reconciler.revisions.store import uncached_store
-from holdfast_component_reconciler.takeover.released_status import read_status
 
 #: What is searched for owner references. The first three are for an operator's custom resources.
 _OWNED = (
@@ -60,17 +61,46 @@ async def objects_of(
     `above` are the Components that it is nested in. Raises ComponentError if its inventory cannot
     be read.
     """
-    store, spec = uncached_store(client), obj.get("spec") or {}
-    status = read_status(obj)
-    items = [
-        item.changed(phase=RETAINED) if item.retained else item
-        for item in await store.load_inventory(obj)
-    ]
+    inventory = await uncached_store(client).load_inventory(obj)
+    return await _branches(obj, inventory, list(inventory), client, (*above, key_of(obj)))
+
+
+async def page_of_objects(
+    obj: Json, client: Client, start: int, count: int
+) -> tuple[list[Branch], list[str], int]:
+    """Return a part of the tree, with the unhealthy first, and the size of the inventory.
+
+    Only that part is read from the cluster, and nested Components are not opened.
+    """
+    inventory = await uncached_store(client).load_inventory(obj)
+    ordered = sorted(inventory, key=_urgency)
+    page = ordered[start : start + count]
+    return *await _branches(obj, inventory, page, client, None), len(ordered)
+
+
+def _urgency(item: Item) -> tuple[bool, ...]:
+    is_fine = item.done and not item.retained
+    return (
+        item.status != "Failed",
+        is_fine,
+        item.phase == SCHEDULED,
+        item.group not in _WORKLOAD_GROUPS,
+    )
+
+
+async def _branches(
+    obj: Json,
+    inventory: Inventory,
+    chosen: list[Item],
+    client: Client,
+    path: tuple[Key, ...] | None,
+) -> tuple[list[Branch], list[str]]:
+    spec = obj.get("spec") or {}
+    items = [item.changed(phase=RETAINED) if item.retained else item for item in chosen]
     if spec.get("kubeConfig"):
         elsewhere = "its objects are in another cluster, so their health is as last recorded"
         return [_recorded(item) for item in items], [elsewhere]
-    running = await store.load(key_of(obj), status)
-    reader = _Reader(client, running.redactor if running else Redactor(), (*above, key_of(obj)))
+    reader = _Reader(client, await redactor_of(obj, inventory, client), path)
     owners = (item for item in items if item.group in _WORKLOAD_GROUPS or item.id.is_custom)
     await reader.list_owned({item.namespace for item in owners} - {""})
     ruled = {expr.get("kind") for expr in spec.get("healthCheckExprs") or ()}
@@ -78,6 +108,28 @@ async def objects_of(
         items, lambda item: reader.branch(item, item.id.is_custom or item.kind in ruled)
     )
     return branches, reader.gaps()
+
+
+async def object_of(obj: Json, id_: Id, client: Client) -> Json | None:
+    """Read an object of the Component's inventory, or one that such an object owns."""
+    inventory, mapper = await uncached_store(client).load_inventory(obj), RESTMapper(client)
+    if (obj.get("spec") or {}).get("kubeConfig"):
+        raise ComponentError("its objects are in another cluster, which your kubeconfig is not for")
+
+    async def read(wanted: Id) -> Json | None:
+        owned = (r.api_version for r in _OWNED if (r.group, r.kind) == wanted.type)
+        version = item.api_version if (item := inventory.get(wanted)) else next(owned, "")
+        resource = version and await mapper.find(version, wanted.kind)
+        return await client.find(resource, wanted.key) if resource else None
+
+    found = live = await read(id_)
+    for _ in _OWNED:  # no chain of owners is longer
+        if not live or inventory.get(id_):
+            break
+        owner = next(iter(live["metadata"].get("ownerReferences") or ()), None)
+        id_ = Id(*type_of(owner), id_.namespace, owner["name"]) if owner else id_
+        live = owner and await read(id_)
+    return found if inventory.get(id_) else None
 
 
 async def inventory_of(obj: Json, client: Client) -> set[Id]:
@@ -92,7 +144,10 @@ def _recorded(item: Item) -> Branch:
 
 
 class _Reader:
-    def __init__(self, client: Client, redactor: Redactor, path: tuple[Key, ...]) -> None:
+    def __init__(
+        self, client: Client, redactor: Redactor | None, path: tuple[Key, ...] | None
+    ) -> None:
+        """`path` has the Components that it is in. With None, nested ones are not opened."""
         self._client, self._path = client, path
         self._nested_gaps: list[str] = []
         self._mapper = RESTMapper(client)
@@ -140,15 +195,17 @@ class _Reader:
         health, why = (recorded.health, "") if taken else (found.status, found.why)
         if is_paused(live):
             health, why = "Paused", f"it is {health}, but may differ from the source"
-        if item.id.type == COMPONENT:
-            return await self._nested(item, live, health, why)
+        if item.id.type == COMPONENT and self._path is not None:
+            return await self._nested(item, live, health, why, self._path)
         return Branch(*item.id, health, why, self._owned_by(live))
 
-    async def _nested(self, item: Item, live: Json, health: str, why: str) -> Branch:
-        if item.id.key in self._path:
+    async def _nested(
+        self, item: Item, live: Json, health: str, why: str, path: tuple[Key, ...]
+    ) -> Branch:
+        if item.id.key in path:
             return Branch(*item.id, item.status or health, "shown above")
         try:
-            branches, gaps = await objects_of(live, self._client, self._path)
+            branches, gaps = await objects_of(live, self._client, path)
         except (ComponentError, KubeError) as error:
             branches, gaps = [], [str(error)]
         self._nested_gaps += (f"{item.id}: {gap}" for gap in gaps)

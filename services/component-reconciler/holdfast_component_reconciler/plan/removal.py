@@ -326,3 +326,7 @@ def _is_lasting_hook(item: Item, live: Json) -> bool:
     """Tell whether it is a hook that stays, which charts render only on install or if missing."""
     is_hook = {HELM_HOOK, f"{OPERATOR}/apply-order"} <= annotations_of(live).keys()
     return is_hook and item.id.type not in RUNS and not item.purged
+
+
+def loss_in_words(loss: str) -> str:
+    return "its data is lost" if loss == Reason.DATA.value else f"data is lost: {loss}"

@@ -29,7 +29,7 @@ from holdfast_component_reconciler.plan.decision import (
     is_paused,
 )
 from holdfast_component_reconciler.plan.manifests import Manifest
-from holdfast_component_reconciler.plan.removal import Verdict
+from holdfast_component_reconciler.plan.removal import Verdict, loss_in_words
 from holdfast_component_reconciler.redaction.redactor import HIDDEN, Redactor
 from holdfast_component_reconciler.render.yaml.documents import as_yaml
 from holdfast_component_reconciler.ssa import field_sets, refusals
@@ -134,7 +134,9 @@ async def _written(write: PlannedWrite, target: Target, redactor: Redactor) -> O
     if live and action is Action.PAUSE:
         return await _paused(manifest, live, resource, target)
     if action in (Action.RECREATE, Action.AWAIT_DELETION, Action.UNPROTECT):
-        note = "unchecked, and shown without defaults" + (f"; data is lost: {loss}" if loss else "")
+        note = "unchecked, and shown without defaults" + (
+            f"; {loss_in_words(loss)}" if loss else ""
+        )
         return ObjectDiff("recreate", item, live, manifest.body, note, bool(loss))
     if action not in (Action.CREATE, Action.APPLY, Action.REPLACE):
         return None

@@ -48,10 +48,11 @@ from holdfast_component_reconciler.inputs.references import read_kubeconfig, rea
 from holdfast_component_reconciler.inputs.resolver import Resolver
 from holdfast_component_reconciler.plan import prune_limits
 from holdfast_component_reconciler.plan.manifests import normalized
+from holdfast_component_reconciler.plan.removal import Occasion
 from holdfast_component_reconciler.preview.checkout import Checkout, CheckoutResolver
 from holdfast_component_reconciler.preview.checks import check_nested, without_cluster
 from holdfast_component_reconciler.preview.comparison import REFUSE, ShownChange, compare, shown
-from holdfast_component_reconciler.preview.renders import Side
+from holdfast_component_reconciler.preview.renders import Side, compare_renders
 from holdfast_component_reconciler.preview.sets import CheckoutPins, SetSide
 from holdfast_component_reconciler.preview.steps import ReadOnlySteps
 from holdfast_component_reconciler.prune.outlook import Outlook
@@ -64,7 +65,7 @@ from holdfast_component_reconciler.sets.expansion import places_in
 from holdfast_component_reconciler.sets.generation import generate, list_secrets
 from holdfast_component_reconciler.sets.pins import Pins
 from holdfast_component_reconciler.sources.sources import Sources, reader
-from holdfast_component_reconciler.status import lifecycle
+from holdfast_component_reconciler.status import history, lifecycle
 from holdfast_component_reconciler.takeover.checked import checked_digest
 from holdfast_component_reconciler.takeover.released_status import read_status
 from holdfast_component_reconciler.wiring import (
@@ -264,15 +265,10 @@ class Previewer:
 
     async def running(self, key: Key) -> Side | None:
         """Load the revision that a Component runs, if it has one."""
-        obj, (client, _) = await self.live(key), await self._connect()
+        obj = await self.live(key)
         if not obj or not (stored := (status := read_status(obj)).stored_revision):
             return None
-        if not (revision := await uncached_store(client).load(key, status)):
-            # The store takes a refusal for a loss. This raises it.
-            await BlobSecrets(client).read(key, stored.digest)
-            raise ComponentError(
-                f"the Secrets of revision {stored.number} are gone or were changed"
-            )
+        (revision,) = await self._stored(obj, stored.number)
         return Side(read_component(obj), revision.content, status.last_applied_revision)
 
     async def next_render(self, obj: Json, running: Side | None) -> Side:
@@ -290,20 +286,48 @@ class Previewer:
             return same
         return await self._diff(obj, as_deployed=False)
 
-    async def diff_plan(self, obj: Json, number: int) -> list[str]:
-        """Show what a stored revision would change, without asking the source or rendering."""
-        component, (client, _) = read_component(obj), await self._connect()
-        status, store = read_status(obj), uncached_store(client)
-        if not (revision := await store.load_number(component.key, status, number)):
-            # The store takes a refusal for a loss. This raises it.
-            await BlobSecrets(client).read(component.key, status.digest_of_revision(number))
-            raise ComponentError(f"the Secrets of revision {number} are gone or were changed")
+    async def diff_plan(self, obj: Json, number: int) -> tuple[list[ShownChange], tuple[str, ...]]:
+        """Show what a stored revision would change, with notes. It asks no source."""
+        component, (revision,) = read_component(obj), await self._stored(obj, number)
+        status, store = read_status(obj), uncached_store((await self._connect())[0])
         patcher = WorkingStatus(status, await store.load_inventory(obj))
         changes, refused = await self._changes(self._steps(component, store), revision, patcher)
         if refused:
             raise ComponentError(refused)
-        lines = [line for change in changes for line in change.lines]
-        return [*(f"# {note}" for note in _takeover(component, revision, status)), *lines]
+        return changes, _takeover(component, revision, status)
+
+    async def diff_rollback(self, obj: Json, number: int) -> list[ShownChange]:
+        """Show what holding a revision of the history would change."""
+        component, (revision,) = read_component(obj), await self._stored(obj, number)
+        status = history.go_back(read_status(obj), number, held=True, requested_at="")
+        store = uncached_store((await self._connect())[0])
+        patcher = WorkingStatus(status, await store.load_inventory(obj))
+        changes, refused = await self._changes(
+            self._steps(component, store), revision, patcher, rolls_back=True
+        )
+        if refused:
+            raise ComponentError(refused)
+        return changes
+
+    async def diff_revisions(self, obj: Json, old: int, new: int) -> list[ShownChange]:
+        """Show how the manifests of two stored revisions differ."""
+        revisions = await self._stored(obj, old, new)
+        before, after = (Side(read_component(obj), revision.content) for revision in revisions)
+        secrets = {secret for revision in revisions for secret in revision.redactor.secrets}
+        return compare_renders(before, after, {}, self.data_kinds, secrets)
+
+    async def _stored(self, obj: Json, *numbers: int) -> list[Revision]:
+        status, key, (client, _) = read_status(obj), key_of(obj), await self._connect()
+        revisions = []
+        for number in numbers:
+            if not status.digest_of_revision(number):
+                raise ComponentError(f"revision {number} is not in the history")
+            if not (revision := await uncached_store(client).load_number(key, status, number)):
+                # The store takes a refusal for a loss. This raises it.
+                await BlobSecrets(client).read(key, status.digest_of_revision(number))
+                raise ComponentError(f"the Secrets of revision {number} are gone or were changed")
+            revisions.append(revision)
+        return revisions
 
     async def removals(self) -> Removals:
         """Build `Removals` with the rights of the user, who may be unable to act as a Component."""
@@ -366,8 +390,13 @@ class Previewer:
         revision: Revision,
         patcher: WorkingStatus,
         contested: dict[Id, str] | None = None,
+        *,
+        rolls_back: bool = False,
     ) -> tuple[list[ShownChange], str]:
-        component, plan = steps.component, await steps.plan(revision, patcher)
+        component, plan = (
+            steps.component,
+            await steps.plan(revision, patcher, rolls_back=rolls_back),
+        )
         redactor = revision.redactor.extended()
         self.secrets |= await self._deployed_secrets(component.raw, steps.loader.store)
         redactor.secrets |= self.secrets
@@ -389,7 +418,8 @@ class Previewer:
                 component,
                 inspector_for,
                 Outlook(inspection.of_deletion),
-                approved=component.spec.approval_policy != "Automatic",
+                approved=component.spec.approval_policy != "Automatic" and not rolls_back,
+                removal=Occasion.ROLLBACK if rolls_back else Occasion.PRUNE,
                 with_drift=True,
                 observed={},
                 contested=contested,

@@ -8,7 +8,7 @@ from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.cluster.targets import Clusters
 from holdfast_component_reconciler.plan.planner import Plan
 from holdfast_component_reconciler.preview.renders import Side
-from holdfast_component_reconciler.reconcile.planning import plan_revision
+from holdfast_component_reconciler.reconcile.planning import plan_revision, plan_rollback
 from holdfast_component_reconciler.reconcile.status_patcher import WorkingStatus
 from holdfast_component_reconciler.revisions.loader import RevisionLoader
 
@@ -38,7 +38,8 @@ class ReadOnlySteps:
         is_same = origin and await self.loader.has_same_files(self.component, inputs, origin)
         return earlier.content if is_same else None
 
-    async def plan(self, revision: Revision, patcher: WorkingStatus) -> Plan:
+    async def plan(self, revision: Revision, patcher: WorkingStatus, *, rolls_back: bool) -> Plan:
         status, inventory = patcher.status, patcher.inventory
+        planned = plan_rollback if rolls_back else plan_revision
         with revision.redactor.masking():
-            return await plan_revision(self.component, revision, status, inventory, self.clusters)
+            return await planned(self.component, revision, status, inventory, self.clusters)

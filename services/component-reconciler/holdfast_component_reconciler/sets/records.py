@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from holdfast_common.kube.conditions import timestamp
 from holdfast_common.kube.objects import Json, annotations_of
 from holdfast_component_reconciler.api.digests import digest_of
+from holdfast_component_reconciler.api.history import Action
 from holdfast_component_reconciler.api.sets import Record, SetStatus, Wave
 from holdfast_component_reconciler.sets.expansion import Content
-from holdfast_component_reconciler.status.actions import recorded, suspension
+from holdfast_component_reconciler.status.actions import newly_given, recorded, suspension
 
 
 def taken_up(
@@ -38,10 +39,13 @@ def taken_up(
 
 
 def with_actions(status: SetStatus, obj: Json, now: datetime) -> SetStatus:
-    """Record who has suspended or resumed the set since the status was written."""
+    """Record who has suspended or resumed the set, or deleted members, since its last status."""
     was, suspended = status.condition.reason == "Suspended", bool(obj["spec"].get("suspend"))
-    new = [*suspension(status.actions, timestamp(now), was=was, now=suspended)] * bool(status.state)
-    actions, seen = recorded(status.actions, new, annotations_of(obj), status.acted_by_digest)
+    annotations, seen = annotations_of(obj), status.acted_by_digest
+    new = list(suspension(status.actions, timestamp(now), was=was, now=suspended))
+    if "remove" in newly_given(annotations, seen):  # the command deletes them itself
+        new.append(Action("remove", timestamp(now)))
+    actions, seen = recorded(status.actions, new if status.state else [], annotations, seen)
     return replace(status, actions=actions, acted_by_digest=seen)
 
 

@@ -24,7 +24,8 @@ def in_state(status: SetStatus, state: str, reason: str, message: str, now: date
     before = {"conditions": msgspec.to_builtins(list(status.conditions))}
     ready = msgspec.convert(condition(before, "Ready", verdict, reason, message, now), Condition)
     others = (other for other in status.conditions if other.type != "Ready")
-    if state == "Error" and status.state != "Error":
+    # After the rollout a failure is the member's own, and its status records it.
+    if state == "Error" and status.state != "Error" and reason != "Failed":
         failure = Failure(exact(now), message[:600], status.source_revision * (reason != "Error"))
         status = replace(status, last_failure=failure)
     return replace(status, state=state, conditions=(ready, *others))

@@ -13,11 +13,10 @@ import msgspec
 from holdfast_common import Key, NotFound
 from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.objects import SECRETS, Json, key_of
-from holdfast_component_reconciler.api.names import OPERATOR, SET
+from holdfast_component_reconciler.api.names import OPERATOR, SET, SET_REVISION_TYPE
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.sets.expansion import Content
 
-_TYPE = "holdfast.dev/set-revision"
 _PREFIX = "holdfast-set."
 _LARGEST = 1_000_000
 
@@ -41,7 +40,7 @@ async def save(client: Client, owner: Json, content: Content) -> None:
         "apiVersion": "v1",
         "kind": "Secret",
         "metadata": _place(key, content.digest)._asdict() | metadata,
-        "type": _TYPE,
+        "type": SET_REVISION_TYPE,
         "data": {"content": base64.b64encode(encoded).decode()},
     }
     await client.apply(SECRETS, secret, field_manager=OPERATOR)
@@ -60,7 +59,9 @@ async def load(client: Client, key: Key, digest: str) -> Content | None:
 async def sweep(client: Client, key: Key, kept: Collection[str]) -> None:
     """Delete the set's Secrets, except those with these digests."""
     places = {_place(key, digest) for digest in kept}
-    selection = Selection(key.namespace, f"{SET}={key.name}", f"type={_TYPE}", metadata_only=True)
+    selection = Selection(
+        key.namespace, f"{SET}={key.name}", f"type={SET_REVISION_TYPE}", metadata_only=True
+    )
     for secret in [secret async for secret in client.items(SECRETS, selection)]:
         if key_of(secret) not in places:
             with contextlib.suppress(NotFound):

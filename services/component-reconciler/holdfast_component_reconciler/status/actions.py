@@ -1,7 +1,8 @@
 """Keeping `status.actions`, which says who has done what, as pure functions.
 
-A controller cannot see who has changed an object. So the `holdfast` command adds the annotation
-`acted-by` to its change, and the chart's admission policy refuses another's name in it.
+A controller cannot see who has changed an object. So the `holdfast` command adds an `acted-by`
+annotation to its change, and the chart's admission policy refuses another's name in it. Each verb
+has its own, so that one action does not erase the name of another that is not recorded yet.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +13,13 @@ from msgspec.structs import replace
 from holdfast_common.kube.conditions import timestamp
 from holdfast_component_reconciler.api.digests import digest_of
 from holdfast_component_reconciler.api.history import Action
-from holdfast_component_reconciler.api.names import ACTED_BY, APPROVE, DELETE_DATA, ROLLBACK_TO
+from holdfast_component_reconciler.api.names import (
+    ACTED_BY,
+    APPROVE,
+    CONFIRM_PRUNE,
+    DELETE_DATA,
+    ROLLBACK_TO,
+)
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.api.status import Status
 
@@ -23,13 +30,16 @@ _TOLD = {
     "rollback": ("RolledBackBy", "rolled back to revision {}"),
     "release": ("ReleasedBy", "released the hold of revision {}"),
     "prune": ("DataPrunedBy", "confirmed the deletion of data at revision {}"),
+    "confirm": ("PruneConfirmedBy", "confirmed the large prune of revision {}"),
+    "remove": ("MembersRemovedBy", "deleted members that it no longer generates"),
     "suspend": ("SuspendedBy", "suspended it"),
     "resume": ("ResumedBy", "resumed it"),
 }
 
 
-def acted_by(verb: str, user: str, now: datetime) -> dict[str, str]:
-    return {ACTED_BY: f"{verb} {now.isoformat()} {user}"}
+def acted_by(verb: str, revision: int, user: str, now: datetime) -> dict[str, str]:
+    """Make the annotation that names a user. `revision` is 0 for an action that takes none."""
+    return {ACTED_BY[verb]: f"{revision} {now.isoformat()} {user}"}
 
 
 def in_words(action: Action) -> tuple[str, str]:
@@ -51,12 +61,28 @@ def with_actions(status: Status, component: Component, now: datetime) -> Status:
 def recorded(
     earlier: Sequence[Action], new: Sequence[Action], annotations: Mapping[str, str], seen: str
 ) -> tuple[tuple[Action, ...], str]:
-    """Add actions, with the user of one if `acted-by` has changed. Also gives the new `seen`."""
-    given = annotations.get(ACTED_BY, "")
-    digest = digest_of(given)[:12] if given else seen
-    verb, _, user = (*given.split(" ", 2), "", "")[:3] if digest != seen else ("", "", "")
-    named = (replace(a, user=user[:300]) if a.verb == verb else a for a in new)
-    return (*named, *earlier)[:_MOST_KEPT], digest
+    """Add actions, each with the user who has newly asked for it. Also gives the new `seen`."""
+    fresh = newly_given(annotations, seen)
+
+    def named(action: Action) -> Action:
+        revision, _, user = (*fresh.get(action.verb, "").split(" ", 2), "", "")[:3]
+        asked = 0 if action.verb == "release" else action.revision
+        return replace(action, user=user[:300]) if revision == str(asked) else action
+
+    given = (
+        _digest(verb, annotations[name]) for verb, name in ACTED_BY.items() if name in annotations
+    )
+    return (*map(named, new), *earlier)[:_MOST_KEPT], " ".join(given)
+
+
+def newly_given(annotations: Mapping[str, str], seen: str) -> dict[str, str]:
+    """Return the values of the `acted-by` annotations that have not counted yet, by verb."""
+    given = ((verb, annotations.get(name, "")) for verb, name in ACTED_BY.items())
+    return {verb: value for verb, value in given if value and _digest(verb, value) not in seen}
+
+
+def _digest(verb: str, value: str) -> str:
+    return digest_of([verb, value])[:8]
 
 
 def suspension(earlier: Sequence[Action], at: str, *, was: bool, now: bool) -> Iterator[Action]:
@@ -85,6 +111,9 @@ def _new_actions(status: Status, component: Component, at: str) -> Iterator[Acti
         yield Action("rollback", at, revision=wanted.revision)
     elif held and ROLLBACK_TO not in annotations:
         yield Action("release", at, revision=held)
+    is_confirmed = annotations.get(CONFIRM_PRUNE) == str(status.revision)
+    if is_confirmed and ("confirm", status.revision, "") not in done:
+        yield Action("confirm", at, revision=status.revision)
     if (consent := annotations.get(DELETE_DATA, "")).startswith(f"{status.revision}:"):
         token = digest_of(consent)[:12]
         if ("prune", status.revision, token) not in done:

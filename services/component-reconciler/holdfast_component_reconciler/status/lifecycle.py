@@ -151,11 +151,22 @@ def conclude(
         timed_out = reason == TIMEOUT or bool(due and now >= due)
         status = history.record_outcome(status, result, rollout, timed_out=timed_out)
     concluded = _in_state(status, state, reason, history.explained(status, result), now)
-    if _is_failing(status) or not _is_failing(concluded):
+    if not _is_failing(concluded):
         return concluded
-    message, commit = concluded.ready.message[:_LONGEST_FAILURE], status.last_attempted_commit
-    return concluded.changed(
-        last_failure=Failure(exact(now), message, status.last_attempted_revision, commit)
+    failure = _failure_of(concluded, result, now)
+    was_blameless = status.last_failure and not status.last_failure.source_revision
+    is_new = not _is_failing(status) or (was_blameless and failure.source_revision)
+    return concluded.changed(last_failure=failure) if is_new else concluded
+
+
+def _failure_of(status: Status, result: Result, now: datetime) -> Failure:
+    """Describe a failure. An outage blames no revision, nor does an error in one that was Ready."""
+    message = status.ready.message[:_LONGEST_FAILURE]
+    was_ready = status.last_attempted_revision == status.last_applied_revision
+    if result.outage or (was_ready and result.type is ResultType.FAILED):
+        return Failure(exact(now), message)
+    return Failure(
+        exact(now), message, status.last_attempted_revision, status.last_attempted_commit
     )
 
 

@@ -1,0 +1,1 @@
+"""The console: web pages over the inspection library and the subcommands' own actions."""

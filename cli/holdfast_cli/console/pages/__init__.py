@@ -1,0 +1,1 @@
+"""The pages. Each asks the inspection library, and hands the answer to a template."""
