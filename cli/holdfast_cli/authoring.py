@@ -9,9 +9,9 @@ from pathlib import Path
 from holdfast_cli.gitignore import ignored_by_git
 from holdfast_cli.terminal import notice
 from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.engine_facade import CONFIG_FILE
 from holdfast_component_reconciler.facade import (
     API_VERSION,
-    CONFIG_FILE,
     ComponentError,
     gaps,
     list_files,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from holdfast_cli.connecting import program_path
 from holdfast_cli.errors import CommandError
-from holdfast_component_reconciler.facade import Checkout
+from holdfast_component_reconciler.engine_facade import Checkout
 
 
 def _git(folder: Path, *arguments: str, **variables: str) -> str | None:

@@ -11,13 +11,8 @@ from holdfast_cli.connecting import connected
 from holdfast_cli.errors import CommandError
 from holdfast_cli.terminal import table
 from holdfast_common.kube.objects import Json, key_of
-from holdfast_component_reconciler.facade import (
-    ComponentError,
-    Fate,
-    Removals,
-    Retriable,
-    read_status,
-)
+from holdfast_component_reconciler.engine_facade import Fate, Removals
+from holdfast_component_reconciler.facade import ComponentError, Retriable, read_status
 from holdfast_inspect.installation import with_cluster_config
 from holdfast_inspect.previews import removals_in
 from holdfast_inspect.session import Session

@@ -1,7 +1,9 @@
 """The command line's entry point."""
 
 import argparse
+import importlib
 import io
+import keyword
 import os
 import signal
 import sys
@@ -11,36 +13,6 @@ from importlib.metadata import version
 import argcomplete
 import structlog
 
-from holdfast_cli.commands import (
-    approve,
-    completion,
-    config,
-    crds,
-    create,
-    delete,
-    deleted,
-    demo,
-    diff,
-    doctor,
-    history,
-    impact,
-    import_,
-    prune,
-    reconcile,
-    release,
-    render,
-    restore,
-    resume,
-    rollback,
-    sandbox,
-    status,
-    suspend,
-    tree,
-    ui,
-    unused,
-    wait,
-    why,
-)
 from holdfast_cli.errors import CommandError
 from holdfast_cli.terminal import notice
 from holdfast_common import ConfigError, KubeError
@@ -50,22 +22,27 @@ from holdfast_inspect.errors import BadQuestion, InspectionError
 from holdfast_sandbox.errors import SandboxError
 
 _COMMANDS = (
-    *(create, status, tree, history, wait, reconcile, suspend, resume, approve, rollback),
-    *(prune, delete, deleted, restore, import_, ui),
-    *(demo, sandbox, crds, config, why, impact, unused, doctor, release, render, diff, completion),
+    *("create", "status", "tree", "history", "wait", "reconcile", "suspend", "resume", "approve"),
+    *("rollback", "prune", "delete", "deleted", "restore", "import", "ui", "demo", "sandbox"),
+    *("crds", "config", "why", "impact", "unused", "doctor", "release", "render", "diff"),
+    "completion",
 )
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(chosen: str = "") -> argparse.ArgumentParser:
+    """Build the parser. If a subcommand is `chosen`, no other is imported, to save time."""
     parser = argparse.ArgumentParser(
         "holdfast", description="Try, configure and question Holdfast's controllers."
     )
     parser.add_argument("--version", action="version", version=f"holdfast {version('holdfast')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in _COMMANDS:
+    for name in [chosen] if chosen in _COMMANDS else _COMMANDS:
+        module = importlib.import_module(
+            f"holdfast_cli.commands.{name}{'_' * keyword.iskeyword(name)}"
+        )
         about = module.__doc__ or ""
         command = commands.add_parser(
-            module.__name__.rpartition(".")[2].removesuffix("_"),
+            name,
             help=about,
             description=about,
             allow_abbrev=False,
@@ -76,7 +53,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = build_parser()
+    argv = sys.argv[1:] if argv is None else argv
+    parser = build_parser(argv[0] if argv else "")
     argcomplete.autocomplete(parser, always_complete_options=False)
     arguments = parser.parse_args(argv)
     if not structlog.is_configured():

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from holdfast_cli.terminal import one_line, printable
-from holdfast_component_reconciler.facade import BEING_DELETED, ComponentDiff, ShownChange
+from holdfast_component_reconciler.engine_facade import BEING_DELETED, ComponentDiff, ShownChange
 
 #: GitHub takes 65,536 characters in a comment, and the others more.
 _LONGEST_COMMENT = 60_000

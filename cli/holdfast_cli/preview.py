@@ -16,16 +16,18 @@ from holdfast_common import KubeError
 from holdfast_common.kube.client import Client
 from holdfast_common.kube.objects import Json, Key, Resource
 from holdfast_common.runtime.resolver import resolve
+from holdfast_component_reconciler.engine_facade import (
+    Checkout,
+    Previewer,
+    place_in_tree,
+    repository_of,
+)
 from holdfast_component_reconciler.facade import (
     API_VERSION,
-    Checkout,
     ComponentError,
     ComponentReconcilerConfiguration,
     NoCluster,
-    Previewer,
-    place_in_tree,
     read_objects,
-    repository_of,
     text_of,
 )
 from holdfast_inspect.errors import InspectionError

@@ -16,12 +16,11 @@ from holdfast_cli.terminal import notice
 from holdfast_common import Key, NotFound
 from holdfast_common.kube.errors import Forbidden
 from holdfast_common.kube.objects import Json, key_of, labels_of
+from holdfast_component_reconciler.engine_facade import Fate, Removals
 from holdfast_component_reconciler.facade import (
     ROLLED_BACK,
     SET,
     SET_WAVE,
-    Fate,
-    Removals,
     SetStatus,
     join_truncated,
     read_set_status,

@@ -23,6 +23,9 @@ OFFLINE_MODE = true
 DB_TYPE = sqlite3
 [security]
 INSTALL_LOCK = true
+[queue]
+; The default queue on disk is polled, which delays a webhook by about 2.5 s.
+TYPE = channel
 [webhook]
 ALLOWED_HOST_LIST = loopback
 [cron.update_checker]

@@ -16,13 +16,8 @@ from holdfast_cli.writing import write_all
 from holdfast_common.config.fields import DNS_NAME
 from holdfast_common.kube.objects import SECRETS, Json
 from holdfast_common.runtime.resolver import resolve
-from holdfast_component_reconciler.facade import (
-    SERVICE,
-    ComponentError,
-    as_yaml,
-    check_component,
-    pack_inputs,
-)
+from holdfast_component_reconciler.engine_facade import SERVICE, check_component
+from holdfast_component_reconciler.facade import ComponentError, as_yaml, pack_inputs
 from holdfast_inspect.older_crd import OLDER_CRD
 from holdfast_inspect.session import Session
 

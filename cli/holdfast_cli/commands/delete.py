@@ -11,7 +11,8 @@ from holdfast_cli.errors import CommandError
 from holdfast_cli.terminal import notice
 from holdfast_common import Key
 from holdfast_common.kube.objects import Json, key_of, labels_of
-from holdfast_component_reconciler.facade import SET, Fate, Removals, consent_to, read_status
+from holdfast_component_reconciler.engine_facade import Fate, Removals
+from holdfast_component_reconciler.facade import SET, consent_to, read_status
 from holdfast_inspect.session import Session
 
 

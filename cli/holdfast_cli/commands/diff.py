@@ -17,18 +17,15 @@ from holdfast_common import Key, KubeError
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.objects import Json, Resource, key_of, labels_of
 from holdfast_common.kube.reviews import Right, lacking
-from holdfast_component_reconciler.facade import (
+from holdfast_component_reconciler.engine_facade import (
     BEING_DELETED,
-    SET,
     ComponentDiff,
-    ComponentError,
-    Owner,
     against_base,
     against_cluster,
     against_store,
-    next_steps,
     place_in_tree,
 )
+from holdfast_component_reconciler.facade import SET, ComponentError, Owner, next_steps
 from holdfast_inspect.session import Session
 from holdfast_inspect.sets import list_sets
 from holdfast_sandbox.errors import SandboxError

@@ -15,14 +15,12 @@ from holdfast_common import Key, NotFound
 from holdfast_common.kube.errors import NotServed
 from holdfast_common.kube.objects import SECRETS, Json, key_of
 from holdfast_common.kube.retry import retry_on_conflict
+from holdfast_component_reconciler.engine_facade import Fate, Removals, inventory_of
 from holdfast_component_reconciler.facade import (
     DELETE_DATA,
-    Fate,
     Id,
     LeftBehind,
-    Removals,
     consent_to,
-    inventory_of,
     join_truncated,
     list_input_secrets,
     read_status,

@@ -6,7 +6,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 
-from holdfast_cli import actions, flags
+from holdfast_cli import flags, restoring
 from holdfast_cli.asking import ask
 from holdfast_cli.connecting import connected
 from holdfast_cli.terminal import notice, one_line, table
@@ -74,7 +74,7 @@ async def _carry_out(
     arguments: argparse.Namespace, plan: Restoration, patience: float
 ) -> list[Step]:
     async with connected(arguments, may_be_deleted=True) as session:
-        return await actions.restore(session, plan, patience, with_status=arguments.with_status)
+        return await restoring.restore(session, plan, patience, with_status=arguments.with_status)
 
 
 def _print_plan(plan: Restoration) -> None:

@@ -14,12 +14,8 @@ from holdfast_cli.errors import CommandError
 from holdfast_cli.terminal import drawn, notice, one_line
 from holdfast_common import Key
 from holdfast_common.kube.objects import Json, key_of
-from holdfast_component_reconciler.facade import (
-    Branch,
-    ComponentError,
-    objects_of,
-    read_status,
-)
+from holdfast_component_reconciler.engine_facade import Branch, objects_of
+from holdfast_component_reconciler.facade import ComponentError, read_status
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,6 +8,7 @@ import re
 from holdfast_cli.importing import argocd_sets
 from holdfast_cli.importing.translation import Estate, Fields, Translation, compact, ignoring
 from holdfast_common.kube.objects import Json, key_of, labels_of
+from holdfast_component_reconciler.engine_facade import repository_of
 from holdfast_component_reconciler.facade import (
     ALLOW_EMPTY,
     LIKE_ARGOCD,
@@ -16,7 +17,6 @@ from holdfast_component_reconciler.facade import (
     RENDER_LIKE,
     ComponentError,
     read_values_file,
-    repository_of,
     with_value,
 )
 

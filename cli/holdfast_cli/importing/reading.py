@@ -16,13 +16,8 @@ from holdfast_common.concurrency import gather_limited
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.errors import Forbidden
 from holdfast_common.kube.objects import SECRETS, Json, Resource, annotations_of, key_of
-from holdfast_component_reconciler.facade import (
-    TAKEN_OVER,
-    ComponentError,
-    Previewer,
-    Retriable,
-    repository_of,
-)
+from holdfast_component_reconciler.engine_facade import Previewer, repository_of
+from holdfast_component_reconciler.facade import TAKEN_OVER, ComponentError, Retriable
 from holdfast_inspect.kinds import preferred
 from holdfast_inspect.session import Session
 

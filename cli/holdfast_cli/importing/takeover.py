@@ -20,6 +20,7 @@ from holdfast_common.kube.errors import AlreadyExists
 from holdfast_common.kube.objects import SECRETS, Json, Resource, annotations_of, key_of
 from holdfast_common.kube.retry import retry_on_conflict
 from holdfast_common.kube.reviews import Right
+from holdfast_component_reconciler.engine_facade import Previewer
 from holdfast_component_reconciler.facade import (
     GROUP,
     STORED_FOR,
@@ -29,7 +30,6 @@ from holdfast_component_reconciler.facade import (
     ComponentError,
     Id,
     Owner,
-    Previewer,
     Retriable,
     as_yaml,
     checked_digest,

@@ -7,14 +7,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from holdfast_common import Key
 from holdfast_common.kube.objects import Json, key_of
+from holdfast_component_reconciler.engine_facade import check_component, check_set
 from holdfast_component_reconciler.facade import (
     API_VERSION,
     IGNORE_FIELDS,
     SET_API_VERSION,
     ComponentError,
     as_yaml,
-    check_component,
-    check_set,
 )
 
 T = TypeVar("T")

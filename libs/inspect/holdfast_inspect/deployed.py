@@ -18,6 +18,7 @@ from holdfast_common.kube.objects import (
     labels_of,
 )
 from holdfast_common.runtime.resolver import Resolution, resolve
+from holdfast_component_reconciler.engine_facade import Summary, describe, summarize
 from holdfast_component_reconciler.facade import (
     GROUP,
     INVENTORY_FINALIZER,
@@ -27,11 +28,8 @@ from holdfast_component_reconciler.facade import (
     ComponentError,
     Owner,
     Retriable,
-    Summary,
-    describe,
     next_steps,
     read_status,
-    summarize,
 )
 from holdfast_inspect.finalizers import Removal, from_search
 from holdfast_inspect.findings import unseen

@@ -10,7 +10,8 @@ from holdfast_common.kube.errors import Forbidden
 from holdfast_common.kube.objects import CLAIMS, Json, Resource, key_of
 from holdfast_common.protection.path_check import check_paths
 from holdfast_common.runtime.resolver import resolve
-from holdfast_component_reconciler.facade import next_steps, store_faults
+from holdfast_component_reconciler.engine_facade import store_faults
+from holdfast_component_reconciler.facade import next_steps
 from holdfast_inspect import admission, findings, leftovers
 from holdfast_inspect.deleted import gap_in_words, kept_volumes
 from holdfast_inspect.finalizers import from_search

@@ -7,11 +7,8 @@ from typing import cast
 from holdfast_common.kube.client import Client
 from holdfast_common.kube.objects import Resource
 from holdfast_common.runtime.resolver import resolve
-from holdfast_component_reconciler.facade import (
-    ComponentReconcilerConfiguration,
-    Previewer,
-    Removals,
-)
+from holdfast_component_reconciler.engine_facade import Previewer, Removals
+from holdfast_component_reconciler.facade import ComponentReconcilerConfiguration
 from holdfast_inspect.services import RECONCILER
 from holdfast_inspect.session import Session
 

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shlex
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from holdfast_common.kube.metrics import KubeMetrics
 from holdfast_common.kube.objects import NAMESPACES, Key, Resource, is_path_segment
 from holdfast_common.kube.transport import Transport
 from holdfast_inspect.errors import BadQuestion
-from holdfast_inspect.services import SERVICES
+from holdfast_inspect.services import RECONCILER, SERVICES, OnDemand, config_type_of
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Session:
 
     client: Client
     discovery: Discovery
-    configs: dict[str, ControllerManagerConfiguration]
+    configs: Mapping[str, ControllerManagerConfiguration]
     #: From `-n`; None if it was not given.
     namespace: str | None
     context_namespace: str
@@ -86,7 +86,9 @@ async def open_session(
     configs, configured = _load_configs(connection.config_files)
 
     def setting(name: str) -> str | None:
-        given = (getattr(source, name) for source in (connection, *configs.values()))
+        # Without a file of its own, each service has what component-reconciler has.
+        sources = [configs[service] for service in SERVICES if service in (*configured, RECONCILER)]
+        given = (getattr(source, name) for source in (connection, *sources))
         return next(filter(None, given), None)
 
     try:
@@ -127,34 +129,31 @@ async def _require_namespace(client: Client, name: str) -> None:
             raise BadQuestion(f"there is no namespace {name}")
 
 
-def load_configs(files: Sequence[str]) -> dict[str, ControllerManagerConfiguration]:
+def load_configs(files: Sequence[str]) -> Mapping[str, ControllerManagerConfiguration]:
     return _load_configs(files)[0]
 
 
 def _load_configs(
     files: Sequence[str],
-) -> tuple[dict[str, ControllerManagerConfiguration], frozenset[str]]:
+) -> tuple[Mapping[str, ControllerManagerConfiguration], frozenset[str]]:
     """Load each service's configuration, and name those that got a file of their own kind.
 
     A file of a service's kind goes to that service, and one of any other kind to the rest.
     """
-    kinds = {service.config_type.__name__ for service in SERVICES.values()}
     files = files or list(filter(None, [os.environ.get(CONFIG_VARIABLE)]))
     environ = {name: value for name, value in os.environ.items() if name != CONFIG_VARIABLE}
-    by_kind: dict[str | None, str] = {}
+    by_service: dict[str | None, str] = {}
     for file in files:
         document = read_document(Path(file)).value
         kind = str(document.get("kind")) if isinstance(document, dict) else ""
-        if (earlier := by_kind.setdefault(kind if kind in kinds else None, file)) != file:
+        service = next((name for name in SERVICES if config_type_of(name).__name__ == kind), None)
+        if (earlier := by_service.setdefault(service, file)) != file:
             raise BadQuestion(f"{earlier} and {file} configure the same service")
-    configs = {
-        name: load(
-            service.config_type,
-            by_kind.get(service.config_type.__name__) or by_kind.get(None),
-            environ=environ,
-        ).config
-        for name, service in SERVICES.items()
-    }
-    return configs, frozenset(
-        n for n, service in SERVICES.items() if service.config_type.__name__ in by_kind
-    )
+
+    def loaded(name: str) -> ControllerManagerConfiguration:
+        file = by_service.get(name) or by_service.get(None)
+        return load(config_type_of(name), file, environ=environ).config
+
+    configs = OnDemand(list(SERVICES), loaded)
+    # A mistake in a file is reported at once, whichever service the subcommand is about.
+    return dict(configs) if files else configs, frozenset(filter(None, by_service))

@@ -1,4 +1,4 @@
-"""All that the `holdfast` command may use of this service."""
+"""What the `holdfast` command may use of this service's API: names, statuses and their words."""
 
 from holdfast_common.kube.objects import CLAIMS
 from holdfast_component_reconciler import gaps
@@ -41,9 +41,7 @@ from holdfast_component_reconciler.api.sets import SetStatus, read_set, read_set
 from holdfast_component_reconciler.api.spec import LIKE_ARGOCD, LIKE_ARGOCD_RECURSIVE, LIKE_FLUX
 from holdfast_component_reconciler.api.status import AWAITING_APPROVAL, ROLLED_BACK, TIMEOUT, Status
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
-from holdfast_component_reconciler.controllers.summary import Summary, summarize
 from holdfast_component_reconciler.controllers.upstream import held_by
-from holdfast_component_reconciler.describe.description import deadline_of, describe, store_faults
 from holdfast_component_reconciler.describe.guidance import (
     counts_of,
     next_steps,
@@ -51,46 +49,17 @@ from holdfast_component_reconciler.describe.guidance import (
     retained_by,
 )
 from holdfast_component_reconciler.describe.left_behind import LeftBehind, left_behind
-from holdfast_component_reconciler.describe.reading import (
-    Withheld,
-    masked_log,
-    masked_yaml,
-    masking_for,
-)
-from holdfast_component_reconciler.describe.removals import Fate, Removals
-from holdfast_component_reconciler.describe.tree import (
-    Branch,
-    inventory_of,
-    object_of,
-    objects_of,
-    page_of_objects,
-)
 from holdfast_component_reconciler.errors import (
     ComponentError,
     NoCluster,
     Retriable,
     join_truncated,
 )
-from holdfast_component_reconciler.inputs.checks import check_component
 from holdfast_component_reconciler.plan.consent import consent_to
-from holdfast_component_reconciler.preview.checkout import Checkout, repository_of
-from holdfast_component_reconciler.preview.comparison import ShownChange
-from holdfast_component_reconciler.preview.previewer import Previewer
-from holdfast_component_reconciler.preview.trees import (
-    BEING_DELETED,
-    ComponentDiff,
-    against_base,
-    against_cluster,
-    against_store,
-    place_in_tree,
-)
 from holdfast_component_reconciler.render.files import list_files
-from holdfast_component_reconciler.render.folder_config import CONFIG_FILE
 from holdfast_component_reconciler.render.yaml.documents import as_yaml, read_objects, text_of
 from holdfast_component_reconciler.render.yaml.values import merge as merge_values
 from holdfast_component_reconciler.render.yaml.values import read_values_file, with_value
-from holdfast_component_reconciler.service import SERVICE
-from holdfast_component_reconciler.sets.generation import check_set
 from holdfast_component_reconciler.sources.answers import shown_url
 from holdfast_component_reconciler.sources.git.ignoring import ignores_among as source_ignores
 from holdfast_component_reconciler.sources.input_secrets import (
@@ -109,9 +78,7 @@ __all__ = [
     "API_VERSION",
     "APPROVE",
     "AWAITING_APPROVAL",
-    "BEING_DELETED",
     "CLAIMS",
-    "CONFIG_FILE",
     "DELETE_DATA",
     "FAILED",
     "FLUX",
@@ -131,7 +98,6 @@ __all__ = [
     "REVISION_TYPE",
     "ROLLBACK_TO",
     "ROLLED_BACK",
-    "SERVICE",
     "SET",
     "SET_API_VERSION",
     "SET_REVISION",
@@ -142,71 +108,44 @@ __all__ = [
     "TAKEN_OVER",
     "TAKEN_OVER_CONTENT",
     "TIMEOUT",
-    "Branch",
-    "Checkout",
-    "ComponentDiff",
     "ComponentError",
     "ComponentReconcilerConfiguration",
-    "Fate",
     "HistoryEntry",
     "Id",
     "LeftBehind",
     "NoCluster",
     "Owner",
     "PendingPlan",
-    "Previewer",
-    "Removals",
     "Retriable",
     "SetStatus",
-    "ShownChange",
     "Status",
-    "Summary",
-    "Withheld",
     "acted_by",
     "action_in_words",
-    "against_base",
-    "against_cluster",
-    "against_store",
     "as_yaml",
-    "check_component",
-    "check_set",
     "checked_digest",
     "consent_to",
     "counts_of",
-    "deadline_of",
     "delete_input_secrets",
-    "describe",
     "gaps",
     "held_by",
-    "inventory_of",
     "is_input_secret",
     "join_truncated",
     "left_behind",
     "list_files",
     "list_input_secrets",
-    "masked_log",
-    "masked_yaml",
-    "masking_for",
     "merge_values",
     "next_steps",
-    "object_of",
-    "objects_of",
     "pack_inputs",
-    "page_of_objects",
-    "place_in_tree",
     "planned_changes",
     "read_objects",
     "read_set",
     "read_set_status",
     "read_status",
     "read_values_file",
-    "repository_of",
     "retained_by",
     "shortened_hold",
     "shown_url",
     "source_ignores",
-    "store_faults",
-    "summarize",
     "text_of",
     "with_value",
 ]

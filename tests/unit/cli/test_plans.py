@@ -8,7 +8,8 @@ from markdown_it import MarkdownIt
 
 from holdfast_cli.plans import as_markdown
 from holdfast_common import Key
-from holdfast_component_reconciler.facade import ComponentDiff, Id, ShownChange
+from holdfast_component_reconciler.engine_facade import ComponentDiff, ShownChange
+from holdfast_component_reconciler.facade import Id
 
 HOSTILE = st.lists(
     st.sampled_from(["`", "```", "\n", "\r", " ", "<b>", "[x](y)", "@all", "*", "|", "~~~"])

@@ -12,10 +12,7 @@ from holdfast_cli.errors import CommandError, Missing
 from holdfast_common import KubeError
 from holdfast_common.kube.errors import Forbidden
 from holdfast_common.kube.objects import Json, annotations_of, key_of
-from holdfast_component_reconciler.facade import (
-    ROLLBACK_TO,
-    ComponentError,
-    Id,
+from holdfast_component_reconciler.engine_facade import (
     Withheld,
     deadline_of,
     masked_log,
@@ -23,8 +20,8 @@ from holdfast_component_reconciler.facade import (
     masking_for,
     object_of,
     page_of_objects,
-    read_status,
 )
+from holdfast_component_reconciler.facade import ROLLBACK_TO, ComponentError, Id, read_status
 from holdfast_inspect.status import events_of, source_of, status_of
 
 _MOST_EVENTS, _MOST_RELATIVES = 15, 30

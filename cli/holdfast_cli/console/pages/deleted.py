@@ -5,7 +5,7 @@ import hashlib
 
 from aiohttp import web
 
-from holdfast_cli import actions
+from holdfast_cli import restoring
 from holdfast_cli.console.visit import Visit
 from holdfast_cli.errors import CommandError, Missing
 from holdfast_common import Key
@@ -113,7 +113,7 @@ async def restore(visit: Visit) -> web.Response:
     if _fingerprint(plan) != shown:
         raise CommandError("the restore would no longer do what was shown; look at its plan again")
     try:
-        steps = await actions.restore(session, plan, _PATIENCE)
+        steps = await restoring.restore(session, plan, _PATIENCE)
     except CommandError as error:  # some objects may be back already
         return visit.show(
             "failure", http_status=409, title="The restore has stopped", why=str(error)

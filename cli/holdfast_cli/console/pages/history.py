@@ -13,10 +13,10 @@ from holdfast_cli.errors import CommandError
 from holdfast_cli.plans import urgency_of
 from holdfast_common import KubeError
 from holdfast_common.kube.objects import Json
+from holdfast_component_reconciler.engine_facade import ShownChange
 from holdfast_component_reconciler.facade import (
     ComponentError,
     Retriable,
-    ShownChange,
     counts_of,
     planned_changes,
     read_status,

@@ -32,6 +32,7 @@ class Section(BaseModel):
         validate_by_name=True,
         extra="forbid",
         frozen=True,
+        defer_build=True,
         strict=True,
         use_attribute_docstrings=True,
     )

@@ -1,4 +1,4 @@
-"""One reading of the credentials, and how to get it without kubernetes_asyncio."""
+"""One reading of the credentials: the server's address, and how to reach it."""
 
 import base64
 import contextlib
@@ -27,11 +27,11 @@ class Access:
 
 
 def read_access(context: Context, *, guarded: bool = False) -> Access:
-    """Read the credentials of a service account, or of a Component's kubeconfig.
+    """Read the credentials of a service account or a kubeconfig.
 
     Raises OSError and ValueError.
     """
-    user = with_one_token(context.user)
+    user = _with_one_token(context.user)
     token = Path(user["tokenFile"]).read_text() if "tokenFile" in user else user.get("token")
     authorization = None
     if token:
@@ -40,10 +40,10 @@ def read_access(context: Context, *, guarded: bool = False) -> Access:
         authorization = aiohttp.encode_basic_auth(
             str(user["username"]), str(user.get("password", ""))
         )
-    return new_access(context, authorization, guarded=guarded)
+    return _new_access(context, authorization, guarded=guarded)
 
 
-def with_one_token(user: Json) -> Json:
+def _with_one_token(user: Json) -> Json:
     """Return the user with only one of `tokenFile` and `token`.
 
     As in client-go, `tokenFile` wins, and `token` serves while that file is missing or empty.
@@ -58,7 +58,7 @@ def with_one_token(user: Json) -> Json:
     return {name: value for name, value in user.items() if name != "tokenFile"}
 
 
-def new_access(context: Context, authorization: str | None, *, guarded: bool) -> Access:
+def _new_access(context: Context, authorization: str | None, *, guarded: bool) -> Access:
     cluster, user, headers = context.cluster, context.user, context.impersonation_headers()
     server = cluster["server"]
     if "@" in server:  # aiohttp refuses two logins, and messages must not show this one

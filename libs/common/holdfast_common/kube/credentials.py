@@ -95,7 +95,7 @@ class InClusterCredentials(Credentials):
 class KubeconfigCredentials(Credentials):
     """The credentials of one context in a kubeconfig.
 
-    kubernetes_asyncio is imported only for `gcp`, so that a Component cannot make a Pod grow.
+    kubernetes_asyncio is imported only for `gcp`, since it takes 40 MiB and half a second.
     """
 
     def __init__(
@@ -125,22 +125,15 @@ class KubeconfigCredentials(Credentials):
         plugin_due = self._issued is not None and self._issued.due
         return plugin_due or self._oidc.renew_at <= time.time()
 
-    def _needs_library(self, context: Context) -> bool:
-        return "auth-provider" in context.user
-
     async def _load(self, *, refused: bool) -> Access:
         context = read_context(self._paths, self._first.name)
         if context.cluster["server"] != self._first.cluster["server"]:
             raise CredentialsError(f"context {context.name} now names another server")
         context = dataclasses.replace(context, user=await self._logged_in(context, refused=refused))
-        if not self._needs_library(context):
-            return read_access(context, guarded=self._guarded)
-        from holdfast_common.kube.loader import load_access
-
-        return await load_access(context, guarded=self._guarded)
+        return read_access(context, guarded=self._guarded)
 
     async def _logged_in(self, context: Context, *, refused: bool) -> Json:
-        """Return the user entry, with its plugin or OIDC provider replaced by what that issued."""
+        """Return the user entry, with its plugin or provider replaced by what that issued."""
         user, token = dict(context.user), None
         section = user.get("auth-provider")
         provider = section.get("name") if isinstance(section, dict) else None
@@ -150,6 +143,10 @@ class KubeconfigCredentials(Credentials):
             self._oidc.renew_at = math.inf
         else:
             raise CredentialsError("auth-provider: only oidc and gcp are supported")
+        if provider == "gcp":
+            from holdfast_common.kube.loader import gcp_token
+
+            token = await gcp_token(context)
         plugin = user.pop("exec", None)
         if not plugin or any(map(user.get, _OWN_LOGINS)):  # client-go skips it then too
             self._issued = None
@@ -169,13 +166,6 @@ class KubeconfigCredentials(Credentials):
             }
             user["token"] = token
         return user
-
-
-class _ProcessCredentials(KubeconfigCredentials):
-    """The process's own kubeconfig, which kubernetes_asyncio loads."""
-
-    def _needs_library(self, context: Context) -> bool:
-        return True
 
 
 def _pod_namespace(folder: Path) -> str | None:
@@ -200,7 +190,7 @@ def find_credentials(
         return InClusterCredentials(SERVICE_ACCOUNT)
     else:
         paths = [Path.home() / ".kube" / "config"]
-    return _ProcessCredentials(paths, context, attended=attended)
+    return KubeconfigCredentials(paths, context, attended=attended)
 
 
 def find_credentials_as_kubectl(
@@ -217,6 +207,6 @@ def find_credentials_as_kubectl(
     unconfigured = not any(path.is_file() and path.stat().st_size for path in paths)
     if unconfigured and not (kubeconfig or context) and os.environ.get("KUBERNETES_SERVICE_HOST"):
         return InClusterCredentials(SERVICE_ACCOUNT)
-    credentials = _ProcessCredentials(paths, context, attended=attended)
+    credentials = KubeconfigCredentials(paths, context, attended=attended)
     credentials.namespace = credentials.context_namespace
     return credentials

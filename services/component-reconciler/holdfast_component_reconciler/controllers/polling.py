@@ -7,7 +7,7 @@ from holdfast_common import Iteration, Key, Requeue
 from holdfast_common.kube import stall
 from holdfast_common.runtime.results import Result
 from holdfast_component_reconciler.api.artifact import Artifact
-from holdfast_component_reconciler.api.remotes import PolledReference
+from holdfast_component_reconciler.api.remotes import GitSpec, PolledReference
 from holdfast_component_reconciler.api.spec import HttpRepository
 from holdfast_component_reconciler.controllers.pushes import IsPushed, Pushes
 from holdfast_component_reconciler.controllers.triggers import Cached, Triggers
@@ -60,7 +60,8 @@ def poll_sources(
             is_news = isinstance(source, PolledReference) and was_failing is False
         if is_news:
             triggers.wake(key)
-        return Requeue(delay)
+        has_all = offered and offered.same_as(fields.artifact) and _is_one_commit(source)
+        return None if has_all else Requeue(delay)
 
     controller = iteration.controller(
         "http-source",
@@ -77,6 +78,8 @@ def poll_sources(
             )
             if changed or new.key not in failing:
                 controller.enqueue(new.key)
+        elif old:
+            failing.pop(old.key, None)
 
     def poll_now(is_pushed: IsPushed, now: float) -> None:
         for entry in triggers.components.cache:
@@ -139,6 +142,12 @@ def _polled_source(entry: Cached) -> HttpRepository | PolledReference | None:
         if entry.fields.in_shard and isinstance(source, HttpRepository | PolledReference)
         else None
     )
+
+
+def _is_one_commit(source: HttpRepository | PolledReference) -> bool:
+    """Tell whether the source can never offer anything else, as that of a set's member."""
+    spec = source.spec if isinstance(source, PolledReference) else None
+    return isinstance(spec, GitSpec) and bool(spec.commit)
 
 
 async def _offer_of(source: Source) -> Artifact | None:
