@@ -45,6 +45,7 @@ BENCHMARKS = {
     "scaling": scaling.scaling,
     "collect": collecting.collect,
     "deploy": deploying.deploy,
+    "status": deploying.status,
     "install": helm_charts.install,
     "commit": monorepo.commit,
     "plan": monorepo.plan,

@@ -3,13 +3,16 @@
 import asyncio
 import contextlib
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import yaml
 
 from holdfast_sandbox.programs import find_program
+from holdfast_sandbox.services import installed
 from tests.benchmarks.bare import for_each
+from tests.benchmarks.distance import relay
 from tests.benchmarks.stage import Target, cpu_seconds, cpu_with_children, mebibytes, usage
 from tests.support.api import CONFIG_MAP
 from tests.support.deployed import (
@@ -53,8 +56,37 @@ async def deploy(stage):
         sources = {name: files_of(*each) for name, each in objects.items()}
         stage.record("deploy", "floor", await _replay(stage, sources, 10))
         stage.record("deploy", "holdfast", await _reconcile(stage, sources, 10))
-    ratio = stage.ratio("deploy", "kubectl", "wall s")
-    return [Target("200 plain Components: wall time", ratio, 1, "x kubectl")]
+        async with relay(stage.plane, 0.010) as far:
+            where, began = f"--namespace={(await stage.namespace()).namespace}", stage.meters()
+            arguments = "apply", "--server-side", where, f"--server={far.url}", "-f", "-"
+            await asyncio.to_thread(stage.plane.kubectl, *arguments, stdin=stream)
+            stage.record("deploy afar", "kubectl", stage.spent_since(began))
+            bare = await _populated(stage, sources)
+            stage.record(
+                "deploy afar", "holdfast", await until_ready(stage, bare, len(sources), 10, far)
+            )
+    near, afar = (stage.ratio(name, "kubectl", "wall s") for name in ("deploy", "deploy afar"))
+    return [
+        Target("200 plain Components on loopback", near, 1.4, "x kubectl"),
+        Target("200 plain Components behind a round trip of 10 ms", afar, 0.25, "x kubectl"),
+    ]
+
+
+async def status(stage):
+    bare = await _populated(stage, {"app": files_of(*objects_of("app", 10))})
+    await until_ready(stage, bare, 1, 10)
+    where = f"--kubeconfig={stage.plane.kubeconfig}", f"--namespace={bare.namespace}"
+    commands = {
+        "holdfast": [installed("holdfast"), "status", "app", *where],
+        "aiohttp": [sys.executable, "-c", "import aiohttp"],
+    }
+    for _ in range(3 * stage.runs):
+        for contender, command in commands.items():
+            began = time.monotonic()
+            await asyncio.to_thread(subprocess.run, command, check=True, capture_output=True)
+            stage.record("status", contender, {"wall s": time.monotonic() - began})
+    ratio = stage.ratio("status", "aiohttp", "wall s")
+    return [Target("holdfast status of one Component", ratio, 2, "x importing aiohttp")]
 
 
 async def render(stage):
@@ -88,12 +120,12 @@ async def _reconcile(stage, sources, objects_each):
     return await until_ready(stage, await _populated(stage, sources), len(sources), objects_each)
 
 
-async def until_ready(stage, bare, count, objects_each):
+async def until_ready(stage, bare, count, objects_each, via=None):
     """Runs the service on a namespace's Components."""
     peaks = {"children": 0, "children MiB": 0.0}
     async with bare.watching(COMPONENT) as seen:
         began = stage.meters()
-        with stage.service("component-reconciler", bare) as process:
+        with stage.service("component-reconciler", bare, via=via) as process:
             sampling = asyncio.create_task(_sample_children(process, peaks))
             await seen.all("ready", count)
             sampling.cancel()

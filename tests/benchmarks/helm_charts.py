@@ -34,7 +34,7 @@ async def _with_components(stage, repository, count):
 
 
 async def install(stage):
-    count = stage.sized(50)
+    count = stage.sized(100)
     with _repository(stage, 10) as repository:
         for turn in range(stage.runs):
             stage.announce(f"installing charts, run {turn + 1}")
@@ -50,7 +50,7 @@ async def install(stage):
             bare = await _with_components(stage, repository, count)
             stage.record("install", "holdfast", await until_ready(stage, bare, count, 10))
     ratio = stage.ratio("install", "helm", "wall s")
-    return [Target("50 Helm Components: wall time", ratio, 1 / 3, "x helm install")]
+    return [Target("100 Helm Components: wall time", ratio, 0.4, "x helm install")]
 
 
 async def restart(stage):

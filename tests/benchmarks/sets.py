@@ -45,7 +45,7 @@ async def _deploy(stage, forge, names, contender):
 
     def by_hand(name):
         member = json.loads(json.dumps(spec["template"]["spec"]).replace("${set.env}", name))
-        member["sourceRef"]["git"].pop("interval")  # a pinned member does not poll either
+        member["sourceRef"]["git"].pop("interval")  # so they hardly poll, as members do not
         return bare.create(COMPONENT, f"shop-{name}", member)
 
     async with bare.watching(COMPONENT) as seen, bare.watching(COMPONENT_SET) as sets:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["holdfast_common", "holdfast_component_reconciler"]):
+_OURS = "common", "component_reconciler", "notifier", "recycle_bin"
+with atheris.instrument_imports(include=[f"holdfast_{name}" for name in _OURS]):
     from tests.fuzz.targets import SEEDS
 
 TARGETS = {each.__name__: each for each in SEEDS}

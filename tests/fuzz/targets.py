@@ -5,7 +5,10 @@ import gzip
 import math
 import tarfile
 import tempfile
+import zlib
 from pathlib import Path
+
+import yaml
 
 from holdfast_common.config.durations import format_duration, parse_duration
 from holdfast_common.field_paths import parse_steps
@@ -20,9 +23,13 @@ from holdfast_component_reconciler.render.kustomize.dates import quote_dates
 from holdfast_component_reconciler.render.postbuild import substitution
 from holdfast_component_reconciler.render.postbuild.quoting import Quoting
 from holdfast_component_reconciler.render.yaml import documents, values
+from holdfast_component_reconciler.sets import variables
 from holdfast_component_reconciler.sources import archive
+from holdfast_component_reconciler.sources.git import commits, ignoring
 from holdfast_component_reconciler.sources.helm import catalog
 from holdfast_component_reconciler.ssa import paths
+from holdfast_notifier import payloads
+from holdfast_recycle_bin import records
 from tests.support.artifacts import tarball
 
 _NAMES = ["a", "a.yaml", "b/a.yaml", "b/c/.d", "charts/x.tgz", "é [1]"]
@@ -63,6 +70,10 @@ def ignore_files(data):
         assert folder_config.IGNORE_FILE in hidden
     with contextlib.suppress(ComponentError):
         assert set(globs.matching(data.decode(errors="replace"), _NAMES)) <= set(_NAMES)
+    with contextlib.suppress(ComponentError):
+        text = data.decode(errors="replace")
+        is_ignored = ignoring.ignores_among([".sourceignore", "b/.sourceignore"], lambda _: text)
+        assert is_ignored(".git/config") and {*map(is_ignored, _NAMES)} <= {True, False}
 
 
 def templates(data):
@@ -131,6 +142,44 @@ def helm_indexes(data):
             assert catalog.choose(packed, semver.ANY, "").url
 
 
+def set_variables(data):
+    text, _, value = data.decode(errors="replace").partition("\0")
+    with contextlib.suppress(ComponentError):
+        made = variables.substituted({"a": [text]}, {"env": value}, "template")
+        assert list(made) == ["a"] and ("${set." in text or made["a"] == [text])
+    patch = {"spec": {"kustomize": {"patches": [{"patch": "a: x${set.env}x"}]}}}
+    with contextlib.suppress(ComponentError):
+        made = variables.substituted(patch, {"env": value}, "template")
+        assert yaml.safe_load(made["spec"]["kustomize"]["patches"][0]["patch"]) == {
+            "a": f"x{value}x"
+        }
+
+
+def pushes(data):
+    try:
+        found = payloads.repositories_in(data)
+    except ValueError:
+        return
+    assert len(found) <= 100 and all("/" in each for each in found)
+
+
+def commit_objects(data):
+    with tempfile.TemporaryDirectory() as name:
+        commits.record(Path(name), data)
+        subject, author = commits.recorded(Path(name))
+    assert author and (subject + author).isprintable() and len(subject + author) <= 400
+
+
+def bin_records(data):
+    packed = zlib.compress(data)
+    for read in (records.Chunk.read_records, records.Chunk.read_objects):
+        with contextlib.suppress(records.Damaged):
+            assert isinstance(read(records.Chunk(packed, packed)), list)
+    with contextlib.suppress(records.Damaged):
+        chunks = records.decode_batch(data)
+        assert records.decode_batch(records.encode_batch(chunks)) == chunks
+
+
 def _tar(files):
     return gzip.decompress(tarball(files)).rstrip(b"\0") + bytes(3 * _BLOCK)
 
@@ -146,6 +195,14 @@ SEEDS = {
         b"{{ ($.Capabilities).APIVersions.Has `a` }}<< (kubernetesVersion) | quote /* c */ >>",
     ],
     substitutions: [b"${A:-${B##*/}} $$ ${#A} ${A//a/b} ${A:1:2} ${A^^} ${A%%[a]*}\0value"],
+    set_variables: [b"a-${set.env}-$${set.env} ${set.\0eu-west:1 b"],
+    pushes: [
+        b'{"repository": {"ssh_url": "git@h:a/b.git", "links": {"clone": [{"href": "https://h/a"}]}}}',
+        b'payload={"events": [{"action": "push", "target": {"repository": "a"}}]}',
+        b'{"type": "PUSH_ARTIFACT", "event_data": {"resources": [{"resource_url": "h:1/a:v"}]}}',
+    ],
+    commit_objects: [b"tree 0\nauthor Ada <a@example.com> 1 +0000\n\nA subject\n\nMore"],
+    bin_records: [records.encode_batch([records.Chunk(b"a", b"b")]), b'[{"kind": "A"}, null]'],
     field_paths: [b"a[name=b].c,d['e']", b'a[0].b\\.c["x"][*]'],
     durations: [b"1h30m", b"-.5s", "1.5\u00b5s".encode()],
     version_ranges: [b">=1.2.x-0, !=1.3 || ^0.2 ~v0.2.1+b || 1 - 2.*\x001.4.0-rc.1\x00v0.2"],
