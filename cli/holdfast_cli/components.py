@@ -55,8 +55,15 @@ class Components:
             raise CommandError(f"this takes a Component, and {name} is a set; name a member", 2)
         key = Key(self.namespace, bare_name(name))
         if not (found := await self.session.client.find(self.resource, key)):
-            raise Missing(f"there is no {self.resource.kind} {key}")
+            raise Missing(f"there is no {self.resource.kind} {key}{await self._set_named(key)}")
         return found
+
+    async def _set_named(self, key: Key) -> str:
+        """Point to the set of that name, if there is one."""
+        with contextlib.suppress(Forbidden):
+            if self.set_resource and await self.session.client.find(self.set_resource, key):
+                return f"; for the ComponentSet of that name, write set/{key.name}"
+        return ""
 
     async def again(self, obj: Json) -> Json:
         """Read the Component again. Raises if it was deleted, even if another has its name."""

@@ -19,7 +19,7 @@ from tests.support.workloads import wait_all_ready
 
 @pytest.mark.parametrize("commit", sorted(each.stem for each in (HERE / "surfaces").iterdir()))
 def test_the_new_services_take_over_and_finish_the_work(plane, api, solar, launch, earlier):
-    def start_all(variables):
+    def start_all(names, variables):
         return [
             launch(
                 name,
@@ -28,10 +28,11 @@ def test_the_new_services_take_over_and_finish_the_work(plane, api, solar, launc
                 elect=True,
                 env=renderer_variables() | variables,
             )
-            for name in SERVICES
+            for name in names
         ]
 
-    old, app, routes = start_all(earlier), Deployer(api), Routes(api)
+    released = [name for name in SERVICES if f"services/{name}" in earlier["PYTHONPATH"]]
+    old, app, routes = start_all(released, earlier), Deployer(api), Routes(api)
     app.deploy(config_map("first"))
     app.deploy(claim("data"), name="data")
     bind(api, "data")
@@ -46,7 +47,7 @@ def test_the_new_services_take_over_and_finish_the_work(plane, api, solar, launc
     before = deployed(api)
 
     plane.kubectl("apply", "--server-side", "--force-conflicts", "-f-", stdin=crd_manifests())
-    new = start_all({})
+    new = start_all(SERVICES, {})
     assert [each.stop() for each in old] == [0] * len(old)
     for each in new:
         wait_logged(each, "starting workers")

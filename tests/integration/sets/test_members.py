@@ -199,6 +199,9 @@ def test_the_commands_take_a_set(api, fleet, start, holdfast, tmp_path):
     assert "ComponentSet" in holdfast("doctor")[1] and "Halted" in holdfast("status")[1]
     shown = json.loads(holdfast("status", "set/shop", "-ojson")[1])
     assert [(e["wave"], e["setRevision"]) for e in shown["components"]] == [(1, 2), (2, 1), (3, 1)]
+    history = json.loads(holdfast("history", "set/shop", "-ojson")[1])["history"]
+    assert [(e["revision"], e["result"]) for e in history] == [(2, "Unfinished"), (1, "Ready")]
+    assert "write set/shop" in holdfast("status", "shop")[2]
     status, _, errors = holdfast("approve", "set/shop")
     assert status == 2 and "name a member" in errors
 
