@@ -1,9 +1,15 @@
 FROM mambaorg/micromamba:2.3.2 AS renderers
+ENV CONDA_PKGS_DIRS=/tmp/packages
 RUN micromamba create --yes --prefix /tmp/programs --channel conda-forge \
     kubernetes-helm=4.2.0 kustomize=5.8.1 go-sops=3.13.1
+# A package's licence files are not installed with it, and stay where it was unpacked.
+RUN mkdir /tmp/licenses && for program in helm kustomize sops; do \
+        cp -r "$(find /tmp/packages -type d -path "*$program-[0-9]*/info/licenses")" \
+            "/tmp/licenses/$program" || exit; \
+    done
 
 FROM python:3.13-slim AS base
-RUN useradd --uid 65532 --no-create-home holdfast
+RUN groupadd --gid 65532 holdfast && useradd --uid 65532 --gid 65532 --no-create-home holdfast
 ENV PATH=/opt/holdfast/bin:$PATH
 
 FROM base AS build
@@ -23,17 +29,20 @@ RUN micromamba create --yes --prefix /tmp/programs --channel conda-forge \
 
 FROM build AS control-plane
 RUN install --directory --owner 65532 /state /data
-COPY --from=control-plane-programs /tmp/programs/bin/etcd /tmp/programs/bin/kube-apiserver \
+COPY --from=control-plane-programs --chown=0:0 \
+    /tmp/programs/bin/etcd /tmp/programs/bin/kube-apiserver \
     /tmp/programs/bin/kubectl /tmp/programs/bin/prometheus /usr/local/bin/
 USER 65532:65532
 
 FROM base AS holdfast
+# With libnss-wrapper, ssh runs under a uid that /etc/passwd lacks.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends git openssh-client \
+    && apt-get install --yes --no-install-recommends git libnss-wrapper openssh-client \
     && rm -r /var/lib/apt/lists/*
 LABEL org.opencontainers.image.title="Holdfast" org.opencontainers.image.licenses="Apache-2.0"
-COPY --from=renderers /tmp/programs/bin/helm /tmp/programs/bin/kustomize /tmp/programs/bin/sops \
-    /usr/local/bin/
+COPY --from=renderers --chown=0:0 \
+    /tmp/programs/bin/helm /tmp/programs/bin/kustomize /tmp/programs/bin/sops /usr/local/bin/
+COPY --from=renderers --chown=0:0 /tmp/licenses /usr/local/share/licenses
 COPY --from=build /opt/holdfast /opt/holdfast
 USER 65532:65532
 CMD ["holdfast", "--help"]

@@ -48,6 +48,7 @@ _CAUSES = {
         "it needs credentials, or refuses those that were given"
     ),
     "Host key verification failed": "its host key is not in the Secret's known_hosts",
+    "No user exists for uid": "ssh needs a passwd entry for the service's uid, or libnss_wrapper",
     "returned error: 429": "it limits the rate of requests (HTTP 429)",
     r"returned error: 30\d": "it redirects too often (artifacts.maxRedirects)",
     r"repository '.*' not found": "there is no such repository, or the credentials may not see it",

@@ -23,6 +23,8 @@ _LOOKUP_PATIENCE = 1.0
 _DIAL_PATIENCE = 3.0
 #: git passes it through a shell, so all that varies is in variables and a file.
 _SSH_COMMAND = '"$HOLDFAST_SSH" -F "$HOME/ssh_config"'
+#: It is part of the package, since the work folder may be mounted noexec.
+_ASKPASS = Path(__file__).with_name("askpass.sh")
 _SSH_CONFIG = """\
 HostName {address}
 Port {port}
@@ -124,13 +126,28 @@ async def ssh_variables(
     _write(home / "identity", _for_openssh(secret.text("identity")))
     for key in ("known_hosts", "password"):
         _write(home / key, secret.text(key))
-    ask = _write(home / "ask", '#!/bin/sh\nexec /bin/cat "$HOME/password"', 0o700)
     return {
         "GIT_SSH_COMMAND": _SSH_COMMAND,
         "GIT_SSH_VARIANT": "ssh",
         "HOLDFAST_SSH": str(program),
-        "SSH_ASKPASS": str(ask),
+        "SSH_ASKPASS": str(_ASKPASS),
         "SSH_ASKPASS_REQUIRE": "force",
+        **_passwd_variables(home),
+    }
+
+
+def _passwd_variables(home: Path) -> dict[str, str]:
+    """Give ssh the passwd entry that it insists on, if our uid has none, as on OpenShift."""
+    import pwd  # here, since the holdfast command imports this module on Windows too
+
+    uid, gid = os.getuid(), os.getgid()
+    with contextlib.suppress(KeyError):
+        pwd.getpwuid(uid)
+        return {}
+    return {
+        "LD_PRELOAD": "libnss_wrapper.so",
+        "NSS_WRAPPER_PASSWD": str(_write(home / "passwd", f"holdfast:x:{uid}:{gid}::/:/bin/sh")),
+        "NSS_WRAPPER_GROUP": str(_write(home / "group", f"holdfast:x:{gid}:")),
     }
 
 
@@ -159,8 +176,8 @@ def _for_openssh(identity: str) -> str:
         raise ComponentError("the identity in its Secret is no private key for SSH") from None
 
 
-def _write(file: Path, text: str, mode: int = 0o600) -> Path:
+def _write(file: Path, text: str) -> Path:
     """Write a private file with Unix line endings and a final one, which ssh needs in a key."""
-    file.touch(mode)
+    file.touch(0o600)
     file.write_text(text.replace("\r\n", "\n") + "\n", "utf-8")
     return file
