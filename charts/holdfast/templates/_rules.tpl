@@ -96,6 +96,7 @@
   "networking.k8s.io" "ingresses"
   "gateway.networking.k8s.io" "gateways, gatewayclasses, listenersets, backendtlspolicies, referencegrants"
   "cert-manager.io" "certificates"
+  "holdfast.dev" "notifiers"
   "core.cs.sap.com" "components" }}
 - apiGroups: [{{ quote $group }}]
   resources: [{{ $referrers }}]
