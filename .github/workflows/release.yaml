@@ -56,9 +56,7 @@ jobs:
           DIGEST: ${{ steps.image.outputs.digest }}
         run: |
           cosign sign --yes --recursive "$IMAGE@$DIGEST"
-          sed -i -e "/No image is published/d" \
-            -e "s|^  repository: .*|  repository: $IMAGE|" \
-            -e "s|^  digest: .*|  digest: $DIGEST|" charts/holdfast/values.yaml
+          sed -i "/^annotations:/a\\  holdfast.dev/image: $IMAGE@$DIGEST" charts/holdfast/Chart.yaml
           helm package charts/holdfast --destination dist
           helm push "dist/holdfast-$VERSION.tgz" "oci://$IMAGE/charts"
       - env:

@@ -1,8 +1,10 @@
 image:
-  # No image is published: build the Dockerfile, and name your copy here.
-  repository: holdfast
+  # Where you have pushed your build of the Dockerfile, without a tag. Only a chart that the
+  # release workflow has packaged knows an image of its own.
+  repository: ""
   # Empty: the chart's appVersion.
   tag: ""
+  # It wins over the tag, so set and change the two together.
   digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []

@@ -2,13 +2,13 @@ import pytest
 
 from holdfast_sandbox.control_plane import ControlPlane
 from tests.support.api import NAMESPACE, Api
-from tests.support.chart import Helm, run_deployment
+from tests.support.chart import NO_SERVICE_NETWORK, Helm, run_deployment
 
 
 @pytest.fixture
 def plane():
     """A cluster of the test's own, without CRDs."""
-    with ControlPlane() as running:
+    with ControlPlane(NO_SERVICE_NETWORK) as running:
         yield running
 
 

@@ -9,7 +9,7 @@ import yaml
 
 from holdfast_cli.main import main
 from holdfast_component_reconciler.settings import Rendering
-from tests.support.chart import CHART, KEYS, WITH_BIN, Helm, HelmFailed
+from tests.support.chart import CHART, KEYS, REPOSITORY, WITH_BIN, Helm, HelmFailed
 from tools.values_schema import values_schema
 
 EVERYTHING = {
@@ -30,7 +30,9 @@ def rules_of(objects, component):
 
 
 def test_the_chart_lints_and_its_generated_parts_are_current(tmp_path):
-    assert "0 chart(s) failed" in Helm(tmp_path)("lint", "--strict", CHART)
+    assert "0 chart(s) failed" in Helm(tmp_path)(
+        "lint", "--strict", CHART, f"--set=image.repository={REPOSITORY}"
+    )
     assert (CHART / "values.schema.json").read_text() == values_schema(), "run `make schema`"
     about = yaml.safe_load((CHART / "Chart.yaml").read_text())
     assert about["version"] == about["appVersion"] == version("holdfast")
@@ -142,7 +144,7 @@ def test_the_usual_values_reach_the_pod(template):
         "extraEnv": [{"name": "A", "value": "{{ b }}"}],
         "serviceAccount": {"create": False, "name": "mine"},
     }
-    image = {"repository": "example/holdfast", "digest": "sha256:" + "0" * 64}
+    image = {"repository": "example/holdfast", "tag": "1.0", "digest": "sha256:" + "0" * 64}
     objects = template({"crdwatch": same | own, "image": image})
     pod = objects["Deployment/holdfast-crdwatch"]["spec"]["template"]
     (container,) = pod["spec"]["containers"]
@@ -189,7 +191,9 @@ def test_null_for_an_empty_default_changes_nothing(template):
         return {key: each for key, each in found.items() if each != {}}
 
     defaults = yaml.safe_load((CHART / "values.yaml").read_text())
-    assert template(nulls(defaults)) == template({"enabled": True})
+    values = nulls(defaults)
+    values["image"]["repository"] = REPOSITORY
+    assert template(values) == template({"enabled": True})
 
 
 def test_each_render_is_the_same_and_names_the_service_for_its_certificate(template):
@@ -210,7 +214,10 @@ def test_the_bin_can_be_switched_on_with_the_values_of_a_release_without_it(temp
 
 def test_a_shard_keeps_what_it_does_not_change(template):
     shard = {"name": "a", "replicaCount": 0, "resources": {"requests": {"cpu": 2}}}
-    values = {"componentReconciler": {"shards": [shard]}, "image": {"tag": 12345678}}
+    values = {
+        "componentReconciler": {"shards": [shard]},
+        "image": {"repository": "holdfast", "tag": 12345678},
+    }
     spec = template(values)["Deployment/holdfast-component-reconciler-a"]["spec"]
     (container,) = spec["template"]["spec"]["containers"]
     assert (spec["replicas"], container["image"]) == (0, "holdfast:12345678")

@@ -10,7 +10,7 @@ from holdfast_cli.main import build_parser
 from holdfast_common.config.load import load
 from holdfast_inspect.services import SERVICES
 from tests.support.api import SERVICE_ACCOUNT
-from tests.support.chart import CHART, Helm
+from tests.support.chart import CHART, REPOSITORY, Helm
 from tests.support.manual import BLOCKS, DOCS, LIBRARY_TUTORIAL, PAGES, PYTHON_PAGES
 
 CONFIG_TYPES = {each.config_type.__name__: each.config_type for each in SERVICES.values()}
@@ -106,4 +106,6 @@ def test_helm_parses(call, tmp_path):
     assert f"helm {call[1]}" in helm(*call[1:], "--help")
     if {"charts/holdfast", "."} & set(call):
         values = [f"--set={call[at + 1]}" for at, word in enumerate(call) if word == "--set"]
+        if call[1] != "install" and "--install" not in call:  # its release or its file has an image
+            values.insert(0, f"--set=image.repository={REPOSITORY}")
         assert "kind: Deployment" in helm("template", "holdfast", CHART, *values)

@@ -25,6 +25,9 @@ KEYS = {
     "notifier": "notifier",
 }
 WITH_BIN = {"recycleBin": {"enabled": True}}
+REPOSITORY = "registry.example.com/holdfast"
+#: Flags with which the API server looks for a webhook's endpoints, and dials no cluster IP.
+NO_SERVICE_NETWORK = ("--enable-aggregator-routing",)
 
 
 class HelmFailed(Exception):
@@ -43,6 +46,8 @@ class Helm:
         return done.stdout
 
     def with_values(self, verb, values, *flags, release="holdfast", chart=CHART):
+        """`values` get an image, unless they say something of it."""
+        values = {"image": {"repository": REPOSITORY}} | values
         return self(verb, release, chart, "--values=-", *flags, stdin=json.dumps(values))
 
     def template(self, values, **options):

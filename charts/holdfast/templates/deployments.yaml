@@ -56,11 +56,8 @@ spec:
       {{- end }}
       containers:
         - name: {{ .service }}
-          {{- with $.Values.image }}
-          {{- $tag := kindIs "float64" .tag | ternary (int64 .tag) .tag | default $.Chart.AppVersion }}
-          image: {{ list (print .repository ":" $tag) .digest | compact | join "@" | quote }}
-          imagePullPolicy: {{ .pullPolicy }}
-          {{- end }}
+          image: {{ include "holdfast.image" $ | quote }}
+          imagePullPolicy: {{ $.Values.image.pullPolicy }}
           command: [holdfast-{{ .service }}]
           args: {{ prepend $values.extraArgs "--config=/etc/holdfast/config.yaml" | toJson }}
           {{- with include "holdfast.env" (list $ $values.extraEnv) | fromJsonArray }}
