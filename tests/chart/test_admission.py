@@ -1,6 +1,7 @@
 """The chart's admission policies, on a real API server: no more rights than the author has."""
 
 import copy
+import re
 import types
 
 import pytest
@@ -195,16 +196,15 @@ def test_a_source_takes_the_rights_of_the_components_that_deploy_it(install, api
 def test_doctor_reports_a_policy_that_is_not_in_force(install, api, capsys):
     def report():
         where = f"--kubeconfig={api.plane.kubeconfig}", "-n", api.namespace
-        status = main(["doctor", "--service=component-reconciler", *where])
-        return status, capsys.readouterr().out
+        main(["doctor", "--service=component-reconciler", *where])
+        out = capsys.readouterr().out
+        return re.findall(r"FAULT  (?!Lease).*", out), out  # no Pod runs, so none holds the Lease
 
     def fault():
-        status, out = report()
-        assert status == 1, out
-        return out
+        return "\n".join(report()[0])
 
     install()
-    assert report()[0] == 0 and "is enforced" in report()[1]
+    assert report()[0] == [] and "is enforced" in report()[1]
     name = "holdfast-component-reconciler-components.holdfast"
     nowhere = {"namespaceSelector": {"matchLabels": {"a": "b"}}}
     for kind, change, why in (
@@ -224,7 +224,7 @@ def test_doctor_reports_a_policy_that_is_not_in_force(install, api, capsys):
     install(admissionPolicy={"enabled": False})
     assert "is missing" in fault()
     install(admissionPolicy={"enabled": False}, multitenancy={"enabled": True})
-    assert report()[0] == 0
+    assert report()[0] == []
 
 
 def test_an_upgrade_keeps_components_running_and_nested_ones_follow_their_parent(

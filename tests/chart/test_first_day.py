@@ -72,8 +72,15 @@ def test_one_rule_refuses_a_person_and_lets_helm_uninstall(plane, api, helm, run
         return [each["resources"] for each in hook.get("rules", ())]
 
     eventually(lambda: registered() == [["secrets"]])
+
+    def certificate():
+        (hook,) = api.get(WEBHOOKS, FOLLOWER)["webhooks"]
+        secret = api.get(SECRET, "holdfast-registry-protection-webhook")
+        return hook["clientConfig"]["caBundle"], secret["data"]
+
+    before = certificate()
     helm.with_values("upgrade", values)
-    assert registered() == [["secrets"]]
+    assert registered() == [["secrets"]] and certificate() == before
     route_to(service, api)
 
     objects = [
@@ -90,6 +97,11 @@ def test_one_rule_refuses_a_person_and_lets_helm_uninstall(plane, api, helm, run
     eventually(lambda: user.names(POD))
     with pytest.raises(SandboxError, match="Secret default/password is used by Deployment app"):
         plane.kubectl("delete", "secret/password", "--namespace=default", "--wait=false")
+    assert "annotate it with holdfast.dev/unprotected=true" in refusal(user, SECRET, "password")
+    for way_out in ("holdfast.dev/allow-delete", "holdfast.dev/unprotected"):
+        user.annotate(SECRET, "password", {way_out: "true"})
+        assert refusal(user, SECRET, "password") == ""
+        user.annotate(SECRET, "password", {way_out: None})
 
     helm("uninstall", "app", "--wait", "--timeout=45s", namespace="default")
     assert user.names(SECRET) == []
@@ -128,8 +140,7 @@ def test_why_and_doctor_learn_from_the_chart(api, helm, holdfast):
     helm.with_values(
         "install", {**off, "registryProtection": {"config": {"rules": example["rules"]}}}
     )
-    status, report, _ = holdfast("doctor")
-    assert status == 0 and report.count("not enabled in the installed chart") == 4
+    assert holdfast("doctor")[1].count("not enabled in the installed chart") == 4
     metadata = {
         "labels": {"holdfast.dev/protect": "true"},
         "finalizers": ["holdfast.dev/used-by-deployment"],

@@ -12,10 +12,11 @@ from holdfast_common.protection.path_check import check_paths
 from holdfast_common.runtime.resolver import resolve
 from holdfast_component_reconciler.engine_facade import store_faults
 from holdfast_component_reconciler.facade import next_steps
-from holdfast_inspect import admission, findings, leftovers
+from holdfast_inspect import absence, admission, findings, leftovers
 from holdfast_inspect.deleted import gap_in_words, kept_volumes
 from holdfast_inspect.finalizers import from_search
 from holdfast_inspect.findings import FAULT, NOTE, OK, Finding
+from holdfast_inspect.installation import is_uninstalled
 from holdfast_inspect.leases import find_leases, upstream_holds
 from holdfast_inspect.older_crd import OLDER_CRD, is_older_crd
 from holdfast_inspect.rules import rule_objects
@@ -35,21 +36,35 @@ async def examine(session: Session, service: str, *, own_checks: bool = True) ->
     Without `own_checks`, only its Lease, APIs and rules are looked at.
     """
     found = await _examine_installed(session, service, own_checks=own_checks)
-    if service not in session.disabled:
+    if _is_running(found):
         return found
-    # All that a disabled service can be blamed for is a finalizer that it has left.
+    if service in session.disabled:
+        why = "not enabled in the installed chart"
+    elif await is_uninstalled(session):
+        why = "the chart has been uninstalled"
+    else:
+        return found
+    # All that an absent service can be blamed for is a finalizer that it has left.
     left = [
         finding
         for finding in found
         if finding.check == "terminating" and service in finding.message
     ]
-    return [Finding(NOTE, "lease", service, "not enabled in the installed chart"), *left]
+    left += await absence.about_left_finalizers(session, service) if own_checks else ()
+    return [Finding(NOTE, "lease", service, why), *left]
+
+
+def _is_running(found: list[Finding]) -> bool:
+    return any(finding.check == "lease" and finding.severity == OK for finding in found)
 
 
 async def _examine_installed(session: Session, service: str, *, own_checks: bool) -> list[Finding]:
     found: list[Finding] = []
     try:
-        found += findings.about_leases(await find_leases(session, service))
+        leases = await find_leases(session, service)
+        found += findings.about_leases(leases)
+        if not leases:  # without leader election, only its Pods tell whether it runs
+            found += await absence.about_deployments(session, service)
     except KubeError as error:
         found.append(Finding(FAULT, "lease", "Lease", f"cannot be read: {error}"))
     try:
@@ -66,7 +81,7 @@ async def _examine_installed(session: Session, service: str, *, own_checks: bool
         found += await _about_paths(session, snapshot)
         found += findings.about_objects(snapshot)
     if own_checks and (checks := _OWN_CHECKS.get(service)):
-        running = any(finding.check == "lease" and finding.severity == OK for finding in found)
+        running = _is_running(found)
         found += [finding async for finding in checks(session, resolution.resources, running)]
     return list(dict.fromkeys(found))
 

@@ -35,8 +35,14 @@ def about_leases(leases: list[Lease]) -> Iterator[Finding]:
             yield Finding(OK, "lease", subject, f"held by {lease.holder}")
         elif lease.holder:
             yield Finding(FAULT, "lease", subject, f"expired; its last holder was {lease.holder}")
+        elif lease.charted:
+            yield Finding(FAULT, "lease", subject, f"no Pod holds it; {look_at_pods(lease.key)}")
         else:
             yield Finding(NOTE, "lease", subject, "released, and no replica has taken it")
+
+
+def look_at_pods(beside: Key) -> str:
+    return f"see kubectl get deployments,pods -n {beside.namespace}"
 
 
 def about_apis(resolution: Resolution, blind_spots: set[str]) -> Iterator[Finding]:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from holdfast_common import ConfigError, Key
+from holdfast_common import ConfigError, Key, KubeError
 from holdfast_common.config.document import parse_document
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.errors import Forbidden, NotServed
 from holdfast_common.kube.objects import (
     API_WATCHES,
     CONFIG_MAPS,
+    CRDS,
     Json,
     Resource,
     annotations_of,
@@ -71,6 +72,21 @@ async def charted_instances(session: Session, service: str) -> dict[Key, Json]:
     return {
         found.key: found.settings for found in await _charted(session) if found.service == service
     }
+
+
+async def is_uninstalled(session: Session) -> bool:
+    """Tell whether the chart has left its CRDs, and no service. False if that cannot be read."""
+    kept = Selection(labels="app.kubernetes.io/component=crds", metadata_only=True)
+    with contextlib.suppress(KubeError):
+        if any([is_of_the_chart(crd) async for crd in session.client.items(CRDS, kept)]):
+            settings = session.client.items(CONFIG_MAPS, Selection(labels=_OF_THE_CHART))
+            return not any([is_of_the_chart(obj) async for obj in settings])
+    return False
+
+
+def is_of_the_chart(obj: Json) -> bool:
+    labels: dict[str, str] = obj["metadata"].get("labels") or {}
+    return labels.get("helm.sh/chart", "").startswith("holdfast-")
 
 
 async def _charted(session: Session) -> list[_Found]:

@@ -12,6 +12,7 @@ from holdfast_common.kube.objects import LEASES, Json, Key, key_of
 from holdfast_common.runtime.lease import overdue
 from holdfast_common.runtime.manager import lease_name
 from holdfast_component_reconciler.facade import OPERATOR, held_by
+from holdfast_inspect.installation import is_of_the_chart
 from holdfast_inspect.previews import reconciler_config
 from holdfast_inspect.services import RECONCILER
 from holdfast_inspect.session import Session
@@ -24,6 +25,8 @@ class Lease:
     key: Key
     holder: str
     expired: bool
+    #: The chart has made it, so a Pod should hold it.
+    charted: bool
 
     @property
     def held(self) -> bool:
@@ -71,9 +74,11 @@ async def _judge(session: Session, service: str, lease: Json) -> Lease:
     key, spec = key_of(lease), lease.get("spec") or {}
     holder = spec.get("holderIdentity") or ""
     expired = overdue(spec, datetime.now(UTC)) > 0
-    if holder and expired:
-        # Our clock may differ from the holder's, so see whether it still renews.
+    charted = is_of_the_chart(lease)
+    if expired if holder else charted:
+        # Our clock may differ from the holder's, or a new Pod may be about to take over.
         await asyncio.sleep(min(session.configs[service].leader_election.retry_period * 1.5, 10))
         again = await session.client.find(LEASES, key)
         expired = again is None or again.get("spec") == spec
-    return Lease(key, holder, expired)
+        holder = holder or ((again or {}).get("spec") or {}).get("holderIdentity") or ""
+    return Lease(key, holder, expired, charted)
