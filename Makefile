@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 PYTEST := pytest --numprocesses 3 --dist worksteal
 SUITE := tests/chart tests/docs tests/integration tests/unit
 
-.PHONY: install demo sandbox test test-scale test-unit coverage lint format test-packaging test-upgrade test-oldest chaos fuzz bench schema pins clean
+.PHONY: install demo sandbox kind test test-scale test-unit coverage lint format test-packaging test-image test-upgrade test-oldest chaos fuzz bench schema pins clean
 
 install: $(INSTALLED)
 
@@ -21,6 +21,10 @@ demo: install
 
 sandbox: install
 	$(BIN)/holdfast sandbox
+
+# Needs docker, kind, kubectl and helm. ARGS go to helm.
+kind:
+	tools/kind.sh $(ARGS)
 
 # Chaos runs alone: on cores that are busy with other tests, no replica keeps its short Lease.
 test: lint
@@ -54,6 +58,11 @@ format: install
 # Installs a wheel and a git URL into new environments, and runs the demo from each.
 test-packaging: install
 	$(BIN)/pytest tests/packaging
+
+# Needs root, and Debian's buildah, bubblewrap and debootstrap. BASES=real pulls the Dockerfile's
+# base images, in place of making stand-ins for them.
+test-image: install
+	BASES=$(BASES) $(BIN)/pytest tests/image $(ARGS)
 
 # Needs git's history, from which it runs each earlier release.
 test-upgrade: install

@@ -40,6 +40,18 @@ jobs:
       - run: make test-scale
       - run: make test-oldest
 
+  image:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+        with: {persist-credentials: false}
+      - uses: actions/setup-python@v6
+        with: {python-version: "3.13"}
+      - run: sudo apt-get update && sudo apt-get install --yes buildah bubblewrap
+      - run: make install
+      - run: sudo make test-image BASES=real
+
   compose:
     runs-on: ubuntu-latest
     timeout-minutes: 20
@@ -60,17 +72,10 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
-      - run: docker build --tag holdfast:ci .
       - uses: azure/setup-helm@v4
       - uses: helm/kind-action@v1
-        with: {cluster_name: holdfast}
-      - name: Install the chart
-        run: |
-          kind load docker-image holdfast:ci --name holdfast
-          kubectl create namespace holdfast
-          kubectl label namespace holdfast pod-security.kubernetes.io/enforce=restricted
-          helm install holdfast charts/holdfast --namespace holdfast --wait \
-            --set image.tag=ci,crds.solar=true,webhook.enabled=true
+        with: {install_only: true}
+      - run: make kind ARGS=--set=crds.solar=true,webhook.enabled=true,recycleBin.enabled=true
       - name: Deploy the tutorial
         run: |
           kubectl apply -f examples/tutorial.yaml

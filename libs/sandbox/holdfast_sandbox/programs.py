@@ -37,6 +37,7 @@ PACKAGES = {
     "prometheus": ("prometheus", "2.*"),
     "docker-compose": ("docker-compose", "5.*"),
     "actionlint": ("actionlint", "1.*"),
+    "micromamba": ("micromamba", "2.*"),
 }
 # What a package needs without saying so.
 _ALSO_NEEDED = {"firefox": ["gtk3", "alsa-lib", "dbus", "xorg-libxtst"]}
