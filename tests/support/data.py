@@ -59,19 +59,19 @@ def is_left_behind(api, kind, name):
     return labels.get("holdfast.dev/retained") == "true" and not api.terminating(kind, name)
 
 
-def back_up(api):
+def back_up(api, *further_kinds):
     """As Velero does, it leaves out the Jobs that have ended."""
     return [
         (kind, obj)
-        for kind in _BACKED_UP
+        for kind in (*_BACKED_UP, *further_kinds)
         for obj in api.list(kind)
         if not (kind == JOB and obj["status"].get("succeeded"))
     ]
 
 
-def wipe(api):
+def wipe(api, *further_kinds):
     """Removes what a backup has, as the loss of a cluster does. No service may run."""
-    for kind in reversed(_BACKED_UP):
+    for kind in reversed((*_BACKED_UP, *further_kinds)):
         for name in api.names(kind):
             api.set_finalizers(kind, name, [])
             api.request("DELETE", api.path(kind, name), {"propagationPolicy": "Background"})
