@@ -1,4 +1,4 @@
-# A local control plane with the services and Prometheus. See docs/getting-started/install.md.
+# A local control plane with the services and Prometheus. See docs/guides/sandbox.md.
 name: holdfast
 
 x-confined: &confined

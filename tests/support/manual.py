@@ -118,6 +118,7 @@ PAGES = [
     Page(each)
     for each in (
         ROOT / "README.md",
+        ROOT / "SECURITY.md",
         ROOT / "charts/holdfast/README.md",
         *sorted(DOCS.rglob("*.md")),
     )
