@@ -1,4 +1,4 @@
-FROM mambaorg/micromamba:2.3.2 AS renderers
+FROM docker.io/mambaorg/micromamba:2.3.2 AS renderers
 ENV CONDA_PKGS_DIRS=/tmp/packages
 RUN micromamba create --yes --prefix /tmp/programs --channel conda-forge \
     kubernetes-helm=4.2.0 kustomize=5.8.1 go-sops=3.13.1
@@ -8,7 +8,7 @@ RUN mkdir /tmp/licenses && for program in helm kustomize sops; do \
             "/tmp/licenses/$program" || exit; \
     done
 
-FROM python:3.13-slim AS base
+FROM docker.io/library/python:3.13-slim AS base
 RUN groupadd --gid 65532 holdfast && useradd --uid 65532 --gid 65532 --no-create-home holdfast
 ENV PATH=/opt/holdfast/bin:$PATH
 
@@ -23,7 +23,7 @@ RUN python -m venv /opt/holdfast \
     && /opt/holdfast/bin/pip install --no-cache-dir --constraint constraints.txt .
 
 # The next two stages serve docker-compose.yml alone.
-FROM mambaorg/micromamba:2.3.2 AS control-plane-programs
+FROM docker.io/mambaorg/micromamba:2.3.2 AS control-plane-programs
 RUN micromamba create --yes --prefix /tmp/programs --channel conda-forge \
     etcd=3.4.16 kubernetes-server=1.34.3 kubernetes-client=1.34.3 prometheus=2.34.0
 
