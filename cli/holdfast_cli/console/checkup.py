@@ -19,7 +19,7 @@ from holdfast_inspect.session import Session
 
 #: The lists show these live.
 _SHOWN_ANYWAY = "component", "set"
-_OF_THE_SERVICES = "lease", "api", "apiwatch", "rule", "rights", "left-finalizer"
+_OF_THE_SERVICES = "lease", "pods", "api", "apiwatch", "rule", "rights", "left-finalizer"
 #: Checking the stored revisions takes a request for each Component.
 _MOST_CHECKED = 1000
 _SHORTEST_PAUSE = 15.0
