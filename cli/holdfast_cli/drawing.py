@@ -22,7 +22,10 @@ def as_text(root: Node) -> str:
     sections = (
         (
             "To free it, re-point or delete:",
-            [_commented(kubectl("delete", node), caution(node)) for node in first],
+            [
+                _commented(kubectl("delete", node, *root.cluster_flags), caution(node))
+                for node in first
+            ],
             len(advice.to_delete),
         ),
         ("It waits for:", advice.to_await, len(advice.to_await)),
@@ -49,7 +52,8 @@ def as_text(root: Node) -> str:
 def as_json(root: Node) -> str:
     advice = advise(root)
     to_delete = [
-        _identity(node) | {"command": kubectl("delete", node), "caution": caution(node)}
+        _identity(node)
+        | {"command": kubectl("delete", node, *root.cluster_flags), "caution": caution(node)}
         for node in advice.to_delete
     ]
     more = {

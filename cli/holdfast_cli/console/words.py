@@ -114,6 +114,16 @@ def sentence(text: str) -> str:
     return short(text[:1].upper() + text[1:] if first.isalpha() else text)
 
 
+def cause(status: Json) -> str:
+    """Word a status's message for someone who has buttons, and so needs no field or annotation."""
+    if status["reason"] == "Suspended":
+        return "It is suspended, and deploys nothing until it is resumed"
+    message = re.sub(
+        r"; the annotation holdfast\.dev/approve=\d+ applies it", "", status["message"]
+    )
+    return sentence(message.replace("as holdfast.dev/rollback-to asks", "by hand"))
+
+
 def step(text: str) -> tuple[str, str]:
     """Split advice into its words and the command that it ends with."""
     before, found, command = text.rpartition(": holdfast ")

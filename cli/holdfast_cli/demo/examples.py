@@ -123,7 +123,7 @@ def _fleet(stage: Stage, made: _Examples) -> None:
         spec = {
             "generators": [{"list": [{"env": name} for name in stages]}],
             "template": {"metadata": {"name": "gateway-${set.env}"}, "spec": member},
-            "waves": [{"match": {"env": "dev"}}, {"match": {"env": ["staging", "preview"]}}],
+            "waves": [{"match": {"env": ["dev", "preview"]}}, {"match": {"env": "staging"}}],
         }
         stage.apply(_object("ComponentSet", "gateway", SET_API_VERSION, spec=spec))
 

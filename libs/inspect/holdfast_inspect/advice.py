@@ -48,7 +48,8 @@ def advise(root: Node) -> Advice:
                 to_delete[user.uid] = user
     advice.to_delete = list(to_delete.values())
     advice.to_await = list(dict.fromkeys(advice.to_await))
-    advice.overrides = list(dict.fromkeys(advice.overrides))
+    flags = "".join(f" {shlex.quote(flag)}" for flag in root.cluster_flags)
+    advice.overrides = [(command + flags, why) for command, why in dict.fromkeys(advice.overrides)]
     return advice
 
 

@@ -103,6 +103,7 @@ class Explainer:
                     self._troubles[FINALIZER_PREFIX + key_of(rule_object).name] = ready["message"]
         root = _found_in(resource, obj, "")
         root.node.details += _refusals(obj)
+        root.node.cluster_flags = self._session.cluster_flags
         self._unexplained.append((root, 0))
         explained = set()
         while self._unexplained:

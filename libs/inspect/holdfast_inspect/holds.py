@@ -42,6 +42,8 @@ class Node:
     holds: list[Hold] = field(default_factory=list)
     #: Further facts, a line each.
     details: list[str] = field(default_factory=list)
+    #: On the root, the flags that chose the cluster. Its advice repeats them.
+    cluster_flags: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:

@@ -121,7 +121,7 @@ def test_why_and_doctor_know_a_protection_rule_and_release_ends_it(api, launch, 
     assert text.split("\n\n")[1:] == [
         f"It waits for:\n  Deployment {here}/web to finish its rollout",
         f"To force it:\n  kubectl annotate secrets/old -n {here} holdfast.dev/unprotected=true"
-        "    # it goes at once, though it is in use\n",
+        f" --kubeconfig={api.plane.kubeconfig}    # it goes at once, though it is in use\n",
     ]
     report = holdfast("doctor", "--service=registry-protection")[1]
     assert f"ok     ProtectionRule {rule.name}: protects 2" in report
@@ -180,7 +180,8 @@ def test_why_advises_what_works_for_components(api, launch, holdfast):
     app.deploy(config_map("held"), name="web", dependencies=[{"name": "db"}])
     app.wait("Ready", name="web")
     for subject in (f"{DEPLOYED}/db", f"{BLUEPRINT.plural}/web"):
-        warning = f"kubectl delete {DEPLOYED}/web -n {here}    # this deletes what it deployed"
+        command = f"kubectl delete {DEPLOYED}/web -n {here} --kubeconfig={api.plane.kubeconfig}"
+        warning = f"{command}    # this deletes what it deployed"
         assert warning in holdfast("why", subject)[1]
 
     api.set_finalizers(CONFIG_MAP, "held", [OTHER])
@@ -196,7 +197,8 @@ def test_why_advises_what_works_for_components(api, launch, holdfast):
     api.wait_event("db", "DeletionBlocked", "Thing")
     lines = holdfast("why", f"{DEPLOYED}/db")[1].splitlines()
     assert lines[2].endswith(f"used by Thing {here}/mine") and len(lines) < 12
-    assert lines[-1] == f"  kubectl delete {thing.crd_name}/mine -n {here}"
+    where = f"-n {here} --kubeconfig={api.plane.kubeconfig}"
+    assert lines[-1] == f"  kubectl delete {thing.crd_name}/mine {where}"
 
 
 def test_why_names_what_a_foreign_finalizer_holds_in_a_namespace(api, holdfast):

@@ -38,6 +38,7 @@ def test_why_shows_holders_foreign_finalizers_and_the_way_out(api, holdfast, blo
     status, text, _ = holdfast("why", "reg/main")
     here = api.namespace
     assert status == 0
+    cluster = f"--kubeconfig={api.plane.kubeconfig}"
     assert text.splitlines()[1:] == [
         f"├── finalizer {REGISTRY_REF} (registry-protection)",
         f"│   ├── used by RegistryBinding {here}/pull",
@@ -48,8 +49,8 @@ def test_why_shows_holders_foreign_finalizers_and_the_way_out(api, holdfast, blo
         f"└── finalizer {OTHER}: not Holdfast's",
         "",
         "To free it, re-point or delete:",
-        f"  kubectl delete registrybindings.solar.opendefense.cloud/pull -n {here}",
-        f"  kubectl delete targets.solar.opendefense.cloud/edge -n {blocked}",
+        f"  kubectl delete registrybindings.solar.opendefense.cloud/pull -n {here} {cluster}",
+        f"  kubectl delete targets.solar.opendefense.cloud/edge -n {blocked} {cluster}",
         "",
         f"Other controllers have to remove: {OTHER}",
     ]

@@ -102,6 +102,7 @@ def test_the_examples_give_the_console_something_in_every_state(holdfast):
     client = Entered(re.search(r"The console is at (\S+)", sandbox.output())[1])
     states = "Ready", "Timed out", "Halted", "Rolled back", "Awaiting approval", "Held", "Suspended"
     eventually(lambda: all(f"{s}</span>".encode() in client.ask("GET", "/").data for s in states))
+    assert b"Delete gateway-preview?" in client.ask("GET", "/sets/platform/gateway/prune").data
     assert b"wiki" in client.ask("GET", "/deleted").data
     sandbox.send(signal.SIGINT)
     assert wait_exit(sandbox) == 0

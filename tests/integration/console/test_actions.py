@@ -45,8 +45,23 @@ def test_reconcile_suspend_resume_roll_back_and_release(api, app, start, console
     browser.click("Roll back to revision 1")
     app.wait_value("a", "one")
     browser.wait_text("Held", selector="h1")
+    confirm(browser, "Reconcile", "It stays held")
     confirm(browser, "Release", "--release")
     app.wait_value("a", "two")
+
+
+def test_a_rollback_that_would_now_delete_is_refused(api, app, start, console, browser):
+    app.deploy(config_map("a"), deletePolicy="Orphan")
+    start(), console()
+    app.wait("Ready")
+    app.update(config_map("a"), config_map("b"))
+    browser.open(f"components/{api.namespace}/app/rollback?to=1")
+    browser.wait_text("Leave in place")
+    app.edit(deletePolicy="Delete")
+    browser.wait_text("This has changed since you opened it")
+    browser.click("Roll back to revision 1")
+    browser.wait_text("Nothing was changed", "To app")
+    assert "annotations" not in api.get(COMPONENT, "app")["metadata"]
 
 
 def test_only_the_plan_that_was_shown_is_approved(api, app, start, console, browser):
@@ -108,6 +123,7 @@ def test_what_holds_an_object_and_what_is_unused(api, launch, new_rule, console,
     browser.wait_text(api.namespace, "Held until unused", selector="#rules")
     browser.find("#why [name=object]").send_keys("secret/db", Keys.ENTER)
     browser.wait_text(f"Deployment {api.namespace}/web", selector="#graph")
+    browser.wait_text(f"deployments.apps/web -n {api.namespace} --kubeconfig=")
     browser.open("protection")
     browser.click("List the unused")
     assert "db" not in browser.wait_text("idle", selector="#list").split()
@@ -124,3 +140,8 @@ def test_a_deleted_object_is_restored_after_its_plan(api, bin_, console, browser
     confirm(browser, "Restore", "Restore 1 object?", "holdfast restore configmaps/flags")
     browser.wait_text("Restored 1 object")
     assert api.get(CONFIG_MAP, "flags")["data"] == {"dark": "on"}
+    browser.open("deleted")
+    browser.click("Restore")
+    browser.wait_text("This has been restored already", "Already back")
+    api.delete(CONFIG_MAP, "flags")
+    browser.wait_text("This has changed since you opened it")

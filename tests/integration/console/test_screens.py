@@ -17,7 +17,7 @@ from tests.support.deployed import COMPONENT, POD, config_map, manifest
 from tests.support.waiting import eventually
 
 HOSTILE = """"'><img src=x onerror=window.hit=1><script>window.hit=1<script>{{7*7}}\u202e"""
-PLANTED = "planted-7c1f90be2a"
+PLANTED, OUTSIDE = "planted-7c1f90be2a", "outside-41d0c6a7"
 
 
 def test_filters_pages_and_a_change_that_keeps_ones_place(api, app, start, console, browser):
@@ -99,15 +99,17 @@ def test_no_page_has_a_secrets_value_and_hostile_text_stays_text(
 ):
     def objects(value):
         env = [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "own", "key": "a"}}}]
+        env.append({"name": "B", "valueFrom": {"secretKeyRef": {"name": "outside", "key": "a"}}})
         spec = {"nodeName": kubelet, "containers": [{"name": "a", "image": "a", "env": env}]}
         return [
             manifest(SECRET, "own", stringData={"a": "${VALUE}", "b": f"{PLANTED}-{value}"}),
             config_map("copy", "${VALUE}" + value, {"example.com/note": HOSTILE}),
+            config_map("careless", f"{OUTSIDE} {value}"),
             manifest(CLUSTER_ROLE, f"{api.namespace}{HOSTILE}"),
             manifest(POD, "pod", spec=spec),
         ]
 
-    api.create(SERVICE_ACCOUNT, "default")
+    api.create(SERVICE_ACCOUNT, "default"), app.secret("outside", a=OUTSIDE)
     app.secret("values", VALUE=PLANTED), app.secret("gone", VALUE=PLANTED)
     inputs = {"substituteFrom": [{"name": "values"}]}
     app.deploy(*objects("1"), postBuild=inputs, wait=False, templating="Disabled")
@@ -135,6 +137,8 @@ def test_no_page_has_a_secrets_value_and_hostile_text_stays_text(
     assert kinds >= {"plan", "history", "rollback", "compare", "object", "log", "why", "deleted"}
     forms = PLANTED, base64.b64encode(PLANTED.encode()).decode()[:20]
     assert [url for url, page in pages.items() if any(form in page for form in forms)] == []
+    diffs = [page for url, page in pages.items() if re.search("/(plan|rollback|compare)", url)]
+    assert "careless" in "".join(diffs) and OUTSIDE not in "".join(diffs)
     assert "logged in with" in next(page for url, page in pages.items() if "/log?" in url)
 
     hostile = [url for url, page in pages.items() if "onerror" in page]

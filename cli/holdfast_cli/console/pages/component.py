@@ -63,6 +63,10 @@ _CONFIRMATIONS = {
         " --release",
     ),
 }
+_WHILE_HELD = (
+    "Edits that were made by hand are undone. It stays held at its revision, and deploys nothing "
+    "new until it is released."
+)
 ACTIONS = {
     "reconcile": actions.reconcile,
     "suspend": actions.suspend,
@@ -140,6 +144,8 @@ async def show(visit: Visit) -> web.Response:
 async def _open_object(visit: Visit) -> tuple[Components, Json, Json, Json]:
     components, obj, head = await open_component(visit)
     id_ = Id(*map(visit.text, ("group", "kind", "namespace", "object")))
+    if not (id_.kind and id_.name):
+        raise Missing("the address names no object")
     if not (live := await object_of(obj, id_, components.session.client)):
         raise Missing(f"Component {visit.key} has no {id_} in the cluster")
     is_pod = id_.type == ("", "Pod")
@@ -208,8 +214,15 @@ async def show_log(visit: Visit) -> web.Response:
 
 
 async def confirm(visit: Visit) -> web.Response:
-    components, _, head = await open_component(visit)
-    asked = _CONFIRMATIONS[visit.request.match_info["action"]]
+    components, obj, head = await open_component(visit)
+    action = visit.request.match_info["action"]
+    asked, is_held = _CONFIRMATIONS[action], head["head"]["held"]
+    if action == "release" and not is_held:
+        raise CommandError(f"Component {visit.key} is not held")
+    if is_held and action in ("reconcile", "resume"):
+        asked = asked._replace(happens=_WHILE_HELD)
+    elif action != "suspend" and obj["spec"].get("approvalPolicy", "Automatic") != "Automatic":
+        asked = asked._replace(happens=f"{asked.happens} What needs approval still waits for it.")
     command = components.session.command(asked.subcommand, visit.key) + asked.flags
     return visit.show("confirm", **head, asked=asked, command=command, section="components")
 

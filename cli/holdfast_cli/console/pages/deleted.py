@@ -21,6 +21,13 @@ _PATIENCE = 120.0
 _MOST_GAPS = 5
 
 
+def _is_bookkeeping(deletion: Deletion) -> bool:
+    """Tell whether it is of a stored revision, which Holdfast deletes as newer ones come."""
+    record = deletion.root.record
+    is_stored = record.kind == "Secret" and record.name.startswith(("holdfast.", "holdfast-set."))
+    return is_stored or record.kind == "BlueprintVersion"
+
+
 async def show(visit: Visit) -> web.Response:
     session, terms = await visit.installed(), visit.text("q").lower().split()
     try:
@@ -40,7 +47,8 @@ async def show(visit: Visit) -> web.Response:
         is_here = not session.namespace or session.namespace in map(
             deleted.share_of_object, objects
         )
-        return is_here and all(term in text for term in terms)
+        is_wanted = terms or not _is_bookkeeping(deletion)
+        return bool(is_here and is_wanted) and all(term in text for term in terms)
 
     paged = visit.paged(list(filter(fits, contents.deletions)))
     rows = [
@@ -102,6 +110,7 @@ async def show_plan(visit: Visit) -> web.Response:
         at=deleted.moment(deletion.began),
         paged=visit.paged(_rows(steps)),
         due=sum(step.is_restored for step in steps),
+        new=sum(step.is_restored and step.action.value != "finish" for step in steps),
         is_held=bool(plan.held),
         shown=_fingerprint(plan),
         command=f"{session.command('restore', named)} --id {deletion.id}",

@@ -1,5 +1,6 @@
 """A Component's revisions: the plan that waits, the history, comparing, and rolling back."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Sequence
 
@@ -9,7 +10,7 @@ from holdfast_cli import actions
 from holdfast_cli.console import words
 from holdfast_cli.console.pages.component import as_shown, open_component
 from holdfast_cli.console.visit import Visit
-from holdfast_cli.errors import CommandError
+from holdfast_cli.errors import CommandError, Missing
 from holdfast_cli.plans import urgency_of
 from holdfast_common import KubeError
 from holdfast_common.kube.objects import Json
@@ -40,7 +41,7 @@ def _changes(visit: Visit, changes: Sequence[ShownChange]) -> Json:
 async def show_plan(visit: Visit) -> web.Response:
     components, obj, head = await open_component(visit)
     status = read_status(obj)
-    if not status.plan:
+    if not status.plan or head["head"]["suspended"] or head["head"]["held"]:
         return visit.show("plan", **head, plan=None)
     plan, listed = actions.waiting_plan(components.session, obj, None), []
     changes: list[ShownChange] = []
@@ -99,42 +100,47 @@ async def compare(visit: Visit) -> web.Response:
     )
 
 
-async def show_rollback(visit: Visit) -> web.Response:
-    components, obj, head = await open_component(visit)
-    entry, changes, has_diff = (
-        await actions.rollback_target(components, obj, visit.number("to")),
-        [],
-        True,
-    )
+async def _rollback_changes(visit: Visit, obj: Json, number: int) -> list[ShownChange] | None:
+    """Work out what a rollback would change, or None if the user cannot be shown that."""
     try:
         async with previewer_in(await visit.installed(visit.key.namespace)) as previewer:
-            changes = await previewer.diff_rollback(obj, entry.revision)
+            return await previewer.diff_rollback(obj, number)
     except _NO_DIFF as error:
         visit.warnings.append(f"there is no diff: {error}")
-        has_diff = False
+        return None
+
+
+def _fingerprint(obj: Json, changes: list[ShownChange] | None) -> str:
+    """Sum up what a rollback was confirmed for: the spec, what runs, and each object's fate."""
+    running = read_status(obj).stored_revision
+    fates = sorted((change.verb, change.id, change.data) for change in changes or ())
+    facts = obj["metadata"]["generation"], running and running.digest, fates
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+async def show_rollback(visit: Visit) -> web.Response:
+    components, obj, head = await open_component(visit)
+    if visit.text("to") and not visit.number("to"):
+        raise Missing("the address names no revision")
+    entry = await actions.rollback_target(components, obj, visit.number("to"))
+    changes = await _rollback_changes(visit, obj, entry.revision)
     command = f"{components.session.command('rollback', visit.key)} --to {entry.revision}"
     return visit.show(
         "rollback",
         **head,
-        **_changes(visit, changes),
+        **_changes(visit, changes or ()),
         entry=entry,
-        has_diff=has_diff,
-        shown=_running(obj),
+        has_diff=changes is not None,
+        shown=_fingerprint(obj, changes),
         command=command,
     )
-
-
-def _running(obj: Json) -> str:
-    running = read_status(obj).stored_revision
-    return running.digest if running else ""
 
 
 async def roll_back(visit: Visit) -> web.Response:
     components = visit.components()
     obj, form = await as_shown(visit, components)
-    if form.get("shown") != _running(obj):
-        raise CommandError("another revision runs now, so the rollback would change something else")
-    await actions.hold(
-        components, obj, await actions.rollback_target(components, obj, _revision_in(form))
-    )
+    entry = await actions.rollback_target(components, obj, _revision_in(form))
+    if form.get("shown") != _fingerprint(obj, await _rollback_changes(visit, obj, entry.revision)):
+        raise CommandError("the rollback would no longer change just what was shown")
+    await actions.hold(components, obj, entry)
     return visit.go_to("components", *visit.key, done="rollback")

@@ -98,7 +98,10 @@ async def show_why(visit: Visit) -> web.Response:
         root=root,
         graph=lay_out(root),
         advice=advice,
-        to_delete=[(kubectl("delete", node), caution(node)) for node in advice.to_delete[:10]],
+        to_delete=[
+            (kubectl("delete", node, *root.cluster_flags), caution(node))
+            for node in advice.to_delete[:10]
+        ],
         command=session.why_command(resource, key._replace(namespace=key.namespace or "default")),
     )
 

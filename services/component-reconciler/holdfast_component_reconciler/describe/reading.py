@@ -40,18 +40,25 @@ async def masking_for(obj: Json, live: Json, client: Client) -> Redactor:
     inventory = await uncached_store(client).load_inventory(obj)
     if not (known := await redactor_of(obj, inventory, client)):
         raise Withheld("the Component has secret values, and its stored revision cannot be read")
-    redactor, namespace = known.extended(), key_of(live).namespace
+    redactor = known.extended()
     redactor.add_object(live)
-    workloads = (w for w in WORKLOADS if (w.resource.group, w.resource.kind) == type_of(live))
-    references = (
-        reference for workload in workloads for reference in workload.references("Secret")
-    )
-    for key in {key for reference in references for key in reference.targets(live, namespace)}:
+    for key in named_secrets(live):
         try:
             redactor.add_encoded((await client.find(SECRETS, key) or {}).get("data"))
         except Forbidden:
             raise Withheld(f"it uses the Secret {key}, which you may not read") from None
     return redactor
+
+
+def named_secrets(obj: Json) -> set[Key]:
+    """List the Secrets that a workload names."""
+    return {
+        key
+        for workload in WORKLOADS
+        if (workload.resource.group, workload.resource.kind) == type_of(obj)
+        for reference in workload.references("Secret")
+        for key in reference.targets(obj, key_of(obj).namespace)
+    }
 
 
 def masked_yaml(live: Json, redactor: Redactor) -> str:

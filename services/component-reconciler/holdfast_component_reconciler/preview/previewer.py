@@ -18,7 +18,7 @@ from holdfast_common.kube.cache import Cache
 from holdfast_common.kube.client import Client, Selection
 from holdfast_common.kube.errors import Forbidden
 from holdfast_common.kube.labels import Selector
-from holdfast_common.kube.objects import Json, Resource, entry_of, key_of, labels_of
+from holdfast_common.kube.objects import SECRETS, Json, Resource, entry_of, key_of, labels_of
 from holdfast_component_reconciler.api.inputs import Inputs
 from holdfast_component_reconciler.api.inventory import Id, Inventory, id_of
 from holdfast_component_reconciler.api.names import (
@@ -37,6 +37,7 @@ from holdfast_component_reconciler.config import ComponentReconcilerConfiguratio
 from holdfast_component_reconciler.controllers.inspection import Inspection
 from holdfast_component_reconciler.controllers.peers import Directory
 from holdfast_component_reconciler.controllers.summary import summarize
+from holdfast_component_reconciler.describe.reading import named_secrets
 from holdfast_component_reconciler.describe.removals import Removals
 from holdfast_component_reconciler.errors import (
     ComponentError,
@@ -57,6 +58,7 @@ from holdfast_component_reconciler.preview.sets import CheckoutPins, SetSide
 from holdfast_component_reconciler.preview.steps import ReadOnlySteps
 from holdfast_component_reconciler.prune.outlook import Outlook
 from holdfast_component_reconciler.reconcile.status_patcher import WorkingStatus
+from holdfast_component_reconciler.redaction.redactor import Redactor
 from holdfast_component_reconciler.revisions.foresight import Foresight
 from holdfast_component_reconciler.revisions.loader import RevisionLoader
 from holdfast_component_reconciler.revisions.secrets import BlobSecrets
@@ -314,7 +316,7 @@ class Previewer:
         revisions = await self._stored(obj, old, new)
         before, after = (Side(read_component(obj), revision.content) for revision in revisions)
         secrets = {secret for revision in revisions for secret in revision.redactor.secrets}
-        return compare_renders(before, after, {}, self.data_kinds, secrets)
+        return compare_renders(before, after, {}, self.data_kinds, secrets | self.secrets)
 
     async def _stored(self, obj: Json, *numbers: int) -> list[Revision]:
         status, key, (client, _) = read_status(obj), key_of(obj), await self._connect()
@@ -327,7 +329,21 @@ class Previewer:
                 await BlobSecrets(client).read(key, status.digest_of_revision(number))
                 raise ComponentError(f"the Secrets of revision {number} are gone or were changed")
             revisions.append(revision)
+        running = await uncached_store(client).load(key, status)
+        await self._note_named_secrets(obj, [*revisions, *filter(None, [running])])
         return revisions
+
+    async def _note_named_secrets(self, obj: Json, revisions: list[Revision]) -> None:
+        """Mask the Secrets that the workloads name too, since a manifest may repeat a value."""
+        sides = (Side(read_component(obj), revision.content) for revision in revisions)
+        keys = {
+            key for side in sides for body in side.objects.values() for key in named_secrets(body)
+        }
+        (client, _), found = await self._connect(), Redactor()
+        for key in keys:
+            with contextlib.suppress(Forbidden):
+                found.add_encoded((await client.find(SECRETS, key) or {}).get("data"))
+        self.secrets |= found.secrets
 
     async def removals(self) -> Removals:
         """Build `Removals` with the rights of the user, who may be unable to act as a Component."""
