@@ -111,7 +111,7 @@ def test_the_compose_files_own_commands_bring_up_a_working_cluster(services, tmp
         assert kubectl("apply", "-f", "examples/tutorial.yaml")
         assert kubectl("wait", "--for=condition=Ready", "components.core.cs.sap.com/hello")
         port = compose.ports["prometheus", "9090"]
-        eventually(lambda: '"5"' in http.get(port, "/api/v1/query?query=sum(up)")[1], "all are up")
+        eventually(lambda: '"6"' in http.get(port, "/api/v1/query?query=sum(up)")[1], "all are up")
         assert "HoldfastNoLeader" in http.get(port, "/api/v1/rules")[1]
     finally:
         compose.launcher.close()

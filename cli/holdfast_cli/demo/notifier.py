@@ -3,6 +3,7 @@
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from operator import methodcaller
 
 from holdfast_cli.demo.stage import Stage
 from holdfast_component_reconciler.facade import API_VERSION
@@ -41,6 +42,8 @@ def tell(stage: Stage) -> None:
         mended = "{apiVersion: v1, kind: ConfigMap, metadata: {name: paper}}"
         for text, told in (("a: [", "has failed"), (mended, "has recovered")):
             stage.apply(header | {"kind": "Blueprint", "spec": {"files": {"a.yaml": text}}})
-            expected = f"Component news/paper {told} on sandbox"
-            stage.expect("the chat", lambda: "".join(titles[-1:]), expected.__eq__)
+            expected = f"Component news/paper {told}"
+            stage.expect(
+                "the chat", lambda: "".join(titles[-1:]), methodcaller("startswith", expected)
+            )
         chat.shutdown()

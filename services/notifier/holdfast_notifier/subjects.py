@@ -68,7 +68,7 @@ class Subject(msgspec.Struct, frozen=True, gc=False):
     git: str = ""
     follows: str = ""
     seen_at: str = ""
-    #: The commit at which it had failed when it was suspended.
+    #: The commit that someone has rolled it back from, or suspended it at after a failure.
     unmended: str = ""
     #: For a member, its set and that set's revision. For a set, the revision that it speaks for.
     set: str = ""
@@ -112,6 +112,13 @@ def _repositories(spec: Json) -> tuple[str, ...]:
     return tuple(map(sys.intern, filter(None, found)))
 
 
+def _left_by(rollback: Json, entries: dict[int, Json]) -> Revision:
+    """Return the revision that a rollback has left, unless it goes to one of the same source."""
+    left, held = (entries.get(rollback[name], {}) for name in ("replaces", "revision"))
+    source = left.get("sourceRevision", "")
+    return Revision() if source == held.get("sourceRevision") else _with_commit(source, left)
+
+
 def _followed(git: Json, latest: Revision) -> str:
     """Name what a git source follows. The default branch's name is in its revision."""
     if any(pins := tuple(map(git.get, ("tag", "semver", "commit")))):
@@ -146,6 +153,7 @@ def component_of(obj: Json) -> Subject:
     is_ready = is_current and state == "Ready" and not rollback and not is_leaving
     # Commits that change nothing for it keep its content, and so are no news.
     content = entries.get(status.get("revision"), {}).get("digest")
+    left = _left_by(rollback, entries) if rollback.get("held") else Revision()
     trouble = awaiting = deployed = last_failure = None
     if failure := status.get("lastFailure"):
         blamed = _with_commit(failure.get("sourceRevision", ""), failure.get("commit"))
@@ -154,10 +162,7 @@ def component_of(obj: Json) -> Subject:
         holders = (a.get("user") for a in status.get("actions") or () if a["verb"] == "rollback")
         cause = f"{next(holders, None) or 'someone'} holds it at revision {rollback['revision']}"
         key = short_digest("held", rollback["revision"])
-        left = entries.get(rollback["replaces"], {})
-        blamed = _with_commit(left.get("sourceRevision", ""), left)
-        blamed = Revision() if blamed.source == running.source else blamed
-        trouble = Fact(key, cause, blamed, event=ROLLED_BACK, command=("rollback", "--release"))
+        trouble = Fact(key, cause, left, event=ROLLED_BACK, command=("rollback", "--release"))
     elif state == "Error" and reason == ROLLED_BACK:
         failed = entries.get((status.get("rejected") or {}).get("revision"), {})
         key, revision = (
@@ -190,14 +195,14 @@ def component_of(obj: Json) -> Subject:
         for item in status.get("inventory") or ()
         if item.get("status") == "Retained"
     )
-    unmended = ""
+    unmended = left.commit
     # Times with and without fractions of a second compare as text by their first 19 characters.
     if (
         reason == "Suspended"
         and last_failure
         and last_failure.at[:19] >= status.get("lastAppliedAt", "")[:19]
     ):
-        unmended = last_failure.revision.commit
+        unmended = unmended or last_failure.revision.commit
     git = (spec.get("sourceRef") or {}).get("git") or {}
     number = labels.get(_SET_REVISION, "")
     return Subject(

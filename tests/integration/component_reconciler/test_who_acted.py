@@ -84,3 +84,12 @@ def test_a_metric_names_each_component_unless_it_is_turned_off(api, app, start, 
     else:
         with pytest.raises(KeyError):
             service.metric("holdfast_component_state", **labels)
+
+
+def test_a_failure_is_written_once_however_often_it_is_retried(api, app, start, proxy):
+    app.deploy(files={"a.yaml": "a: ["})
+    start(via=proxy)
+    assert app.wait("Error")["lastFailure"]
+    writes, tries = (len(proxy.seen(p)) for p in ("PUT .*/status", "GET .*/components/app"))
+    eventually(lambda: len(proxy.seen("GET .*/components/app")) >= tries + 2, "it is retried")
+    assert len(proxy.seen("PUT .*/status")) == writes

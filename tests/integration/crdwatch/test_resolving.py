@@ -5,6 +5,7 @@ import pytest
 from tests.support.api import API_SERVICE, API_WATCH, CRD, Kind, Refused, managers_of_label
 from tests.support.apiwatch import Routes
 from tests.support.crds import crd_spec, install_kind
+from tests.support.launcher import wait_metric
 from tests.support.waiting import eventually
 
 CHECKS = "holdfast_crdwatch_checks_total"
@@ -41,7 +42,7 @@ def test_install_upgrade_and_removal_each_ask_for_one_reload(api, routes, start,
     api.wait_event("w", "ReloadRequested", f"{routes.group}/v1beta1 -> {routes.group}/v1")
     routes.uninstall()
     routes.wait(revision=3, digest=first["digest"], activeFeatures=[])
-    assert service.metric("holdfast_crdwatch_reloads_total", cause="changed") == 3
+    wait_metric(service, "holdfast_crdwatch_reloads_total", 3, cause="changed")
     table = plane.kubectl("get", "apiwatch/w", "-n", api.namespace).split()
     assert table[1:6] == ["READY", "REASON", "REVISION", "UNAVAILABLE", "FEATURES"]
     assert (table[8], table[10]) == ("True", "3")

@@ -202,7 +202,7 @@ def worth_writing(stored: Status, status: Status, timing: Timing, now: datetime)
         side.changed(last_observed_at=None, last_applied_at=None) for side in (stored, status)
     )
     if not old.history:  # the CRD may have no place for it
-        new = new.without_history()
+        old, new = old.without_history(), new.without_history()
     if old != new or not stored.last_observed_at:
         return True
     pending = status.state in ("Pending", "DeletionPending")
