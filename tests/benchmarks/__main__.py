@@ -43,6 +43,8 @@ from tests.support.arguments import positive
 # Those that leave much behind come last, since kube-controller-manager watches everything.
 BENCHMARKS = {
     "scaling": scaling.scaling,
+    # Its clusters are all one server, so each would also watch all that earlier benchmarks deploy.
+    "clusters": sets.clusters,
     "collect": collecting.collect,
     "deploy": deploying.deploy,
     "status": deploying.status,
@@ -50,7 +52,6 @@ BENCHMARKS = {
     "commit": monorepo.commit,
     "plan": monorepo.plan,
     "set": sets.large_set,
-    "clusters": sets.clusters,
     "push": notifying.pushes,
     "restart": helm_charts.restart,
     "render": deploying.render,
