@@ -86,8 +86,8 @@ async def open_session(
     configs, configured = _load_configs(connection.config_files)
 
     def setting(name: str) -> str | None:
-        # Without a file of its own, each service has what component-reconciler has.
-        sources = [configs[service] for service in SERVICES if service in (*configured, RECONCILER)]
+        # Unless some service has a file of its own, all have what component-reconciler has.
+        sources = configs.values() if configured else [configs[RECONCILER]]
         given = (getattr(source, name) for source in (connection, *sources))
         return next(filter(None, given), None)
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from holdfast_cli.main import main
 from tests.support.api import CONFIG_MAP, CRD, LEASE, NAMESPACE, Kind
 from tests.support.crds import install_kind
 from tests.support.deployed import COMPONENT, P
@@ -255,3 +256,15 @@ def test_release_unblocks_the_deletion_of_a_crd(api, own_solar, holdfast):
         "--force",
     )
     assert api.get(own_solar.registry, "main") is None
+
+
+def test_a_shared_file_names_the_cluster_beside_a_services_own(plane, tmp_path, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "none"))
+    files = {
+        "ComponentReconcilerConfiguration": {},
+        "ControllerManagerConfiguration": {"kubeconfig": str(plane.kubeconfig)},
+    }
+    for kind, fields in files.items():
+        header = {"apiVersion": "config.holdfast.dev/v1alpha1", "kind": kind}
+        (tmp_path / kind).write_text(json.dumps(header | fields))
+    assert main(["status", *(f"--config={tmp_path / kind}" for kind in files)]) == 0
