@@ -1,11 +1,13 @@
 """The `holdfast` program, and `python -m holdfast_cli`."""
 
 import gc
+import os
 
 
 def run() -> int:
     # Imports make many objects and hardly any garbage, and they are most of a short command's time.
     gc.set_threshold(200_000)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # it would search every package for them
     from holdfast_cli.main import main
 
     try:

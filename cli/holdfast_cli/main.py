@@ -34,7 +34,10 @@ def build_parser(chosen: str = "") -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "holdfast", description="Try, configure and question Holdfast's controllers."
     )
-    parser.add_argument("--version", action="version", version=f"holdfast {version('holdfast')}")
+    if chosen not in _COMMANDS:
+        parser.add_argument(
+            "--version", action="version", version=f"holdfast {version('holdfast')}"
+        )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in [chosen] if chosen in _COMMANDS else _COMMANDS:
         module = importlib.import_module(

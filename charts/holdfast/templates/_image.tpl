@@ -15,7 +15,7 @@ value, that digest would outlive its release under `helm upgrade --reuse-values`
 {{- else if not (regexMatch (printf "^(%s/)?%s(/%s)*$" $host $name $name) $repository) -}}
   {{- fail (printf "image.repository is %q. Set it to your registry and a path in lower case, such as registry.example.com/holdfast. A tag belongs in image.tag, and a digest in image.digest" $repository) -}}
 {{- else if not (regexMatch `^\w[\w.-]{0,127}(@sha256:[0-9a-f]{64})?$` $tag) -}}
-  {{- fail (printf "image.tag is %q. Set it to a tag alone, such as %s" $tag .Chart.AppVersion) -}}
+  {{- fail (printf "image.tag is %q. Set it to a tag alone, such as %s, and quote one that looks like a number" $tag .Chart.AppVersion) -}}
 {{- else if and $digest (not $image.tag) -}}
   {{- fail "image.digest would keep its image running under the tag of every later chart. Set image.tag to that image's version, or remove image.digest" -}}
 {{- else if and (not $digest) (eq $repository (first $released)) (eq $tag .Chart.AppVersion) -}}

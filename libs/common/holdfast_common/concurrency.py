@@ -1,8 +1,9 @@
 """Running many requests at once, and work that would block the event loop."""
 
 import asyncio
+import contextlib
 import functools
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
 
@@ -51,3 +52,19 @@ async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs)
     call = functools.partial(function, *args, **kwargs)
     with stall.working_locally():
         return await asyncio.get_running_loop().run_in_executor(_THREADS, call)
+
+
+@contextlib.asynccontextmanager
+async def after_delay(
+    seconds: float, work: Callable[[], Coroutine[None, None, None]]
+) -> AsyncIterator[None]:
+    """Run `work` beside the block if that lasts so long, and wait for it."""
+    started: list[asyncio.Task[None]] = []
+    loop = asyncio.get_running_loop()
+    timer = loop.call_later(seconds, lambda: started.append(asyncio.create_task(work())))
+    try:
+        yield
+    finally:
+        timer.cancel()
+        for task in started:
+            await task

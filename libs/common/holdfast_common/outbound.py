@@ -4,17 +4,16 @@ import asyncio
 import contextlib
 import os
 import socket
-import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
-import aiohttp_socks
 from cachetools import TTLCache
 from yarl import URL
 
 from holdfast_common.addresses import refuse_link_local
+from holdfast_common.connect_errors import CannotConnect, ProxyUnreachable
 from holdfast_common.proxies import Proxy, ProxyVariables
 from holdfast_common.tls import Tls
 
@@ -22,14 +21,6 @@ from holdfast_common.tls import Tls
 _LOOKUP_PATIENCE = 1.0
 _LOOKUP_GOOD_FOR = 60.0
 _REDIRECTS = (301, 302, 303, 307, 308)
-
-
-class CannotConnect(aiohttp.ClientError):
-    """The request has not reached its server. The message holds no path, query or password."""
-
-    def __init__(self, reason: object) -> None:
-        super().__init__(str(reason) or type(reason).__name__)
-        self.in_handshake = isinstance(reason, ssl.SSLError)
 
 
 @dataclass(frozen=True)
@@ -104,12 +95,10 @@ class Outbound:
             raise CannotConnect(error.os_error) from None
         except aiohttp.ClientHttpProxyError as error:
             raise CannotConnect(f"the proxy answered HTTP {error.status}") from None
-        except aiohttp_socks.ProxyConnectionError as error:
+        except ProxyUnreachable:
             if self._sessions.get(proxy) is session:  # its name may have a new address
                 await self._sessions.pop(proxy).close()
-            raise CannotConnect(error) from None
-        except (aiohttp_socks.ProxyError, aiohttp_socks.ProxyTimeoutError) as error:
-            raise CannotConnect(error) from None
+            raise
         except aiohttp.ClientError:
             raise
         except ValueError as error:  # a name that DNS, TLS or SOCKS cannot carry
@@ -157,17 +146,12 @@ class Outbound:
                 refuse_link_local(address)
             if proxy in self._sessions:  # another request was quicker
                 return
-            connector = aiohttp_socks.ProxyConnector(
-                address,
-                proxy.port,
-                username=proxy.user or None,
-                password=proxy.password or None,
-                rdns=True,
-                limit=0,
-                # This connector drops `server_hostname`, so the TLS context carries the name.
-                ssl=self._route.tls.context(self._route.server_name),
-            )
-            options["middlewares"] = [*options.get("middlewares", ()), _name_socks_failure]
+            from holdfast_common import socks  # it is seldom needed, and slow to import
+
+            # That connector drops `server_hostname`, so the TLS context carries the name.
+            tls = self._route.tls.context(self._route.server_name)
+            connector = socks.connector(proxy, address, tls)
+            options["middlewares"] = [*options.get("middlewares", ()), socks.name_failure]
         else:
             connector = aiohttp.TCPConnector(
                 limit=0,
@@ -196,18 +180,3 @@ async def addresses_of(host: str) -> list[str]:
     """Look up the host's addresses, IPv4 first: a tunnel on `localhost` is sure to be there."""
     found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     return [str(info[4][0]) for info in sorted(found, key=lambda info: info[0])]
-
-
-async def _name_socks_failure(
-    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-) -> aiohttp.ClientResponse:
-    """Send the request, and raise CannotConnect if the TLS or SOCKS handshake fails.
-
-    aiohttp would report a refused certificate as it does a connection that was lost later.
-    """
-    try:
-        return await send(request)
-    except ssl.SSLError as error:
-        raise CannotConnect(error) from None
-    except UnicodeEncodeError:
-        raise CannotConnect("a SOCKS user and password must be ASCII") from None

@@ -301,7 +301,9 @@ def _alternatives(
         elif (
             is_namespace
             and first.namespace == record.name
-            and 0 <= chosen.began - other.began <= _SHORTLY_BEFORE
+            # Each kind has its own watch, so only the versions tell which came first.
+            and first.version <= record.version
+            and chosen.began - other.began <= _SHORTLY_BEFORE
         ):
             earlier.append(f"{first.resource.qualified_name}/{first.name}")
     if earlier:

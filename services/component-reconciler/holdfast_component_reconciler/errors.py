@@ -80,3 +80,7 @@ def join_truncated(items: Iterable[object], separator: str = ", ") -> str:
     texts = [str(item) for item in items]
     rest = len(texts) - _MOST_NAMED
     return separator.join(texts[:_MOST_NAMED]) + (f"{separator}and {rest} more" if rest > 0 else "")
+
+
+def held_by(holder: str, lease: object) -> str:
+    return f"SAP component-operator is running: {holder} holds the Lease {lease}"

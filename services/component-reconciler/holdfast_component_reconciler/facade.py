@@ -41,7 +41,6 @@ from holdfast_component_reconciler.api.sets import SetStatus, read_set, read_set
 from holdfast_component_reconciler.api.spec import LIKE_ARGOCD, LIKE_ARGOCD_RECURSIVE, LIKE_FLUX
 from holdfast_component_reconciler.api.status import AWAITING_APPROVAL, ROLLED_BACK, TIMEOUT, Status
 from holdfast_component_reconciler.config import ComponentReconcilerConfiguration
-from holdfast_component_reconciler.controllers.upstream import held_by
 from holdfast_component_reconciler.describe.guidance import (
     counts_of,
     next_steps,
@@ -53,6 +52,7 @@ from holdfast_component_reconciler.errors import (
     ComponentError,
     NoCluster,
     Retriable,
+    held_by,
     join_truncated,
 )
 from holdfast_component_reconciler.plan.consent import consent_to

@@ -11,9 +11,10 @@ import aiohttp
 import msgspec
 from yarl import URL
 
+from holdfast_common.connect_errors import CannotConnect
 from holdfast_common.kube.errors import seconds_to_wait
 from holdfast_common.kube.objects import Json, key_of
-from holdfast_common.outbound import CannotConnect, Outbound, Route
+from holdfast_common.outbound import Outbound, Route
 from holdfast_common.tls import Tls
 
 _LONGEST_WAIT = 3600.0

@@ -181,6 +181,9 @@ class Recorder:
             self._add_gap(Gap(ERASED, written_at, written_at, (share,) if share else ()))
 
     def _add_gap(self, gap: Gap) -> None:
+        if gap.reason == MISSED:  # a watch counts as current until its stall or failure is noticed
+            unnoticed = self._config.client.watch_timeout + 2 * _TOLERATED_FAILURE
+            gap = msgspec.structs.replace(gap, since=gap.since - unnoticed)
         self._gaps = with_gap(self._gaps, gap)
         self._metrics.gaps.labels(gap.reason).inc()
         self._due.signal()

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.api import CONFIG_MAP, SECRET
 from tests.support.deployed import (
     BLUEPRINT,
@@ -161,3 +163,35 @@ def test_a_pinned_revision_is_finished_before_the_next_is_planned(app, start):
     assert "plan" not in app.pass_once()
     app.report_ready()
     assert planned(app.wait(AWAITING, revision=2)) == [("Change", "web")]
+
+
+def forced(*keys, **labels):
+    force, data = {"kustomize.toolkit.fluxcd.io/force": "enabled"}, dict.fromkeys(keys, "1")
+    return manifest(CONFIG_MAP, "a", force, data=data, immutable=True, metadata={"labels": labels})
+
+
+@pytest.mark.parametrize("policy", ["SsaOverride", "Replace"])
+def test_a_forced_recreation_waits_under_deletions_and_a_change_does_not(api, app, start, policy):
+    start()
+    app.deploy(forced("v", "w"), approvalPolicy="Deletions", updatePolicy=policy)
+    app.wait("Ready")
+    uid = api.uid(CONFIG_MAP, "a")
+    app.update(forced("v", "w", team="shop"))
+    app.publish(forced("w"))
+    assert planned(app.wait(AWAITING, revision=3)) == [("Recreate", "a")]
+    assert api.uid(CONFIG_MAP, "a") == uid
+    approve(app, 3)
+    app.wait("Ready", revision=3)
+    assert api.get(CONFIG_MAP, "a")["data"] == {"w": "1"}
+
+
+def test_a_forced_recreation_that_no_dry_run_foresaw_waits_too(api, app, start, proxy):
+    proxy.inject("dryRun", status=403)
+    start(via=proxy)
+    app.deploy(forced("v"), approvalPolicy="Deletions")
+    app.wait("Ready")
+    app.publish(forced("w"))
+    app.wait("Error", "holdfast.dev/approve=2 allows it")
+    assert app.value("a") == "1"
+    approve(app, 2)
+    app.wait("Ready", revision=2)

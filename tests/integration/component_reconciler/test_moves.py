@@ -5,7 +5,9 @@ import pytest
 from tests.integration.component_reconciler.test_data import child
 from tests.support.api import CONFIG_MAP, SECRET
 from tests.support.data import CLAIM, PASSWORD, bind, claim, password
-from tests.support.deployed import COMPONENT, chart, config_map, files_of
+from tests.support.deployed import COMPONENT, chart, config_map, deployment, files_of
+from tests.support.estates import Estate
+from tests.support.git import Forge
 from tests.support.waiting import eventually
 
 REPOSITORY = {"sourceRef": {"blueprint": {"name": "app"}}}
@@ -128,3 +130,69 @@ def test_nothing_is_adopted_from_a_helm_release_that_is_not_taken_over(
     assert why in status["conditions"][0]["message"]
     app.remove()
     assert password(api) == "helm's"
+
+
+def test_a_move_that_is_taken_back_during_a_pinned_rollout_deletes_nothing(api, app, start):
+    moving, b = config_map("moving"), config_map("b")
+    start()
+    revision = commit(app, one=[config_map("a"), moving], two=[b])
+    app.create("one", path="one", sticky=True, **REPOSITORY)
+    app.create("two", path="two", **REPOSITORY)
+    wait_all(app, revision, "one", "two")
+    uid = api.uid(CONFIG_MAP, "moving")
+    app.edit("two", suspend=True)
+    commit(app, one=[deployment("web")], two=[b, moving])
+    app.wait("Processing", "waiting for", name="one")
+    revision = commit(app, one=[deployment("web"), moving], two=[b])
+    app.report_ready()
+    wait_all(app, revision, "one")
+    assert api.uid(CONFIG_MAP, "moving") == uid
+
+
+@pytest.mark.parametrize("ref", [{}, {"branch": "main"}])
+def test_a_move_deletes_nothing_while_the_repository_is_away(
+    api, app, start, request, tmp_path, ref
+):
+    request.addfinalizer((forge := Forge(tmp_path)).close)
+    estate, moving, b = Estate(forge), config_map("moving"), config_map("b")
+    start()
+    revision = estate.commit(one=[config_map("a"), moving], two=[b])
+    app.create("one", **estate.spec("one"))
+    app.create("two", path="two", sourceRef={"git": {"url": estate.url, **ref}})
+    wait_all(app, revision, "one", "two")
+    app.edit("two", suspend=True)
+    estate.commit(one=[deployment("web")], two=[b, moving])
+    app.wait("Processing", "waiting for", name="one")
+    away = estate.folder.rename(estate.folder.with_name("away"))
+    app.wait("Error", name="one")
+    app.report_ready()
+    app.wait("Error", "may have moved to Component", name="one")
+    away.rename(estate.folder)
+    api.wait_gone(CONFIG_MAP, "a")
+    assert api.get(CONFIG_MAP, "moving")
+
+
+def test_a_typo_in_the_receiving_folder_holds_the_prune_for_an_hour(api, app, start):
+    start()
+    revision = commit(app, one=[config_map("a"), config_map("moving")], two=[config_map("b")])
+    for name in ("one", "two"):
+        app.create(name, path=name, **REPOSITORY)
+    wait_all(app, revision, "one", "two")
+    app.publish(files={"one/all.yaml": files_of(config_map("a"))["all.yaml"], "two/all.yaml": "["})
+    app.wait("Ready", f"may have moved to Component {api.namespace}/two", name="one")
+    app.wait("Error", name="two")
+    assert api.get(CONFIG_MAP, "moving")
+    api.patch(COMPONENT, "two", {"status": {"lastAppliedAt": "2020-01-01T00:00:00Z"}}, "status")
+    app.pass_once("one")
+    api.wait_gone(CONFIG_MAP, "moving")
+
+
+def test_broken_components_that_leave_the_source_hold_up_no_prune(api, app, start):
+    one, two = (child(name, "app", path=name) for name in ("one", "two"))
+    start()
+    revision = commit(app, root=[config_map("a"), one], one=[two], two=[config_map("b")])
+    app.create(path="root")
+    wait_all(app, revision, "app", "one", "two")
+    app.publish(files={"root/all.yaml": files_of(config_map("a"))["all.yaml"], "two/all.yaml": "["})
+    api.wait_gone(COMPONENT, "one")
+    assert api.names(COMPONENT) == ["app"]

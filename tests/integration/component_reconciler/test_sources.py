@@ -49,9 +49,7 @@ def test_blueprint_versions_last_as_long_as_a_component_names_them(api, app, sta
     assert api.names(BLUEPRINT_VERSION) == []
 
 
-def test_in_a_crowd_first_seen_is_skipped_unless_a_pin_needs_the_version_first(
-    api, app, start, proxy
-):
+def test_first_seen_is_skipped_unless_a_pin_needs_the_version_first(api, app, start, proxy):
     names = [f"app{each}" for each in range(4)]
     for name in names:
         app.deploy(config_map(name), name=name, sticky=name == "app1")
@@ -63,8 +61,8 @@ def test_in_a_crowd_first_seen_is_skipped_unless_a_pin_needs_the_version_first(
         status = each.body.get("status")
         step = status["conditions"][0]["reason"] if status else "version"
         steps[each.body["metadata"]["name"][:4]].append(step)
-    assert steps["app0"] == ["Processing", "version", "Ready"]
-    assert steps["app1"] == steps["app3"] == ["FirstSeen", "version", "Processing", "Ready"]
+    assert steps["app0"] == steps["app3"] == ["Processing", "version", "Ready"]
+    assert steps["app1"] == ["FirstSeen", "version", "Processing", "Ready"]
 
 
 def test_a_version_that_nobody_ever_names_is_cleaned_up(api, app, start):

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+import threading
 
 import pytest
 
@@ -108,7 +109,7 @@ def test_phases_catch_up_after_a_status_write_was_superseded(app, start, proxy):
 def test_a_lost_reply_to_a_status_write_is_no_conflict(app, start, proxy):
     proxy.inject(STATUS_WRITE, lose_reply=True, times=1)
     service = start(via=proxy)
-    app.deploy(config_map("a"))
+    app.deploy(config_map("a"), sticky=True)
     app.wait("Ready", revision=1)
     wait_logged(service, "state changed", reason="FirstSeen")
     assert len(proxy.seen("GET .*/blueprints/app")) == 1
@@ -229,3 +230,16 @@ def test_a_status_write_leaves_the_metadata_its_managers(api, app, start):
     start()
     app.wait("Ready")
     assert managers_of_label(api.get(COMPONENT, "app"), "team") == ["theirs"]
+
+
+def test_a_new_component_is_not_read_and_shows_a_state_if_its_first_steps_are_slow(
+    app, start, proxy
+):
+    start(via=proxy)
+    is_shown = threading.Event()
+    proxy.inject("POST .*/secrets", before=lambda: is_shown.wait(60))
+    app.deploy(config_map("a"))
+    app.wait("Pending")
+    is_shown.set()
+    app.wait("Ready", revision=1)
+    assert not proxy.seen("GET .*/components/app")

@@ -4,6 +4,7 @@ import base64
 import json
 import random
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 from tests.support.admission import listener, registered
 from tests.support.api import CONFIG_MAP, EVENT, LEASE, SECRET
@@ -78,6 +79,9 @@ def test_events_that_the_api_server_has_forgotten_are_a_gap(api, bin_, proxy):
     proxy.inject(rf"{api.namespace}/secrets\?watch", status=410, times=1)
     bin_.start(via=proxy)
     eventually(lambda: "deletions of secrets from" in gaps(bin_.listing()).get("Missed", ""))
+    (gap,) = (each for each in bin_.listing()["gaps"] if each["reason"] == "Missed")
+    since, until = (datetime.fromisoformat(gap[end]) for end in ("since", "until"))
+    assert (until - since).total_seconds() > 60, "the last watch may have stalled for so long"
     status, _, errors = bin_.restore("secret/missed")
     assert status == 1 and "has no Secret missed" in errors and "may be missing" in errors
     discard(api, SECRET, "later")

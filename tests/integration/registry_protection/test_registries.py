@@ -112,10 +112,14 @@ def test_a_target_that_the_cache_has_not_seen_keeps_the_registry(api, solar, out
 def test_a_stale_cache_repeats_no_write_and_a_new_user_is_protected_again(api, solar, start, proxy):
     service = start(via=proxy)
     solar.add_bound("main")
-    held = threading.Event()
-    stripping = proxy.inject("PATCH .*/registries/main", times=1, before=lambda: held.wait(30))
+    held, patch = threading.Event(), "PATCH .*/registries/main"
+
+    def is_releasing():
+        return any(not each.body["metadata"]["finalizers"] for each in proxy.seen(patch))
+
+    proxy.inject(patch, before=lambda: is_releasing() and held.wait(30))
     api.delete(solar.binding, "main-1")
-    eventually(lambda: stripping.hits, "the release is on its way")
+    eventually(is_releasing, "the release is on its way")
     proxy.freeze_watches("/registries")
     proxy.freeze_watches("/registrybindings")
     held.set()

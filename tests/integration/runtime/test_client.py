@@ -64,6 +64,15 @@ async def test_retries_ride_out_faults_and_honour_retry_after(client, proxy, key
     assert second.at - first.at >= 1
 
 
+async def test_a_403_right_after_a_broken_connection_may_be_a_starting_server(client, proxy, key):
+    proxy.inject("configmaps", times=1, reset=True)
+    proxy.inject("configmaps", times=2, status=403)
+    assert (await client.get(MAPS, key))["metadata"]["name"] == "one"
+    proxy.inject("configmaps", times=1, status=403)
+    with pytest.raises(errors.Forbidden):
+        await client.get(MAPS, key)
+
+
 async def test_a_long_retry_after_is_handed_to_the_caller(client, proxy, key):
     proxy.inject("configmaps", status=429, headers={"Retry-After": "600"})
     with pytest.raises(errors.TooManyRequests) as raised:

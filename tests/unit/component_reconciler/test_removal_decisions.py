@@ -83,6 +83,8 @@ def decide(occasion, kind="ConfigMap", name="a", marks=None, policy="Delete", **
         (HOOK_CLEANUP, {"users": ("Pod a",)}, DELETE, Reason.UNWANTED),
         (PRUNE, DATA | {"receiver": OTHER}, HAND_OVER, Reason.ASKED_FOR),
         (PRUNE, {"heir": OTHER}, WAIT, Reason.MOVED),
+        (PRUNE, {"possible_heir": OTHER}, WAIT, Reason.MAY_HAVE_MOVED),
+        (DELETION, {"possible_heir": OTHER}, DELETE, Reason.UNWANTED),
         (DELETION, {"heir": OTHER}, HAND_OVER, Reason.MOVED),
         (DELETION, {"detaches": True, "marks": SAYS_DELETE}, ORPHAN, Reason.DETACHED),
         (DELETION, {"orphans": True}, ORPHAN, Reason.DELETE_POLICY),
@@ -121,6 +123,7 @@ def test_the_decision(occasion, case, verdict, reason):
 FACTS = {
     "receiver": OTHER,
     "heir": OTHER,
+    "possible_heir": OTHER,
     "is_data": True,
     "reclaimed": True,
     "uncounted": "a failure",

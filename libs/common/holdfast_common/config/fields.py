@@ -34,7 +34,6 @@ class Section(BaseModel):
         frozen=True,
         defer_build=True,
         strict=True,
-        use_attribute_docstrings=True,
     )
 
 

@@ -1,6 +1,13 @@
 """The JSON Schema of a configuration file, for editors and CI."""
 
+import ast
+import inspect
+import itertools
+import textwrap
 from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema
 
 from holdfast_common.config.durations import format_duration
 from holdfast_common.config.file import SHIPPED_NAMES, ConfigType
@@ -9,7 +16,7 @@ from holdfast_common.kube.objects import Json
 
 
 def json_schema(config_type: ConfigType) -> Json:
-    model = config_type.model_json_schema(by_alias=True)
+    model = config_type.model_json_schema(by_alias=True, schema_generator=_WithDocstrings)
     _write_defaults_as_in_files(model)
     settings: Json = dict(model["properties"])
     for (*sections, name), (setting,) in SHIPPED_NAMES.items():
@@ -31,6 +38,31 @@ def json_schema(config_type: ConfigType) -> Json:
         "required": ["apiVersion", "kind"],
         "$defs": model.get("$defs", {}),
     }
+
+
+class _WithDocstrings(GenerateJsonSchema):
+    """Describes each setting by its docstring.
+
+    pydantic's `use_attribute_docstrings` would parse the source at every start of a program.
+    """
+
+    def model_schema(self, schema: Any) -> Json:
+        generated, model = super().model_schema(schema), schema["cls"]
+        for base in reversed(model.__mro__[: model.__mro__.index(BaseModel)]):
+            for name, text in _docstrings(base).items():
+                if field := model.model_fields.get(name):
+                    generated["properties"][field.alias or name]["description"] = text
+        return generated
+
+
+def _docstrings(model: type) -> dict[str, str]:
+    (definition,) = ast.parse(textwrap.dedent(inspect.getsource(model))).body
+    found = {}
+    for pair in itertools.pairwise(ast.iter_child_nodes(definition)):
+        match pair:
+            case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                found[name] = inspect.cleandoc(text)
+    return found
 
 
 def _closed(properties: Json) -> Json:

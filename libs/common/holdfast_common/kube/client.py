@@ -220,11 +220,20 @@ class Client:
     async def send(self, request: Request, *, lossy: bool = False) -> Json:
         check = _allow if request.method == "GET" else self.write_guard
         request = self._as_user(request)
+        failed: list[KubeError] = []
 
         async def attempt() -> Json:
+            if failed:
+                raise failed.pop()
             async with self.transport.exchange(request, self.pool, self.timeout, check) as response:
                 raw = await codec.whole(response.content.iter_any(), self.largest_answer)
                 return codec.decode(raw, lossy=lossy, shape=request.shape)
+
+        # tenacity would add a fifth to the CPU of a request, so it takes over only after a failure.
+        try:
+            return await attempt()
+        except KubeError as error:
+            failed.append(error)
 
         def worth_retrying(error: BaseException) -> bool:
             return (

@@ -44,6 +44,12 @@ def decode(raw: bytes, *, lossy: bool = False, shape: Any = None) -> Json:
         raise NoReply(f"the answer is not a JSON object: {error}") from None
 
 
+def is_too_deep(value: object, depth: int = 1) -> bool:
+    """Tell whether the value reaches MAX_DEPTH, below which a lossy decoding may have cut it."""
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return depth > MAX_DEPTH or any(is_too_deep(item, depth + 1) for item in inner)
+
+
 def _cut_below_max_depth(raw: bytes) -> bytes:
     kept: list[bytes] = []
     depth = resume = 0

@@ -144,7 +144,7 @@ class KubeconfigCredentials(Credentials):
         else:
             raise CredentialsError("auth-provider: only oidc and gcp are supported")
         if provider == "gcp":
-            from holdfast_common.kube.loader import gcp_token
+            from holdfast_common.kube.gcp import gcp_token
 
             token = await gcp_token(context)
         plugin = user.pop("exec", None)

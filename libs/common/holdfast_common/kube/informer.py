@@ -67,6 +67,8 @@ class Informer(Generic[Fields]):
         self.failure: KubeError | None = None
         self.failing_since = 0.0
         self.on_change: list[Callable[[Entry[Fields] | None, Entry[Fields] | None], None]] = []
+        #: Called with each whole object that is listed or changes, before it is cached.
+        self.on_object: list[Callable[[Json], None]] = []
         #: For listeners that only need to know which object changed.
         self.on_key: list[Callable[[Key], None]] = []
         self.on_sync: list[Callable[[], None]] = []
@@ -166,6 +168,8 @@ class Informer(Generic[Fields]):
             self.failure = None
 
     def _entry(self, obj: Json) -> Entry[Fields]:
+        for listener in self.on_object:
+            listener(obj)
         metadata = obj["metadata"]
         metadata.pop("managedFields", None)
         # This annotation repeats the whole object, even a Secret's values in a metadata-only

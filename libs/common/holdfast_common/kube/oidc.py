@@ -12,13 +12,14 @@ import aiohttp
 import structlog
 from yarl import URL
 
+from holdfast_common.connect_errors import CannotConnect
 from holdfast_common.kube.access import material
 from holdfast_common.kube.errors import CredentialsError
 from holdfast_common.kube.exec_plugin import TIME_LIMIT
 from holdfast_common.kube.kubeconfig import Context, read_user
 from holdfast_common.kube.objects import Json
 from holdfast_common.kube.saved_tokens import locked, save_tokens
-from holdfast_common.outbound import CannotConnect, Outbound, Route, redirect_of
+from holdfast_common.outbound import Outbound, Route, redirect_of
 from holdfast_common.tls import Tls
 
 log = structlog.get_logger()

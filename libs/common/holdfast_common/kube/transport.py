@@ -5,6 +5,7 @@ import contextlib
 import enum
 import functools
 import math
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextvars import ContextVar
@@ -14,11 +15,13 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
+from holdfast_common.connect_errors import CannotConnect
 from holdfast_common.kube import codec, stall
 from holdfast_common.kube.access import Access
 from holdfast_common.kube.credentials import Credentials
 from holdfast_common.kube.errors import (
     CredentialsError,
+    Forbidden,
     NoReply,
     Unreachable,
     error_from_response,
@@ -26,10 +29,12 @@ from holdfast_common.kube.errors import (
 from holdfast_common.kube.fair_slots import FairSlots
 from holdfast_common.kube.metrics import KubeMetrics
 from holdfast_common.kube.rate_limit import RateLimiter
-from holdfast_common.outbound import CannotConnect, Outbound, Route
+from holdfast_common.outbound import Outbound, Route
 
 _JSON = "application/json"
 _LARGEST_REFUSAL = 16 << 20
+#: An API server that is starting answers 403 to everything, until it has read its RBAC rules.
+_LONGEST_START = 30.0
 _last_check = ContextVar[Callable[[], None]]("last_check")
 
 
@@ -77,6 +82,8 @@ class Transport:
         self._clients: dict[tuple[Pool, Route], Outbound] = {}
         self._routes: dict[Pool, Route] = {}
         self._in_use: Counter[Outbound] = Counter()
+        #: Until then a 403 proves nothing, since a connection broke after the last success.
+        self._may_be_starting_until = 0.0
 
     async def close(self) -> None:
         while self._clients:
@@ -102,6 +109,7 @@ class Transport:
         access = await self._credentials.current()
         left = await self._take_slot(pool, holder, request, timeout)
         code, client = "<error>", None
+        may_be_starting = time.monotonic() < self._may_be_starting_until
         try:
             client = self._borrow(pool, access)
             url = _url(access.server, request)
@@ -113,11 +121,17 @@ class Transport:
                     holder.quiet_ticks = 0
                 self._count(request, access, code)
                 if response.status >= 300:
-                    raise await self._refusal(response, access)
+                    refusal = await self._refusal(response, access)
+                    if may_be_starting and isinstance(refusal, Forbidden):
+                        raise Unreachable(f"the API server may still be starting: {refusal}")
+                    raise refusal
+                self._may_be_starting_until = 0.0
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
             if code == "<error>":
                 self._count(request, access, code)
+            if not isinstance(error, TimeoutError):
+                self._may_be_starting_until = time.monotonic() + _LONGEST_START
             assert client
             raise self._translate(error, client, request, access, timeout) from error
         finally:

@@ -60,10 +60,6 @@ class Controller(Generic[K]):
         metrics.workers.set(workers)
         metrics.active_workers.set_function(lambda: self._queue.active)
 
-    @property
-    def waiting(self) -> int:
-        return len(self._queue)
-
     def enqueue(self, key: K, *, backlog: bool = False) -> None:
         # A standby queues nothing, or it would gather every key that ever existed.
         if self._running:

@@ -75,10 +75,12 @@ class Iteration:
         best_effort: bool = False,
         page_size: int | None = None,
         fields: str = "",
+        once: asyncio.Event | None = None,
     ) -> Informer[Fields]:
         """Cache what `fields_of` picks from each object, on standbys too.
 
-        A `best_effort` watch counts for neither health nor readiness.
+        A `best_effort` watch counts for neither health nor readiness. It may be put off, and
+        then begins `once` that event is set.
         """
         namespace = None if all_namespaces else self._config.namespace or None
         informer = Informer(
@@ -92,7 +94,13 @@ class Iteration:
         informer.on_not_served.append(self.recheck)
         if not best_effort:
             self._informers.append(informer)
-        self._tasks.append(informer.run)
+
+        async def run() -> None:
+            if once:
+                await once.wait()
+            await informer.run()
+
+        self._tasks.append(run)
         return informer
 
     def controller(

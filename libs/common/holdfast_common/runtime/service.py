@@ -5,7 +5,6 @@ import asyncio
 import gc
 import signal
 import sys
-from asyncio import sslproto
 from asyncio.sslproto import SSLProtocol
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -86,6 +85,4 @@ class Service(Generic[Config]):
         # Keep the garbage collector from walking the modules, and objects that are about to go.
         gc.freeze()
         gc.set_threshold(10_000)
-        # asyncio keeps a buffer of this size for each connection. A TLS record has at most 16 KiB.
-        sslproto.SSLProtocol.max_size = 32 << 10
         await manager.run()

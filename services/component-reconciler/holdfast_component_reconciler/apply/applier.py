@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from holdfast_common import ApiError, Conflict
 from holdfast_common.kube.client import Selection
 from holdfast_common.kube.conditions import timestamp
-from holdfast_common.kube.errors import AlreadyExists, Forbidden, Invalid, NotServed
+from holdfast_common.kube.errors import AlreadyExists, Forbidden, NotServed
 from holdfast_common.kube.objects import CLAIMS, Json, Resource, annotations_of, key_of
 from holdfast_common.kube.retry import retry_on_conflict
 from holdfast_common.protection.rules import FINALIZER_PREFIX, UNPROTECTED
@@ -19,7 +19,6 @@ from holdfast_component_reconciler.api.inventory import (
     CLAIM,
     COMPLETED,
     COMPONENT,
-    DATA_HOLDERS,
     READY,
     RUNS,
     SCHEDULED,
@@ -30,8 +29,7 @@ from holdfast_component_reconciler.api.inventory import (
     is_left_behind,
     owner_label,
 )
-from holdfast_component_reconciler.api.names import DIGEST, LEFT_BEHIND
-from holdfast_component_reconciler.api.other_tools import is_forced
+from holdfast_component_reconciler.api.names import APPROVE, DIGEST, LEFT_BEHIND
 from holdfast_component_reconciler.api.result import NOTHING, Child, Findings
 from holdfast_component_reconciler.api.status import UID_END
 from holdfast_component_reconciler.apply.adoption import Observed, may_write
@@ -60,7 +58,6 @@ from holdfast_component_reconciler.plan.manifests import Manifest
 from holdfast_component_reconciler.plan.removal import Verdict
 from holdfast_component_reconciler.prune.inspector import Inspector
 from holdfast_component_reconciler.redaction.redactor import Redactor
-from holdfast_component_reconciler.ssa.refusals import is_about_immutability
 from holdfast_component_reconciler.watch.dependents import Seen
 from holdfast_component_reconciler.watch.drift_backoff import DriftBackoff
 
@@ -249,10 +246,16 @@ class Applier:
 
     async def _may_force(self, manifest: Manifest, live: Json, error: ApiError) -> bool:
         """Tell whether a refused change is made by recreating the object, as its manifest asks."""
-        immutable = isinstance(error, Invalid) and is_about_immutability(error)
-        if not (immutable and is_forced(manifest.body)) or manifest.item.id.type in DATA_HOLDERS:
+        if not writes.is_forced_by(error, manifest):
             return False
-        return (await self._inspector().decide(manifest.item, live)).verdict is Verdict.DELETE
+        if (await self._inspector().decide(manifest.item, live)).verdict is not Verdict.DELETE:
+            return False
+        if number := self._inspector().terms.unapproved:  # a dry run cannot foresee every refusal
+            raise ComponentError(
+                f"{manifest.item.id} has to be recreated, which no plan has shown; "
+                f"the annotation {APPROVE}={number} allows it"
+            )
+        return True
 
     async def _share(self, item: Item, live: Json) -> Synced:
         """Use someone else's CRD, and ask to be handed it once they no longer want it."""

@@ -1,15 +1,26 @@
-"""Working out a plan's `ChangeSet` from the live objects. It only reads."""
+"""Working out a plan's `ChangeSet` from the live objects. It changes nothing."""
 
 from collections.abc import Awaitable, Callable
 
 from holdfast_common.concurrency import gather_limited
-from holdfast_common.kube.errors import ServerError
+from holdfast_common.kube.client import Client
+from holdfast_common.kube.errors import ApiError, ServerError
+from holdfast_common.kube.objects import Json, Resource
 from holdfast_component_reconciler.api.inventory import SCHEDULED, Id
+from holdfast_component_reconciler.api.other_tools import is_forced
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.apply.adoption import Observed, may_write
 from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.objects.writes import is_forced_by, replace, server_side_apply
 from holdfast_component_reconciler.plan.changes import ChangeSet, PlannedWrite
-from holdfast_component_reconciler.plan.decision import Action, decide, unless_data
+from holdfast_component_reconciler.plan.decision import (
+    Action,
+    Decision,
+    applied_body,
+    decide,
+    unless_data,
+    update_policy,
+)
 from holdfast_component_reconciler.plan.manifests import Manifest
 from holdfast_component_reconciler.plan.planner import Plan
 from holdfast_component_reconciler.plan.removal import Occasion, Verdict
@@ -58,6 +69,9 @@ async def forecast(
                     raise
                 contested[item.id] = str(error)
         decision, loss = decide(manifest, live, owner, reapply=False), ""
+        writes = decision.action in (Action.APPLY, Action.REPLACE)
+        if live and writes and await _would_be_forced(target.client, resource, manifest, live):
+            decision = Decision(Action.RECREATE)
         if live and decision.action is Action.RECREATE:
             fate = await recreating.decide(item, live)
             loss = fate.why if fate.verdict is Verdict.RETAIN else fate.loss
@@ -77,3 +91,21 @@ async def forecast(
         agrees=lambda item: approved and is_newly_obsolete(item),
     )
     return ChangeSet(writes, tuple(removals))
+
+
+async def _would_be_forced(
+    client: Client, resource: Resource, manifest: Manifest, live: Json
+) -> bool:
+    """Ask the API server whether the change touches an immutable field of a forced object."""
+    if not is_forced(manifest.body):
+        return False
+    try:
+        if update_policy(manifest.item) == "Replace":
+            await replace(client, resource, manifest, live, dry_run=True)
+        else:
+            await server_side_apply(client, resource, applied_body(manifest, live), dry_run=True)
+    except ApiError as error:
+        if error.transient:
+            raise
+        return is_forced_by(error, manifest)
+    return False

@@ -12,6 +12,7 @@ from holdfast_common.runtime.results import RetryLater
 from holdfast_component_reconciler.api.names import REQUESTED_AT
 from holdfast_component_reconciler.api.result import ResultType
 from holdfast_component_reconciler.controllers import heartbeat
+from holdfast_component_reconciler.controllers.arrivals import Arrivals
 from holdfast_component_reconciler.controllers.reconciler import Reconciler, Request
 from holdfast_component_reconciler.controllers.schedule import Outcome, Schedule
 from holdfast_component_reconciler.controllers.upstream import Upstream
@@ -62,6 +63,7 @@ class ComponentController:
             follow_primary=False,
             server_of=triggers.servers_of,
         )
+        self._arrivals = Arrivals(triggers.components)
         triggers.wake = self._wake
         secrets.on_loss.append(self._wake)
         upstream.on_free.append(self._controller.resync)
@@ -86,7 +88,7 @@ class ComponentController:
         if key in self._memories and (next_beat := await self._beat(self._memories[key])):
             return next_beat
         reconciler = self._reconciler
-        obj = await reconciler.connections.read("components", key)
+        obj = await self._read(key)
         if obj is None and not self._upstream.why_wait():
             await reconciler.store.sweep_gone(key)
         if obj and not reconciler.triggers.shard.matches(obj["metadata"].get("labels") or {}):
@@ -105,6 +107,13 @@ class ComponentController:
             self._memories[key] = _Memory(uid, reconciler.connections.watches.tracker(key))
         outcome = await self._run(obj, memory := self._memories[key])
         return self._schedule(outcome, memory) if outcome else None
+
+    async def _read(self, key: Key) -> Json | None:
+        copy = self._arrivals.take(key)
+        # Secrets of an earlier Component would be taken over before any guarded write.
+        if copy and key not in self._memories and self._secrets.shows_none_of(key):
+            return copy
+        return await self._reconciler.connections.read("components", key)
 
     async def _beat(self, memory: _Memory) -> Requeue | None:
         idle, memory.idle, schedule = memory.idle, None, memory.schedule
@@ -131,13 +140,7 @@ class ComponentController:
         if (account := (obj.get("spec") or {}).get("serviceAccountName")) != memory.account:
             memory.account = account
             memory.tracker.seen.clear()  # or an account without rights would pass for Ready
-        request = Request(
-            obj,
-            memory.tracker,
-            last,
-            requested_at if is_new else None,
-            lambda: self._controller.waiting > 0,
-        )
+        request = Request(obj, memory.tracker, last, requested_at if is_new else None)
         memory.seen, outcome = seen, None
         try:
             with memory.tracker.reconciling():

@@ -48,7 +48,7 @@ class Connections:
         status: Callable[[], Status],
     ) -> ResourceManager:
         """Build the Component's ResourceManager. `status` gives the reconcile's working status."""
-        context = self.inspection.context(component, status)
+        context = self.inspection.context(component, status, deploys=True)
         seen = self.components.get(component.key)
         was_in_shard = bool(seen and seen.fields.in_shard)
 

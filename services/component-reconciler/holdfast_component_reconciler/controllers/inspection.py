@@ -27,11 +27,13 @@ class Inspection:
     directory: Callable[[], Awaitable[Directory]]
     foresight: Foresight
 
-    def context(self, component: Component, status: Callable[[], Status]) -> RemovalContext:
+    def context(
+        self, component: Component, status: Callable[[], Status], *, deploys: bool = False
+    ) -> RemovalContext:
         return RemovalContext(
             self.own_client,
             self.data_kinds,
-            ComponentPeers(component, self.directory, self.foresight),
+            ComponentPeers(component, self.directory, self.foresight, status if deploys else None),
             lambda id_: self.store.content_with(component.key, status(), id_),
         )
 

@@ -5,6 +5,8 @@ import math
 import posixpath
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 import msgspec
 
@@ -14,16 +16,35 @@ from holdfast_common.fresh import FreshRead, FreshReads
 from holdfast_common.kube.cache import Cache
 from holdfast_common.kube.objects import Entry, Json
 from holdfast_component_reconciler.api.artifact import ResolvedArtifact
-from holdfast_component_reconciler.api.inventory import SECRET, Id, Inventory
+from holdfast_component_reconciler.api.inventory import COMPONENT, SECRET, Id, Inventory, Owner
 from holdfast_component_reconciler.api.names import ROLLBACK_TO
 from holdfast_component_reconciler.api.remotes import HelmSpec, PolledReference
 from holdfast_component_reconciler.api.spec import Component, SourceReference, read_component
+from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.controllers.summary import Summary
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.objects.context import Receivers
 from holdfast_component_reconciler.plan.order import ACCOUNT
 from holdfast_component_reconciler.revisions.foresight import Foreseen, Foresight
 from holdfast_component_reconciler.revisions.store import InventoryLost
+from holdfast_component_reconciler.takeover.released_status import read_status
+
+_TIME_TO_MEND = timedelta(hours=1)
+
+
+class _Heirs(NamedTuple):
+    #: By object, the Component that is going to deploy it.
+    known: dict[Id, Key]
+    #: The Components of which that cannot be told yet.
+    possible: list[Key]
+
+
+def _has_worked_lately(component: Component) -> bool:
+    """Tell whether it follows its source, and is new or was Ready within the last hour."""
+    status, now = read_status(component.raw), datetime.now(UTC)
+    since = status.last_applied_at or component.raw["metadata"].get("creationTimestamp")
+    is_recent = not since or now - datetime.fromisoformat(since) < _TIME_TO_MEND
+    return ROLLBACK_TO not in component.annotations and (status.state == "Ready" or is_recent)
 
 
 def repository_of(source: SourceReference | None) -> Hashable:
@@ -60,7 +81,10 @@ class ComponentPeers:
         component: Component,
         directory: Callable[[], Awaitable[Directory]],
         foresight: Foresight,
+        status: Callable[[], Status] | None = None,
     ) -> None:
+        """Set up the lookups. `status` gives a reconcile's working status; a preview has none."""
+        self._status = status
         self._component = component
         self._directory = directory
         self._foresight = foresight
@@ -90,7 +114,10 @@ class ComponentPeers:
         return [entry.key for entry in (await self._directory()).needing.find(id_)]
 
     async def heir(self, id_: Id) -> Key | None:
-        return (await self._heirs.once()).get(id_)
+        return (await self._heirs.once()).known.get(id_)
+
+    async def possible_heir(self) -> Key | None:
+        return min((await self._heirs.once()).possible, default=None)
 
     async def is_dropping(self, key: Key, id_: Id) -> bool:
         if not (found := await self.find(key)) or not (other := self._as_sibling(found[0])):
@@ -108,10 +135,11 @@ class ComponentPeers:
         )
         return {uid: entry.key for entry in asking for uid in entry.fields.wanted}
 
-    async def _find_heirs(self) -> dict[Id, Key]:
+    async def _find_heirs(self) -> _Heirs:
+        heirs = _Heirs({}, [])
         if not (repository := self._repository()):
-            return {}
-        directory, heirs = await self._directory(), dict[Id, Key]()
+            return heirs
+        directory = await self._directory()
         candidates = [
             entry
             for entry in directory.following.find(repository)
@@ -122,9 +150,11 @@ class ComponentPeers:
 
         async def look(other: Component) -> None:
             if not (foreseen := await self._foresee(other)):
+                if await self._is_worth_waiting_for(other):
+                    heirs.possible.append(other.key)
                 return
             if self._has_same_cluster(other):
-                heirs.update(dict.fromkeys(foreseen.ids, other.key))
+                heirs.known.update(dict.fromkeys(foreseen.ids, other.key))
             for child in self._children(other, foreseen.children):
                 if child.key not in seen:  # the same commit may add the Component that gets it
                     seen.add(child.key)
@@ -140,10 +170,47 @@ class ComponentPeers:
             ):
                 await look(other)
 
-        if candidates:
-            await self._offer(self._component)
+        if candidates and self._is_outdated(await self._offer(self._component)):
+            await look(self._component)  # a later commit may have taken a move back
         await gather_limited(candidates, look_if_behind)
         return heirs
+
+    async def _is_worth_waiting_for(self, other: Component) -> bool:
+        """Tell whether a Component that cannot be rendered now holds up a prune.
+
+        One that has long been broken does not, or nothing in its repository would be pruned again.
+        """
+        own = self._component
+        if not self._status or other.key == own.key or not self._has_same_cluster(other):
+            return False
+        is_due = _has_worked_lately(other) or not await self._offer(own)
+        return is_due and not await self._is_ours_or_leaving(other)
+
+    async def _is_ours_or_leaving(self, other: Component) -> bool:
+        """Tell whether it is nested in this Component, or in one that goes or no longer has it."""
+        seen = {other.key}
+        while (owner := Owner.named_by(other.raw)) and owner.key not in seen:
+            if owner.key == self._component.key:  # a child's trouble never holds up its parent
+                return True
+            seen.add(owner.key)
+            if not (found := await self.find(owner.key)):
+                return False
+            if "deletionTimestamp" in found[0]["metadata"]:
+                return True
+            if not (parent := self._as_sibling(found[0])):
+                return not ((item := found[1].get(Id(*COMPONENT, *other.key))) and item.digest)
+            foreseen = await self._foresee(parent)
+            if foreseen and Id(*COMPONENT, *other.key) not in foreseen.ids:
+                return True
+            other = parent
+        return False
+
+    def _is_outdated(self, offer: ResolvedArtifact | None) -> bool:
+        """Tell whether the Component prunes for an older artifact than its source now offers."""
+        if not offer or not self._status or "deletionTimestamp" in self._component.raw["metadata"]:
+            return False
+        status = self._status()
+        return not status.rollback and not offer.artifact.same_as(status.artifact)
 
     def _children(self, parent: Component, manifests: Sequence[Json]) -> Iterator[Component]:
         """Yield the nested Components that follow the same repository.

@@ -4,12 +4,12 @@ import contextlib
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 from holdfast_common import KubeError
+from holdfast_common.concurrency import after_delay
 from holdfast_common.fresh import FreshRead
 from holdfast_common.kube import stall
 from holdfast_common.kube.client import Client
@@ -47,6 +47,7 @@ from holdfast_component_reconciler.status.writer import StatusWriter
 from holdfast_component_reconciler.watch.dependents import Tracker
 
 _NO_REASON = ("", "FirstSeen", "Restarting")
+_FIRST_STATUS_WITHIN = 2.0
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,6 @@ class Request:
     last: CachedInputs | None
     #: A new value of the annotation that asks for a reconcile.
     requested_at: str | None
-    #: Whether other Components are waiting for a worker.
-    is_busy: Callable[[], bool]
 
 
 @dataclass(frozen=True)
@@ -95,13 +94,17 @@ class Reconciler:
             self.store,
             self.reporter.events,
             preserve=functools.partial(preserve_version, self.client, self.triggers.versions),
-            is_busy=request.is_busy,
             on_status=deadline.follow,
         )
         inputs, crash = None, None
         try:
             explain = functools.partial(self._explain_silence, request, writer, patcher)
-            async with stall.after_silence(explain), deadline.timeout, stall.interruptible():
+            async with (
+                stall.after_silence(explain),
+                after_delay(_FIRST_STATUS_WITHIN, patcher.show_first_seen),
+                deadline.timeout,
+                stall.interruptible(),
+            ):
                 result, inputs = await self._run(request, writer, patcher)
         except Superseded:
             raise
@@ -209,9 +212,8 @@ class Reconciler:
 
     def _unwatched_inputs(self, obj: Json) -> set[str]:
         triggers = self.triggers
-        refused = [
-            informer for informer in triggers.optional if isinstance(informer.failure, Forbidden)
-        ]
+        watches = *triggers.optional, triggers.config_maps
+        refused = [informer for informer in watches if isinstance(informer.failure, Forbidden)]
         if not refused:
             return set()
         summary = triggers.summarize(obj)

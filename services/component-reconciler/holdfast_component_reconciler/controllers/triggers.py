@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 from holdfast_common import Iteration, Key
+from holdfast_common.kube.errors import Forbidden, KubeError
 from holdfast_common.kube.informer import Informer
 from holdfast_common.kube.labels import Selector
 from holdfast_common.kube.objects import CONFIG_MAPS, SECRETS, Entry, Json
@@ -43,8 +44,14 @@ class Triggers:
             resources["blueprintversions"], _nothing, metadata_only=True
         )
         self.secrets = iteration.watch(SECRETS, component_of, metadata_only=True, best_effort=True)
+        # A cluster has many ConfigMaps, so they are watched only once a Component reads one.
+        self._reads_config_maps = asyncio.Event()
         self.config_maps = iteration.watch(
-            CONFIG_MAPS, _nothing, metadata_only=True, best_effort=True
+            CONFIG_MAPS,
+            _nothing,
+            metadata_only=True,
+            best_effort=True,
+            once=self._reads_config_maps,
         )
         self.flux: dict[str, Informer[Artifact | str]] = {
             plural: iteration.watch(resources[plural], flux.artifact_of, best_effort=True)
@@ -69,21 +76,22 @@ class Triggers:
         self._by_secret = cache.add_index(
             lambda entry: [Key(entry.key.namespace, n) for n in entry.fields.secrets]
         )
-        self._by_config_map = cache.add_index(
-            lambda entry: [Key(entry.key.namespace, n) for n in entry.fields.config_maps]
-        )
+        self._by_config_map = cache.add_index(self._config_maps_of)
         self.components.on_change.append(self._component_changed)
         self.blueprints.on_change.append(self._blueprint_changed)
         self.versions.on_change.append(self._version_changed)
         self.secrets.on_key.append(lambda key: self._wake_all(self._by_secret.find(key)))
         self.config_maps.on_key.append(lambda key: self._wake_all(self._by_config_map.find(key)))
+        self.config_maps.on_sync.append(self._wake_config_map_readers)
+        self.config_maps.on_failure.append(self._config_maps_failed)
+        self._may_watch_config_maps = True
         for plural, informer in self.flux.items():
             informer.on_change.append(functools.partial(self._flux_changed, plural))
 
     @property
     def optional(self) -> list[Informer[Any]]:
-        """The watches that RBAC may refuse."""
-        return [self.secrets, self.config_maps, *self.flux.values()]
+        """The watches that begin at once, and that RBAC may refuse."""
+        return [self.secrets, *self.flux.values()]
 
     def servers_of(self, key: Key) -> Hashable:
         return (entry := self.components.cache.get(key)) and entry.fields.servers
@@ -119,6 +127,20 @@ class Triggers:
         for entry in entries:
             if entry and entry.fields.in_shard:
                 self.wake(entry.key)
+
+    def _config_maps_of(self, entry: Cached) -> list[Key]:
+        if entry.fields.config_maps:
+            self._reads_config_maps.set()
+        return [Key(entry.key.namespace, name) for name in entry.fields.config_maps]
+
+    def _wake_config_map_readers(self) -> None:
+        self._wake_all(entry for entry in self.components.cache if entry.fields.config_maps)
+
+    def _config_maps_failed(self, error: KubeError) -> None:
+        """Wake the readers at the first refusal, so that they begin to poll."""
+        if isinstance(error, Forbidden) and self._may_watch_config_maps:
+            self._may_watch_config_maps = False
+            self._wake_config_map_readers()
 
     def _component_changed(self, old: Cached | None, new: Cached | None) -> None:
         entry = new or old

@@ -12,6 +12,7 @@ from holdfast_common.kube.errors import Forbidden, WriteRefused
 from holdfast_common.kube.objects import LEASES, Json
 from holdfast_common.runtime.lease import Sightings, overdue
 from holdfast_component_reconciler.api.names import OPERATOR
+from holdfast_component_reconciler.errors import held_by
 from holdfast_component_reconciler.settings import UpstreamLease
 
 log = structlog.get_logger()
@@ -85,10 +86,6 @@ class Upstream:
                 self._warned = True
                 log.warning("may not watch Leases, so a running SAP component-operator goes unseen")
             last = why
-
-
-def held_by(holder: str, lease: Key) -> str:
-    return f"SAP component-operator is running: {holder} holds the Lease {lease}"
 
 
 def _long_over(spec: Json) -> bool:

@@ -29,6 +29,9 @@ class Peers(Protocol):
     async def heir(self, id_: Id) -> Key | None:
         """Find a Component that follows the same source, and has yet to deploy this object."""
 
+    async def possible_heir(self) -> Key | None:
+        """Find a Component of the same source that may want any object, but cannot be rendered."""
+
     async def is_dropping(self, key: Key, id_: Id) -> bool:
         """Tell whether that Component follows the same source, which no longer has the object."""
 

@@ -9,9 +9,9 @@ import re
 
 from holdfast_common import Conflict, KubeError
 from holdfast_common.kube.client import Client, Selection
-from holdfast_common.kube.errors import Forbidden, Invalid, ServerError
+from holdfast_common.kube.errors import ApiError, Forbidden, Invalid, ServerError
 from holdfast_common.kube.objects import Json, Resource, annotations_of, key_of
-from holdfast_component_reconciler.api.inventory import owner_label
+from holdfast_component_reconciler.api.inventory import DATA_HOLDERS, owner_label
 from holdfast_component_reconciler.api.names import (
     CONTROLS,
     FOR_OTHER_SERVICES,
@@ -19,6 +19,7 @@ from holdfast_component_reconciler.api.names import (
     KEEP_MARKERS,
     OPERATOR,
 )
+from holdfast_component_reconciler.api.other_tools import is_forced
 from holdfast_component_reconciler.plan.decision import (
     applied_body,
     ignored_paths,
@@ -100,6 +101,12 @@ async def replace(
     }
     body = _with_metadata(body, metadata)
     return await client.replace(resource, body, field_manager=OPERATOR, dry_run=dry_run)
+
+
+def is_forced_by(error: ApiError, manifest: Manifest) -> bool:
+    """Tell whether the manifest asks for the object to be made anew after this refusal."""
+    immutable = isinstance(error, Invalid) and refusals.is_about_immutability(error)
+    return immutable and is_forced(manifest.body) and manifest.item.id.type not in DATA_HOLDERS
 
 
 async def patch(client: Client, resource: Resource, live: Json, changes: Json) -> Json:

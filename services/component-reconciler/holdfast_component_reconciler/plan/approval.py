@@ -55,7 +55,7 @@ def _rows_of_writes(writes: Iterable[PlannedWrite]) -> Iterator[Row]:
             yield Row(RUN, item)
         elif not live:
             yield Row(CREATE, item)
-        elif update_policy(item) == "Recreate":
+        elif action is Action.RECREATE or update_policy(item) == "Recreate":
             yield Row(RECREATE, item, live["metadata"]["uid"] if loss else "", loss)
         else:
             yield Row(CHANGE, item)

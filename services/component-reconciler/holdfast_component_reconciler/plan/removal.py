@@ -61,6 +61,7 @@ class Reason(enum.Enum):
     TERMINATING = "it is being deleted"
     ASKED_FOR = "Component {} asks for it"
     MOVED = "Component {} is about to deploy it"
+    MAY_HAVE_MOVED = "it may have moved to Component {}, which cannot be rendered now"
     DETACHED = "the Component's deletion leaves all of its objects"
     DELETE_POLICY = "its delete policy says so"
     KEEP_MARKER = "it has {}"
@@ -137,6 +138,8 @@ class Terms:
     hurried: bool = False
     #: The Component's install has never been Ready.
     never_ready: bool = False
+    #: The running revision's number, if the policy is Deletions and nobody has approved it.
+    unapproved: int = 0
     #: The nested Components that have never rendered. One may be the new name of an obsolete one.
     unrendered: tuple[Id, ...] = ()
 
@@ -153,6 +156,8 @@ class Facts:
     #: Another Component asks for it, or would render it from its source as that is now.
     receiver: Key | None = None
     heir: Key | None = None
+    #: Another Component of its source may want it, but cannot be rendered.
+    possible_heir: Key | None = None
     is_data: bool = False
     #: It is a claim of a StatefulSet that stays.
     reclaimed: bool = False
@@ -280,6 +285,8 @@ def _wait(live: Json, terms: Terms, facts: Facts) -> Removal | None:
     if facts.heir:  # a Component that is being deleted cannot keep it until the heir asks
         verdict = Verdict.HAND_OVER if deleting else Verdict.WAIT
         return Removal(verdict, Reason.MOVED, str(facts.heir), facts.heir)
+    if facts.possible_heir and not deleting:  # a deletion must finish without any source
+        return Removal(Verdict.WAIT, Reason.MAY_HAVE_MOVED, str(facts.possible_heir))
     if facts.holds_kept:
         return Removal(Verdict.WAIT, Reason.HOLDS_KEPT, join_truncated(facts.holds_kept))
     if terms.ignores_users:

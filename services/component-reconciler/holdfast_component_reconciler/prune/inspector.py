@@ -29,7 +29,7 @@ from holdfast_component_reconciler.api.inventory import (
     is_left_behind,
     owner_label,
 )
-from holdfast_component_reconciler.api.names import OWNER_ID, PRUNE_IN_USE
+from holdfast_component_reconciler.api.names import APPROVE, OWNER_ID, PRUNE_IN_USE
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.api.status import UID_END, Status
 from holdfast_component_reconciler.cluster.targets import Target
@@ -80,10 +80,17 @@ def terms_of(component: Component, status: Status, occasion: Occasion) -> Terms:
         confirmed=confirmed_uids(component.annotations, status),
         orphans=spec.delete_policy == "Orphan",
         ignores_users=component.annotations.get(PRUNE_IN_USE) == str(status.revision),
+        unapproved=running.number if running and _lacks_approval(component, status) else 0,
         never_ready=bool(
             running and running.rendered_as.install and not status.last_applied_digest
         ),
     )
+
+
+def _lacks_approval(component: Component, status: Status) -> bool:
+    running, is_asked = status.stored_revision, component.spec.approval_policy == "Deletions"
+    is_given = running and component.annotations.get(APPROVE) == str(running.number)
+    return is_asked and not is_given and not status.rollback
 
 
 def needs_body(item: Item) -> bool:
@@ -197,6 +204,7 @@ class Inspector:
             return removal
         if self.terms.leaves and not item.purged:
             facts = replace(facts, heir=await self.peers.heir(item.id))
+            facts = replace(facts, possible_heir=await self.peers.possible_heir())
             if not facts.heir and not self.terms.ignores_users:
                 facts = await self._with_users(item, facts)
         return decide_removal(item, live, self.terms, facts)

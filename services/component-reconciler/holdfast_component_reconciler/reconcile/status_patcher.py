@@ -19,7 +19,7 @@ from holdfast_component_reconciler.api.result import Result, ResultType
 from holdfast_component_reconciler.api.revision import Revision
 from holdfast_component_reconciler.api.spec import Component, Timing
 from holdfast_component_reconciler.api.status import Status
-from holdfast_component_reconciler.errors import ComponentError
+from holdfast_component_reconciler.errors import ComponentError, Superseded
 from holdfast_component_reconciler.inputs.resolver import require_wanted
 from holdfast_component_reconciler.objects.client import Applied
 from holdfast_component_reconciler.plan import prune_limits
@@ -81,12 +81,11 @@ class StatusPatcher(WorkingStatus):
         events: EventRecorder,
         *,
         preserve: Callable[[ResolvedArtifact], Awaitable[None]],
-        is_busy: Callable[[], bool],
         on_status: Callable[[Status, Timing], None],
     ) -> None:
         """Start from the stored status.
 
-        `preserve` makes a BlueprintVersion. `is_busy` says whether others wait for a worker.
+        `preserve` makes a BlueprintVersion.
         """
         super().__init__(lifecycle.observe(writer.stored, writer.entry.generation), Inventory())
         if not writer.stored.state and OPERATOR in writer.entry.finalizers:
@@ -99,7 +98,6 @@ class StatusPatcher(WorkingStatus):
         self._store = store
         self._events = events
         self._preserve = preserve
-        self._is_busy = is_busy
         self._on_status = on_status
         self._unpreserved: ResolvedArtifact | None = None
 
@@ -145,14 +143,20 @@ class StatusPatcher(WorkingStatus):
         await self._writer.add_finalizer()
         self._unpreserved, self._inputs_digest = inputs.resolved, inputs.references.intent
         if self.status.processing_digest != self._writer.stored.processing_digest:
-            # With nothing to download or wait for, the next status follows at once anyway.
-            quick = inputs.resolved.files is not None and not component.dependencies
-            if first_seen and quick and not component.spec.sticky and self._is_busy():
+            # The next status usually follows at once. Only a pin needs the BlueprintVersion first.
+            if first_seen and not (component.spec.sticky and inputs.resolved.files is not None):
                 return
             if self.status.plan:  # the new inputs may turn out to keep its number
                 return
             await self._writer.write(self.status, self.timing, self.inventory)
         await self._preserve_version()
+
+    async def show_first_seen(self) -> None:
+        """Write the status that `accept` has put off, unless another has been written since."""
+        writer = self._writer
+        if self._inputs_digest and not writer.stored.state and not writer.lock.locked():
+            with contextlib.suppress(KubeError, Superseded):  # the reconcile will meet that itself
+                await writer.write(self.status, self.timing)
 
     async def store_pending(self, revision: Revision, plan: PendingPlan) -> str:
         """Store a revision without applying it. Returns why it is in memory only, if it is."""

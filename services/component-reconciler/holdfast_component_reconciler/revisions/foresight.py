@@ -14,7 +14,7 @@ from holdfast_component_reconciler.api.inputs import Inputs
 from holdfast_component_reconciler.api.inventory import COMPONENT, Id, id_of
 from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.cluster.targets import Clusters
-from holdfast_component_reconciler.errors import ComponentError, Retriable
+from holdfast_component_reconciler.errors import ComponentError, Retriable, Unfetchable
 from holdfast_component_reconciler.inputs.references import read_references
 from holdfast_component_reconciler.revisions.loader import RevisionLoader
 from holdfast_component_reconciler.status import lifecycle
@@ -62,7 +62,7 @@ class Foresight:
             return None
 
     async def of(self, component: Component, offer: ResolvedArtifact) -> Foreseen | None:
-        """Render what a Component will deploy. None means it cannot, and so deploys nothing new."""
+        """Render what a Component will deploy. Returns None if that fails."""
         resolver = self.loader.resolver
         try:
             references = await read_references(component, resolver.read, resolver.sources.workers)
@@ -73,6 +73,8 @@ class Foresight:
             return self._memory[key]
         try:
             foreseen = await self._render(component, inputs)
+        except Unfetchable:  # it may pass at any moment, so it is not remembered
+            return None
         except (ComponentError, Retriable, Forbidden):
             foreseen = None
         finally:

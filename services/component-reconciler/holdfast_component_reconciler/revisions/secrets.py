@@ -83,6 +83,12 @@ class BlobSecrets:
             return []
         return [key for key in index.terms() if any(entry.terminating for entry in index.find(key))]
 
+    def shows_none_of(self, component: Key) -> bool:
+        """Tell whether a healthy watch has seen no Secret of the Component."""
+        watch = self._watched
+        seen = watch and watch.synced.is_set() and not watch.failure
+        return bool(seen and self._index and not self._index.find(component))
+
     async def read(self, component: Key, digest: str) -> Blob | None:
         """Read a blob, or return None if a part is missing or has been changed."""
         secrets = await read_parts(self._client, Key(component.namespace, _stem(component, digest)))
@@ -138,9 +144,7 @@ class BlobSecrets:
 
     async def saved_status(self, component: Key, *, thorough: bool) -> str:
         """Read the newest saved status. Unless `thorough`, the watch may say there is none."""
-        watch = self._watched
-        seen = watch and watch.synced.is_set() and not watch.failure
-        if seen and not thorough and self._index and not self._index.find(component):
+        if not thorough and self.shows_none_of(component):
             return ""
         saved = (annotations_of(secret) for secret in await self._listed(component))
         newest = max(saved, key=lambda annotations: annotations.get(SAVED_AT, ""), default={})

@@ -12,7 +12,8 @@ from blake3 import blake3
 from cachetools import LRUCache
 from yarl import URL
 
-from holdfast_common.outbound import CannotConnect, redirect_of
+from holdfast_common.connect_errors import CannotConnect
+from holdfast_common.outbound import redirect_of
 from holdfast_component_reconciler.api.artifact import Artifact
 from holdfast_component_reconciler.api.spec import HttpRepository
 from holdfast_component_reconciler.errors import ComponentError

@@ -11,10 +11,11 @@ import tenacity
 from prometheus_client import Counter
 from yarl import URL
 
+from holdfast_common.connect_errors import CannotConnect
 from holdfast_common.kube.conditions import timestamp
 from holdfast_common.kube.events import ObjectReference
 from holdfast_common.kube.objects import Json
-from holdfast_common.outbound import CannotConnect, Outbound, Route
+from holdfast_common.outbound import Outbound, Route
 from holdfast_component_reconciler.api.names import GROUP, OPERATOR
 from holdfast_component_reconciler.api.status import Status
 
