@@ -10,7 +10,6 @@ import platform
 import re
 import sys
 import sysconfig
-from importlib.metadata import version
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -48,6 +47,7 @@ BENCHMARKS = {
     "collect": collecting.collect,
     "deploy": deploying.deploy,
     "status": deploying.status,
+    "requests": monorepo.requests,
     "install": helm_charts.install,
     "commit": monorepo.commit,
     "plan": monorepo.plan,
@@ -105,7 +105,6 @@ def _setting(plane):
             "python": platform.python_version(),
             "python optimized": "--enable-optimizations" in sysconfig.get_config_var("CONFIG_ARGS"),
             "kubernetes": Api(plane).request("GET", "/version").json()["gitVersion"],
-            "kopf": version("kopf"),
         },
         "caveats": _CAVEATS,
     }

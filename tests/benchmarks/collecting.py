@@ -4,33 +4,37 @@ import asyncio
 import contextlib
 import time
 import uuid
-from pathlib import Path
 
-from holdfast_sandbox.control_plane import clean_environment
-from holdfast_sandbox.processes import Process
-from holdfast_sandbox.services import installed
 from tests.benchmarks.bare import for_each
 from tests.benchmarks.stage import Target, ready, usage
 from tests.support.launcher import wait_logged
 from tests.support.solar import BINDING_FINALIZER, COMPONENT_REF, REGISTRY_REF, Solar
 
 SOLAR = Solar(None)
+_OURS, _PEER = ("holdfast", "holdfast with a kubeconfig"), "kube-controller-manager"
 COMPONENT_SPEC = {"scheme": "https", "registry": "registry.example", "repository": "shop"}
 
 
 async def collect(stage):
     for run in range(stage.runs):
-        for contender in ("floor", "holdfast", "kopf", "kube-controller-manager"):
+        for contender in ("floor", *_OURS, _PEER):
             stage.announce(f"collecting with {contender}, run {run + 1}")
             stage.record("collect", contender, await _collect(stage, contender, stage.sized(2000)))
+
+    def beside_peer(ours, figure):
+        return stage.median("collect", ours, figure) / stage.median("collect", _PEER, figure)
+
     return [
-        Target(f"Collect 2,000: {title}", stage.ratio("collect", peer, figure), limit, f"x {peer}")
-        for title, figure, limit, peer in (
-            ("wall time", "wall s", 1.25, "floor"),
-            ("CPU beside Go", "cpu s", 2, "kube-controller-manager"),
-            ("CPU beside kopf", "cpu s", 1 / 3, "kopf"),
-            ("memory", "peak MiB", 1, "kube-controller-manager"),
-        )
+        Target(
+            "Collect 2,000: wall time", stage.ratio("collect", "floor", "wall s"), 1.25, "x floor"
+        ),
+        *(
+            Target(
+                f"Collect 2,000, {ours}: {title}", beside_peer(ours, figure), limit, f"x {_PEER}"
+            )
+            for ours in _OURS
+            for title, figure, limit in (("CPU", "cpu s", 1.75), ("memory", "peak MiB", 0.8))
+        ),
     ]
 
 
@@ -54,7 +58,7 @@ async def collect_many(stage):
 async def _collect(stage, contender, count):
     """From the contender's start, through the deletion of the versions, to the last Component."""
     bare, names = await stage.namespace(), [f"c{each}" for each in range(count)]
-    by_owner = contender == "kube-controller-manager"
+    by_owner = contender == _PEER
 
     async def add(name):
         version = await bare.create(SOLAR.version, name, {"componentRef": {"name": name}})
@@ -89,15 +93,9 @@ def _owned_by(name, uid):
 def _started(stage, contender, bare):
     with contextlib.ExitStack() as stack:
         process = None
-        if contender == "holdfast":
-            process = stack.enter_context(stage.service("component-gc", bare))
-        elif contender == "kopf":
-            flags = "--standalone", "--quiet", f"--namespace={bare.namespace}"
-            process = Process(
-                [installed("kopf"), "run", *flags, Path(__file__).with_name("kopf_gc.py")],
-                stage.folder / "kopf.log",
-                {**clean_environment(), "KUBECONFIG": str(stage.plane.kubeconfig)},
-            )
+        if contender in _OURS:
+            via = None if contender == "holdfast" else stage.plane.kubeconfig
+            process = stack.enter_context(stage.service("component-gc", bare, via=via))
         elif contender != "floor":
             unlimited = "--kube-api-qps=100000", "--kube-api-burst=100000"
             process = stage.plane.start_controller_manager(["garbagecollector"], *unlimited)

@@ -1,7 +1,9 @@
 """Deployed Components, from the service's start until all are Ready."""
 
 import asyncio
+import compileall
 import contextlib
+import os
 import subprocess
 import sys
 import time
@@ -14,6 +16,7 @@ from holdfast_sandbox.services import installed
 from tests.benchmarks.bare import for_each
 from tests.benchmarks.distance import relay
 from tests.benchmarks.stage import Target, cpu_seconds, cpu_with_children, mebibytes, usage
+from tests.compatibility.release import check_out
 from tests.support.api import CONFIG_MAP
 from tests.support.deployed import (
     BLUEPRINT,
@@ -25,6 +28,7 @@ from tests.support.deployed import (
     manifest,
 )
 
+_FIRST_RELEASE = "eab8c97"
 _MOST_PROGRAMS = 4  # the default of rendering.maxProcesses
 
 
@@ -48,6 +52,10 @@ async def add_app(bare, name, files):
 async def deploy(stage):
     objects = {f"app{n}": objects_of(f"app{n}", 10) for n in range(stage.sized(200))}
     stream = yaml.safe_dump_all(each for some in objects.values() for each in some)
+    first_release = check_out(_FIRST_RELEASE, stage.new_folder("release"))
+    compileall.compile_dir(
+        Path(first_release["PYTHONPATH"].split(os.pathsep)[0]).parents[1], quiet=1
+    )
     for run in range(stage.runs):
         stage.announce(f"deploying plain objects, run {run + 1}")
         where, began = f"--namespace={(await stage.namespace()).namespace}", stage.meters()
@@ -56,6 +64,11 @@ async def deploy(stage):
         sources = {name: files_of(*each) for name, each in objects.items()}
         stage.record("deploy", "floor", await _replay(stage, sources, 10))
         stage.record("deploy", "holdfast", await _reconcile(stage, sources, 10))
+        bare = await _populated(stage, sources)
+        earlier = await until_ready(
+            stage, bare, len(sources), 10, stage.plane.kubeconfig, first_release
+        )
+        stage.record("deploy", _FIRST_RELEASE, earlier)
         async with relay(stage.plane, 0.010) as far:
             where, began = f"--namespace={(await stage.namespace()).namespace}", stage.meters()
             arguments = "apply", "--server-side", where, f"--server={far.url}", "-f", "-"
@@ -68,6 +81,12 @@ async def deploy(stage):
     near, afar = (stage.ratio(name, "kubectl", "wall s") for name in ("deploy", "deploy afar"))
     return [
         Target("200 plain Components on loopback", near, 1.4, "x kubectl"),
+        Target(
+            "200 plain Components on loopback: CPU",
+            stage.ratio("deploy", _FIRST_RELEASE, "all cpu s"),
+            1,
+            f"x {_FIRST_RELEASE}",
+        ),
         Target("200 plain Components behind a round trip of 10 ms", afar, 0.25, "x kubectl"),
     ]
 
@@ -120,12 +139,12 @@ async def _reconcile(stage, sources, objects_each):
     return await until_ready(stage, await _populated(stage, sources), len(sources), objects_each)
 
 
-async def until_ready(stage, bare, count, objects_each, via=None):
+async def until_ready(stage, bare, count, objects_each, via=None, variables=None):
     """Runs the service on a namespace's Components."""
     peaks = {"children": 0, "children MiB": 0.0}
     async with bare.watching(COMPONENT) as seen:
         began = stage.meters()
-        with stage.service("component-reconciler", bare, via=via) as process:
+        with stage.service("component-reconciler", bare, via=via, variables=variables) as process:
             sampling = asyncio.create_task(_sample_children(process, peaks))
             await seen.all("ready", count)
             sampling.cancel()
@@ -134,6 +153,7 @@ async def until_ready(stage, bare, count, objects_each, via=None):
                 **usage(process),
                 **peaks,
                 "programs cpu s": cpu_seconds(process, children=True),
+                "all cpu s": cpu_with_children(process),
                 "children cpu s": cpu_with_children(process) - cpu_seconds(process),
             }
     assert len(await bare.list(CONFIG_MAP)) == objects_each * count

@@ -6,24 +6,39 @@ from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 
+class _End(asyncio.Protocol):
+    """Hands what it receives to the other end, late. Streams would cost the run more CPU."""
+
+    def __init__(self, delay, other=None):
+        self.delay, self.other, self.transport = delay, other, None
+
+    def connection_made(self, transport):
+        self.transport = transport
+
+    def data_received(self, data):
+        asyncio.get_running_loop().call_later(self.delay, self.other.transport.write, data)
+
+    def connection_lost(self, _):
+        if self.other:
+            asyncio.get_running_loop().call_later(self.delay, self.other.transport.close)
+
+
 @contextlib.asynccontextmanager
 async def relay(plane, round_trip):
     """Yields an object whose `url` reaches the control plane. TLS passes through it."""
-    loop, tasks = asyncio.get_running_loop(), set()
+    loop, tasks, delay = asyncio.get_running_loop(), [], round_trip / 2
 
-    async def carry(reader, writer):
-        with contextlib.suppress(ConnectionError):
-            while data := await reader.read(1 << 16):
-                loop.call_later(round_trip / 2, writer.write, data)
-        loop.call_later(round_trip / 2, writer.close)
+    class Near(_End):
+        def connection_made(self, transport):
+            super().connection_made(transport)
+            transport.pause_reading()
+            tasks.append(loop.create_task(self.connect()))
 
-    async def connected(reader, writer):
-        tasks.add(asyncio.current_task())
-        far_reader, far_writer = await asyncio.open_connection(
-            "127.0.0.1", urlsplit(plane.url).port
-        )
-        await asyncio.gather(carry(reader, far_writer), carry(far_reader, writer))
+        async def connect(self):
+            address = "127.0.0.1", urlsplit(plane.url).port
+            _, self.other = await loop.create_connection(lambda: _End(delay, self), *address)
+            self.transport.resume_reading()
 
-    async with await asyncio.start_server(connected, "127.0.0.1", 0) as server:
+    async with await loop.create_server(lambda: Near(delay), "127.0.0.1", 0) as server:
         yield SimpleNamespace(url=f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}")
         await asyncio.gather(*tasks)

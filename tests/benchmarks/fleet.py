@@ -46,6 +46,6 @@ async def fleet(stage):
     stage.record("fleet", "holdfast", figures)
     title = "10,000 settled Components"
     return [
-        Target(f"{title}: memory with the workers", figures["most MiB"], 250, "MiB"),
+        Target(f"{title}: memory with the workers", figures["most MiB"], 200, "MiB"),
         Target(f"{title}: CPU", figures["% of a core"], 2, "% of a core"),
     ]

@@ -60,8 +60,7 @@ async def restart(stage):
             stage.announce(f"restarting beside charts, run {turn + 1}")
             bare = await _with_components(stage, repository, count)
             first = await until_ready(stage, bare, count, 4)
-            total = first["cpu s"] + first["children cpu s"]
-            stage.record("restart", "deploying", {**first, "all cpu s": total})
+            stage.record("restart", "deploying", first)
             stage.record("restart", "holdfast", await _restart(stage, bare, count))
 
     def most(figure):

@@ -2,16 +2,19 @@
 
 import asyncio
 import contextlib
+import functools
+import re
 import subprocess
 import time
 
 from holdfast_sandbox.services import installed
 from tests.benchmarks.bare import for_each
-from tests.benchmarks.deploying import files_for, run_bare
+from tests.benchmarks.deploying import files_for, objects_of, run_bare
 from tests.benchmarks.stage import Target, cpu_with_children, wait_until
-from tests.support.deployed import COMPONENT
+from tests.support.deployed import COMPONENT, files_of
 from tests.support.estates import Estate
 from tests.support.git import Forge
+from tests.support.proxy import Proxy
 
 _INTERVAL = 5
 
@@ -60,6 +63,35 @@ async def _follow(forge, repository, change, process, seen, changed, names):
         "all cpu s": cpu_with_children(process) - spent,
         "fetches": forge.count("fetch") - fetches,
     }
+
+
+async def requests(stage):
+    """What a new Component costs a service that already watches the kind of its objects."""
+    names, bare = [f"app{at}" for at in range(1 + stage.runs)], await stage.namespace()
+    with (
+        contextlib.closing(Forge(stage.new_folder("forge"))) as forge,
+        contextlib.closing(Proxy(stage.plane, stage.new_folder("proxy"))) as proxy,
+        stage.service("component-reconciler", bare, via=proxy) as process,
+    ):
+        repository = forge.repository()
+        repository.commit({f"{n}/a.yaml": files_of(*objects_of(n, 10))["all.yaml"] for n in names})
+        for name in names:
+            before = len(proxy.requests)
+            spec = {"sourceRef": {"git": {"url": repository.url}}, "path": name}
+            await bare.create(COMPONENT, name, spec)
+            saved = f"PATCH .*/secrets/holdfast.{name}"
+            await wait_until(process, "Ready", functools.partial(proxy.seen, saved))
+            await asyncio.sleep(1)  # for any request that might follow
+            aside = re.compile("/events|/leases|watch=true")
+            made = [each.method for each in proxy.requests[before:] if not aside.search(each.url)]
+            if name != names[0]:
+                reads = made.count("GET")
+                stage.record("requests", "holdfast", {"reads": reads, "writes": len(made) - reads})
+    reads, writes = (stage.median("requests", "holdfast", each) for each in ("reads", "writes"))
+    return [
+        Target("A new Component: writes beside those of its objects", writes - 10, 4, ""),
+        Target("A new Component: reads", reads, 0, ""),
+    ]
 
 
 async def plan(stage):

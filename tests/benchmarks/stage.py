@@ -126,12 +126,12 @@ class Stage:
         return folder
 
     @contextlib.contextmanager
-    def service(self, name, bare, config=None, via=None):
+    def service(self, name, bare, config=None, via=None, variables=None):
         """As in a Pod, with its default settings and its Lease, limited to the namespace."""
         folder = self.new_folder(name)
         env = {"TMPDIR": str(folder), **(renderer_variables() if "reconciler" in name else {})}
         process = Launcher(self.plane, bare.namespace, folder)(
-            name, config=config, ready=False, elect=True, env=env, via=via
+            name, config=config, ready=False, elect=True, env=env | (variables or {}), via=via
         )
         spy = self._profiles and self._profile(process, folder)
         try:
