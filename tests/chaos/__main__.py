@@ -24,6 +24,9 @@ _MUST_BE_CHECKED = (
     *("forged revisions", "passwords generated", "passwords kept by a later revision"),
     *("rollbacks after a failure", "rollbacks by hand", "retries that were asked for"),
     *("objects kept while in use", "releases by rules", "kinds that a rule gave up"),
+    *("recreations under Deletions", "claims deleted with consent", "moves", "delete hooks"),
+    *("restores from a backup", "incomplete renders refused", "revisions after a dependency"),
+    *("members after a wave", "volumes kept", "namespaces restored", "deletions in the bin"),
 )
 
 
@@ -110,7 +113,7 @@ def _sum_up(reports):
 def main():
     parser = argparse.ArgumentParser("make chaos ARGS=", description=__doc__)
     parser.add_argument("--only", choices=["seeds", "mutants"], help="by default both")
-    parser.add_argument("--seeds", type=int, nargs="*", default=[1, 2, 3, 4, 5, 6])
+    parser.add_argument("--seeds", type=int, nargs="*", default=list(range(1, 11)))
     parser.add_argument("--operations", type=positive(int), default=5000, help="for each seed")
     parser.add_argument("--faults", type=positive(int), default=100, help="for each seed")
     parser.add_argument(

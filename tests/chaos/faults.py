@@ -10,7 +10,7 @@ _WRITES = "^(?!GET)(?!.*/leases)"
 _WATCHED = (
     *("/componentversions", "/registrybindings", "/targets", "/registries", "/configmaps"),
     *("solar.*/components", "sap.*/components", "/blueprints", "/protectionrules"),
-    *("/pods|/deployments", "/secrets", ""),
+    *("/pods|/deployments", "/secrets", "/persistentvolume", "/componentsets", ""),
 )
 WEIGHTS = {
     "kill -9": 4,

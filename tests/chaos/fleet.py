@@ -4,9 +4,10 @@ import signal
 import sys
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from holdfast_cli.local import renderer_variables
-from tests.chaos.history import NAMESPACE
+from tests.chaos.history import HOME, NAMESPACE
 from tests.support.launcher import QUICK_LEASE, Launcher
 from tests.support.solar import GROUP
 
@@ -14,7 +15,9 @@ RENEW_DEADLINE = float(QUICK_LEASE["renewDeadline"].removesuffix("s"))
 LEASE_DURATION = float(QUICK_LEASE["leaseDuration"].removesuffix("s"))
 #: The two kinds whose served versions the workload changes, by the service that counts them.
 MOVING = {"component-gc": "componentversions", "registry-protection": "targets"}
+_EVERYWHERE = "component-reconciler", "recycle-bin", "notifier"
 VERSIONS = "v2", "v1alpha1"
+_ROOT = Path(__file__).parents[2]
 _EVERYTHING = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
 
 
@@ -92,15 +95,19 @@ class Fleet:
             config["watchedResources"] = {plural: {"apiVersions": candidates}}
         if service == "component-gc":
             config["sweepDelay"] = "2s"  # or the orphans of the last fault would outlast the run
+        if service == "recycle-bin":  # it watches some sixty kinds, each through the proxy
+            config["client"]["watchTimeout"] = "30s"
+        flags = ["--namespace=", f"--leader-election-namespace={HOME}"] * (service in _EVERYWHERE)
         via, program = self._proxy, None
         if self._mutant:
             via = plane.write_kubeconfig(folder / "kubeconfig", url=via.url, token=token)
             program = [sys.executable, "-m", "tests.chaos.mutants", self._mutant, service]
         process = Launcher(plane, NAMESPACE, folder, token)(
             service,
+            *flags,
             config=config,
             via=via,
-            env={"TMPDIR": str(folder), **renderer_variables()},
+            env={"TMPDIR": str(folder), "PYTHONPATH": str(_ROOT), **renderer_variables()},
             ready=False,
             elect=True,
             program=program,

@@ -11,7 +11,13 @@ from dataclasses import dataclass
 import urllib3
 
 NAMESPACE = "chaos"
+#: Where the services that work in all namespaces have their Leases, and the bin its records.
+HOME = "holdfast"
 PROTECTION_RULES = "holdfast.dev/protectionrules"
+CRDS = "apiextensions.k8s.io/customresourcedefinitions"
+_BUILT_IN = "configmaps", "secrets", "pods", "deployments", "persistentvolumeclaims"
+_GROUPS = "core.cs.sap.com/", "solar.opendefense.cloud/", "holdfast.dev/"
+_UNJUDGED = HOME, "kube-system"
 
 
 @dataclass(frozen=True)
@@ -25,9 +31,11 @@ class Change:
     after: dict | None
     #: The resourceVersion of `before`.
     previous: int
+    #: Empty for a Namespace, CRD or volume. ProtectionRules count as in NAMESPACE.
+    namespace: str
 
     def __str__(self):
-        return f"{self.resource} {self.name} at {self.revision}"
+        return f"{self.resource} {self.namespace}/{self.name} at {self.revision}"
 
 
 def finalizers(obj):
@@ -40,6 +48,16 @@ def annotations(obj):
 
 def is_active(obj):
     return obj is not None and "deletionTimestamp" not in obj["metadata"]
+
+
+def _place_of(key):
+    """The resource, namespace and name in a key of etcd, if the checker needs that object."""
+    above, _, name = key.rpartition("/")
+    if above in (PROTECTION_RULES, CRDS, "namespaces", "persistentvolumes"):
+        return above, NAMESPACE if above == PROTECTION_RULES else "", name
+    resource, _, namespace = above.rpartition("/")
+    wanted = resource in _BUILT_IN or resource.startswith(_GROUPS)
+    return (resource, namespace, name) if wanted and namespace not in _UNJUDGED else None
 
 
 def _encoded(text):
@@ -82,13 +100,11 @@ class History:
     def _take(self, event):
         self.revision = int(event["kv"]["mod_revision"])
         key = base64.b64decode(event["kv"]["key"]).decode().removeprefix("/registry/")
-        resource, found, name = key.partition(f"/{NAMESPACE}/")
-        if key.startswith(PROTECTION_RULES):
-            resource, found, name = key.rpartition("/")
-        if found and resource not in ("events", "leases"):
+        if place := _place_of(key):
+            resource, namespace, name = place
             gone = event.get("type") == "DELETE"
             after = None if gone else json.loads(base64.b64decode(event["kv"]["value"]))
             before, previous = self._latest.get(key, (None, 0))
             self._latest[key] = after, self.revision
             change = self.revision, time.monotonic(), resource, name, before, after, previous
-            self.changes.append(Change(*change))
+            self.changes.append(Change(*change, namespace))

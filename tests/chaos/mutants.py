@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import importlib
 import math
+import os
 import sys
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from tests.chaos.violations import Breach
 
 _PROTECTION, _RUNTIME = "holdfast_common.protection", "holdfast_common.runtime"
 _RULES, _RECONCILER = "holdfast_registry_protection.rule_objects", "holdfast_component_reconciler"
+_BIN, _CHOSEN = "holdfast_recycle_bin", "CHAOS_MUTANT"
 _STALLS = ("stalled watch",)
 
 
@@ -90,6 +92,28 @@ async def _number_all_alike(revise, *given):
 def _hold_the_oldest(choose, situation):
     oldest = situation.held_revision and situation.status.history[-1].revision
     return choose(dataclasses.replace(situation, held_revision=oldest))
+
+
+def _without_the_commit(require_ready, component, inputs, *rest):
+    return require_ready(component, dataclasses.replace(inputs, pinned=True), *rest)
+
+
+def _ready_at_any_spec(membership_of, obj, status, ready):
+    return membership_of(obj, status, ready=status.state == "Ready")
+
+
+def _without_data(encode, obj):
+    return encode({**obj, "data": None} if obj and obj["kind"] == "ConfigMap" else obj)
+
+
+def _never_retaining(next_step, *given, **named):
+    step = next_step(*given, **named)
+    return type(step).REMOVE_FINALIZER if step.name == "RETAIN_VOLUME" else step
+
+
+def _with_this_mutant(start, workers, programs, preload):
+    """A worker process then loads this module, and with it the patches."""
+    start(workers, programs, [*preload, "tests.chaos.mutants"])
 
 
 async def _crash(*_):
@@ -209,6 +233,64 @@ MUTANTS = {
         faults=_STALLS,
     ),
     "no-sweep": _mutant(Breach.OUTLIVED_RULE, "rules", answering(f"{_RULES}.record:sweep", 0)),
+    "recreates-unasked": _mutant(
+        Breach.UNAPPROVED_RECREATION,
+        "shops",
+        instead(
+            f"{_RECONCILER}.plan.approval:Row.destroys", property(lambda r: r.action == "Delete")
+        ),
+    ),
+    "assumes-consent": _mutant(
+        Breach.DATA_DELETED, "vaults", answering(f"{_RECONCILER}.plan.removal:_has_consent", True)
+    ),
+    "starts-afresh": _mutant(
+        [Breach.VALUE_LOST, Breach.HOOK_RERUN],
+        "vaults",
+        answering(f"{_RECONCILER}.controllers.reconciler:recover"),
+        answering(f"{_RECONCILER}.revisions.builder:RevisionBuilder._survivors"),
+    ),
+    "forgets-hooks": _mutant(
+        Breach.HOOK_SKIPPED,
+        "vaults",
+        answering(f"{_RECONCILER}.reconcile.teardown:Deletion.lacks_hooks", False),
+        answering(f"{_RECONCILER}.revisions.blobs:BlobCache.find"),
+    ),
+    "notes-no-gaps": _mutant(
+        Breach.INCOMPLETE_APPLIED,
+        "vaults",
+        answering(f"{_RECONCILER}.gaps:record"),
+        around(f"{_RECONCILER}.workers.pool:Workers.__init__", _with_this_mutant),
+    ),
+    "any-commit-will-do": _mutant(
+        Breach.DEPENDENCY_SKIPPED,
+        "tree",
+        around(f"{_RECONCILER}.inputs.dependencies:require_ready", _without_the_commit),
+    ),
+    "any-spec-will-do": _mutant(
+        Breach.WAVE_SKIPPED,
+        "stages",
+        around(f"{_RECONCILER}.controllers.summary:membership_of", _ready_at_any_spec),
+        answering(f"{_RECONCILER}.sets.waves:Rollout._unproved"),
+    ),
+    "sees-no-heirs": _mutant(
+        Breach.LOST_IN_MOVE,
+        "tree",
+        answering(f"{_RECONCILER}.controllers.peers:ComponentPeers.heir"),
+    ),
+    "retains-no-volume": _mutant(
+        Breach.VOLUME_LOST, "tenants", around(f"{_BIN}.keeper:next_for_claim", _never_retaining)
+    ),
+    "records-no-data": _mutant(
+        Breach.NOT_RESTORED, "tenants", around(f"{_BIN}.store:encode_object", _without_data)
+    ),
+    "skips-secrets": _mutant(
+        Breach.UNRECORDED,
+        "tenants",
+        instead(f"{_BIN}.watcher:is_noise", lambda resource, _: resource.kind == "Secret"),
+    ),
+    "sends-nothing": _mutant(
+        Breach.UNTOLD, "chat", answering("holdfast_notifier.sending:Sender.post")
+    ),
     "crashes": _mutant(
         Breach.CRASH, "apps", instead(f"{_RECONCILER}.revisions.store:RevisionStore.sweep", _crash)
     ),
@@ -253,8 +335,9 @@ MUTANTS = {
 }
 
 if __name__ == "__main__":
-    name, service, *arguments = sys.argv[1:]
-    for each in MUTANTS[name].patches:
-        each.apply()
+    os.environ[_CHOSEN], service, *arguments = sys.argv[1:]
+for each in MUTANTS[os.environ[_CHOSEN]].patches if _CHOSEN in os.environ else ():
+    each.apply()
+if __name__ == "__main__":
     module = importlib.import_module(f"holdfast_{service.replace('-', '_')}.service")
     sys.exit(module.main(arguments))

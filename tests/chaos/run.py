@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from random import Random
 
 from holdfast_sandbox.control_plane import ControlPlane
-from tests.chaos.checks import checker
+from tests.chaos.checks import checker, recycling
 from tests.chaos.checks.convergence import unconverged
 from tests.chaos.checks.record import Record
 from tests.chaos.faults import WEIGHTS, Faults
 from tests.chaos.fleet import Fleet
-from tests.chaos.history import NAMESPACE, History
+from tests.chaos.history import HOME, NAMESPACE, History
 from tests.chaos.sources import Sources
 from tests.chaos.workload.crew import ACTORS, Crew
 from tests.chaos.workload.solar import crds
@@ -62,6 +62,7 @@ def run(plan, folder, on_progress=lambda done: None):
         else:
             settled_in, left = stage.settle()
             record = stage.record(time.monotonic(), is_over=True)
+            left += stage.unrecorded(record)
         stage.history.close()
         if violations := [*checker.violations(record), *left]:
             _save(record, folder)
@@ -77,7 +78,10 @@ class _Stage:
         plane = stack.enter_context(ControlPlane(flags))
         plane.install_crds(crds())
         self.history, api = History(plane.etcd_port), kube.Api(plane, NAMESPACE)
-        api.create(kube.NAMESPACE, NAMESPACE)
+        for name in {HOME, NAMESPACE, *(ACTORS[each].namespace for each in plan.actors)}:
+            api.create(kube.NAMESPACE, name)
+        if controllers := {each for name in plan.actors for each in ACTORS[name].controllers}:
+            plane.start_controller_manager(sorted(controllers), "--kube-api-qps=200")
         sources = Sources(folder / "sources", stack)
         self._proxy = proxy = Proxy(plane, folder / "proxy")
         stack.callback(proxy.close)
@@ -87,6 +91,7 @@ class _Stage:
         fleet.stock_tokens(50 + 2 * plan.faults)
         eventually(fleet.tend_until_led, "each service has a leader", timeout=120)
         self.crew = Crew(api, plan.seed, plan.actors, sources)
+        stack.callback(self.crew.close)
         random = Random(f"faults {plan.seed}")
         self.faults = Faults(
             plan.kinds_of_fault, random, plane, proxy, fleet, self.history, sources
@@ -121,6 +126,19 @@ class _Stage:
                 time.sleep(0.05)
         return None
 
+    def unrecorded(self, record):
+        """Waits for the bin, which the last deletions may not have reached yet."""
+        if "recycle-bin" not in self._fleet.services:
+            return []
+        deadline = time.monotonic() + self._plan.time_to_settle
+        while True:
+            self._fleet.tend()
+            found, counts = recycling.unrecorded(record, self.crew.api.plane)
+            if not found or time.monotonic() > deadline:
+                record.counts += counts
+                return found
+            time.sleep(1)
+
     def _has_done_its_part(self):
         plan, faults = self._plan, self.faults
         injected = faults.done.total() >= plan.faults and not faults.lasting
@@ -141,7 +159,7 @@ class _Stage:
 
 
 def _save(record, folder):
-    (folder / "history.txt").write_text("\n".join(map(repr, record.changes)))
+    (folder / "history.txt").write_text("\n".join(map(repr, record.everywhere)))
     names = {f"Bearer {each.token}": each.process.log.parent.name for each in record.replicas}
     log = (
         f"{e.at:.3f} {names[e.headers['Authorization']]} {e.method} {e.url} {e.status} "

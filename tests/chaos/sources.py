@@ -44,7 +44,13 @@ class Sources:
         stack.callback((front := _Front(registry, self.doors["oci"])).close)
         # One for all, so that most commits change nothing that a given Component reads.
         self._repository = forge.repository()
+        self._forge = forge
         self._registry, self._host = registry, front.host
+
+    def repository(self, name):
+        """A further one, and the sourceRef for it."""
+        made = self._forge.repository(name)
+        return made, {"git": {"url": made.url, "interval": "1s"}}
 
     def spec(self, source, name):
         if source == "git":

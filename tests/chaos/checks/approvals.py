@@ -1,10 +1,36 @@
 """Whether each revision that needed an approval had one, for the content that was shown."""
 
+from tests.chaos.checks.record import CONFIG_MAPS, DEPLOYED
+from tests.chaos.history import is_active
 from tests.chaos.violations import Breach, Violation
 from tests.chaos.workload.shops import APPROVE
 
 
 def violations(record, store):
+    return [*_switches(record, store), *_recreations(record, store)]
+
+
+def _recreations(record, store):
+    """What takes the place of a recreated object must be from an approval or a rollback."""
+    for change in record.of(CONFIG_MAPS):
+        if not change.name.endswith("-token") or not record.is_services_deletion(change):
+            continue
+        component = record.object_at(DEPLOYED, change.name.removesuffix("-token"), change.revision)
+        if not is_active(component) or component["spec"].get("approvalPolicy") != "Deletions":
+            continue
+        record.counts["recreations under Deletions"] += 1
+        switches = store.switches[component["metadata"]["uid"]]
+        earlier = [each for each in switches if each.change.revision < change.revision]
+        tokens = [store.contents[e.new.digest]["ConfigMap", change.name] for e in earlier]
+        if not any(
+            each.goes_back or store.was_annotated(each.change, APPROVE, each.new.number)
+            for each, token in zip(earlier, tokens, strict=True)
+            if token == tokens[-1]
+        ):
+            yield Violation(Breach.UNAPPROVED_RECREATION, str(change))
+
+
+def _switches(record, store):
     """That a number stands for the content of its plan is a check of its own."""
     for switches in store.switches.values():
         for switch in switches:

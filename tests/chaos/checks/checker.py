@@ -2,11 +2,15 @@
 
 from tests.chaos.checks import (
     approvals,
+    data,
     foreign,
     late_writes,
+    lost_state,
     pins,
+    proofs,
     protection,
     prunes,
+    recycling,
     releases,
     revisions,
     rollbacks,
@@ -27,6 +31,10 @@ def violations(record):
         *rollbacks.violations(record, store),
         *prunes.violations(record),
         *protection.violations(record),
+        *data.violations(record),
+        *lost_state.violations(record),
+        *proofs.violations(record),
+        *recycling.violations(record),
         *(
             Violation(Breach.CRASH, str(each.process.log))
             for each in record.replicas

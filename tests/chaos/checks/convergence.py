@@ -2,6 +2,7 @@
 
 import yaml
 
+from tests.chaos.checks.progress import unreached
 from tests.chaos.checks.protection import rules_on, users_that_count
 from tests.chaos.checks.record import CATALOG, CONFIG_MAPS, PODS, REGISTRIES, uses
 from tests.chaos.checks.releases import PROTECTED
@@ -37,6 +38,7 @@ def unconverged(crew, fleet):
         *_apps(api, components, objects),
         *_shops(latest, components, objects, stored),
         *_store(components, stored, crew.deeds.forged_digests),
+        *unreached(crew),
         *_services(api, fleet),
     ]
     return [Violation(*each) for each in found]
@@ -154,7 +156,8 @@ def _shops(latest, components, objects, stored):
 def _store(components, stored, forged):
     vouched = set()
     for name, obj in components.items():
-        vouched |= {each["digest"] for each in status_of(obj).get("history", ())}
+        named = *status_of(obj).get("history", ()), status_of(obj).get("plan")
+        vouched |= {each["digest"] for each in named if each}
         # Nothing puts back the revision of a Component that is being deleted.
         if is_active(obj) and (running := running_in(obj)) and running.digest not in stored:
             yield Breach.UNSETTLED_STORE, f"{name} lacks {running}"

@@ -5,6 +5,7 @@ import re
 
 from tests.chaos.checks.record import sender
 from tests.chaos.fleet import RENEW_DEADLINE
+from tests.chaos.history import HOME
 from tests.chaos.violations import Breach, Violation
 
 #: From a replica's last check to the proxy's clock, on busy cores.
@@ -20,7 +21,10 @@ def violations(record):
         if request.method == "GET" or request.url.startswith(_REVIEW):
             continue
         replica = replicas[sender(request)]
-        if re.search(r"/leases\b", request.url):
+        adds_records = request.method != "DELETE" and f"/namespaces/{HOME}/secrets" in request.url
+        if replica.service == "recycle-bin" and adds_records:
+            continue  # any replica may store what it has seen
+        if re.search(r"/leases\b(?!.*checkpoint)", request.url):
             if request.status in (200, 201):
                 deadlines[sender(request)] = request.at + RENEW_DEADLINE
             continue

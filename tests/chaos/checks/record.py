@@ -2,9 +2,11 @@
 
 import bisect
 import collections
+import copy
+import itertools
 import re
 
-from tests.chaos.history import is_active
+from tests.chaos.history import NAMESPACE, is_active
 from tests.support.solar import GROUP
 
 CATALOG, VERSIONS = f"{GROUP}/components", f"{GROUP}/componentversions"
@@ -15,12 +17,13 @@ DEPLOYED, BLUEPRINTS, BLUEPRINT_VERSIONS = (
     f"core.cs.sap.com/{each}" for each in ("components", "blueprints", "blueprintversions")
 )
 SECRETS, CONFIG_MAPS, PODS, DEPLOYMENTS = "secrets", "configmaps", "pods", "deployments"
+CLAIMS, VOLUMES, NAMESPACES = "persistentvolumeclaims", "persistentvolumes", "namespaces"
 _FIELDS = {
     VERSIONS: (CATALOG, "componentRef"),
     BINDINGS: (REGISTRIES, "registryRef"),
     TARGETS: (REGISTRIES, "renderRegistryRef"),
 }
-_LIST = re.compile(r"/(?:api|apis/apps|apis/([^/]+))/[^/]+/(?:namespaces/[^/]+/)?(\w+)\?")
+_LIST = re.compile(r"/(?:api|apis/apps|apis/([^/]+))/[^/]+/(?:namespaces/chaos/)?(\w+)\?")
 _OLDEST_READ = 30.0
 #: A write that was already decided on may cross a newer list.
 _CROSSING = 2.5
@@ -57,24 +60,36 @@ def sender(request):
 
 
 class Record:
+    """Its questions are about NAMESPACE. `within` gives the record of another."""
+
     def __init__(self, changes, proxy, replicas, deeds, until, *, is_over):
         """It takes what happened `until` then, on the monotonic clock."""
-        self.changes = [each for each in changes[:] if each.at <= until]
+        self.everywhere = [each for each in changes[:] if each.at <= until]
         self.requests = [each for each in proxy.requests[:] if each.at <= until]
         self.stalls, self.replicas, self.deeds = proxy.stalls, replicas, deeds
         self.until, self.is_over = until, is_over
         #: What the checks have looked at, and what they count apart.
         self.counts = collections.Counter()
-        self._lives = collections.defaultdict(list)
-        #: By referrers' resource and parent: each revision at which the set of them changed.
-        self._referrers = collections.defaultdict(lambda: [(0, 0.0, frozenset())])
         self._lists, self._writes = collections.defaultdict(list), collections.defaultdict(list)
         self._unanswered = collections.defaultdict(list)
+        self._by_namespace = collections.defaultdict(list)
+        for change in self.everywhere:
+            self._by_namespace[change.namespace].append(change)
+        self._turn_to(NAMESPACE)
+        for request in self.requests:
+            self._note_request(request)
+
+    def within(self, namespace):
+        (other := copy.copy(self))._turn_to(namespace)
+        return other
+
+    def _turn_to(self, namespace):
+        self.changes, self._lives = self._by_namespace[namespace], collections.defaultdict(list)
+        #: By referrers' resource and parent: each revision at which the set of them changed.
+        self._referrers = collections.defaultdict(lambda: [(0, 0.0, frozenset())])
         for change in self.changes:
             self._lives[change.resource, change.name].append(change)
             self._note_referrer(change)
-        for request in self.requests:
-            self._note_request(request)
 
     def of(self, *resources):
         return (each for each in self.changes if each.resource in resources)
@@ -114,8 +129,8 @@ class Record:
                 if write.at - _OLDEST_READ < each.at < write.at
                 if since <= int(each.answer_version) < change.revision
             ]
-            for each in lists:
-                if each is lists[-1] or write.at - each.at < _CROSSING:
+            for each, newer in itertools.zip_longest(lists, lists[1:]):
+                if not newer or write.at - newer.at < _CROSSING:
                     yield int(each.answer_version)
 
     def overlooked(self, referrer, change, since):

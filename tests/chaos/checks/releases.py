@@ -1,5 +1,7 @@
 """Whether anything was released, collected or left without a parent while it was in use."""
 
+import itertools
+
 from tests.chaos.checks.record import (
     BINDINGS,
     BLUEPRINT_VERSIONS,
@@ -10,10 +12,11 @@ from tests.chaos.checks.record import (
     TARGETS,
     VERSIONS,
 )
-from tests.chaos.history import finalizers, is_active
+from tests.chaos.fleet import VERSIONS as KNOWN_VERSIONS
+from tests.chaos.history import CRDS, finalizers, is_active
 from tests.chaos.violations import Breach, Violation
 from tests.support.deployed import P
-from tests.support.solar import COMPONENT_REF, REGISTRY_REF
+from tests.support.solar import COMPONENT_REF, GROUP, REGISTRY_REF
 
 #: For each protected resource: its finalizer, its referrers, and what it is to overlook one.
 PROTECTED = {
@@ -61,10 +64,21 @@ def _releases(record):
             yield from _orphans(record, change)
 
 
-def _orphans(record, gone):
+def _restore_due(record, gone):
+    """The time starts anew after the workload has hidden the versions from every count."""
     due = gone.at + _TIME_TO_RESTORE
+    life = record.within("").life(CRDS, f"componentversions.{GROUP}")
+    for change, later in itertools.zip_longest(life, life[1:]):
+        served = {each["name"] for each in change.after["spec"]["versions"] if each["served"]}
+        if change.at < due and served.isdisjoint(KNOWN_VERSIONS):
+            due = max(due, (later.at if later else record.until) + _TIME_TO_RESTORE)
+    return due
+
+
+def _orphans(record, gone):
     if not (left := record.referrers(VERSIONS, gone)):
         return
+    due = _restore_due(record, gone)
     for revision, at, live in record.referrer_steps(VERSIONS, gone):
         left = left & live if revision > gone.revision and at < due else left
     life = record.life(CATALOG, gone.name)

@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 
 import urllib3
 
-from tests.support.api import Refused
-from tests.support.deployed import POD, P
+from tests.chaos.history import NAMESPACE
+from tests.support.api import DEPLOYMENT, Refused
+from tests.support.deployed import POD, Deployer, P
 
 FOREIGN = "example.com/"
 #: What drift leaves in a dependent, which tells it from a service's write.
 EDITED = "edited"
+GOOD, FAILING, HANGING = "good", "failing", "hanging"
+_STALLED = {"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}
 _NAMES_AT_ONCE, _OPERATIONS_PER_NAME = 5, 60
 
 
@@ -28,6 +31,12 @@ class Deeds:
     deleted_uids: set = field(default_factory=set)
     removed_finalizers: set = field(default_factory=set)
     forged_digests: set = field(default_factory=set)
+    #: The Components that a disaster has taken, so that nothing could run their delete hooks.
+    wiped_uids: set = field(default_factory=set)
+    #: The namespaces for which `holdfast restore` has ended, each with the time and its output.
+    restores: dict = field(default_factory=dict)
+    #: The namespaces that were not restored, since the bin lacked some of their objects.
+    given_up: set = field(default_factory=set)
     serial: itertools.count = field(default_factory=lambda: itertools.count(1))
 
 
@@ -36,6 +45,10 @@ class Actor:
 
     #: The services that it keeps busy, and its part of all operations.
     services, share = (), 0.0
+    #: How long it rests after a step that found nothing to do, if it mostly waits for the services.
+    idle_pause = 0.0
+    #: Where it works, and which of Kubernetes' own controllers it needs.
+    namespace, controllers = NAMESPACE, ()
 
     def __init__(self, api, random, deeds, sources):
         self.done = 0
@@ -51,6 +64,9 @@ class Actor:
 
     def help_along(self):
         """Do what the services rightly wait for while they settle."""
+
+    def close(self):
+        """Stop its own servers."""
 
     def step(self):
         """Counts only an operation that a server carried out."""
@@ -74,6 +90,23 @@ class Actor:
                 "DELETE", self.api.path(kind, name), {"preconditions": {"uid": uid}}
             )
         return None
+
+    def _report_rollouts(self, names=None):
+        """Stands in for the Deployment controller. The image says how a rollout goes."""
+        reported = False
+        for each in self.api.list(DEPLOYMENT):
+            name, generation = each["metadata"]["name"], each["metadata"]["generation"]
+            kind = each["spec"]["template"]["spec"]["containers"][0]["image"].partition(":")[0]
+            seen = each["status"].get("observedGeneration") == generation
+            if (names and name not in names) or seen or kind == HANGING:
+                continue
+            if kind == FAILING:
+                status = {"observedGeneration": generation, "conditions": [_STALLED]}
+                self.api.patch(DEPLOYMENT, name, {"status": status}, "status")
+            else:
+                Deployer(self.api).report_ready(name, each)
+            reported = True
+        return reported
 
     def _end_pod(self, name):
         """It finishes, or is deleted. Having no node, it then goes at once."""

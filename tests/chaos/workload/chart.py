@@ -4,18 +4,15 @@ from typing import NamedTuple
 
 import yaml
 
+from tests.chaos.workload.actor import FAILING, GOOD, HANGING
 from tests.chaos.workload.protection import TIER
 from tests.support.api import CONFIG_MAP, DEPLOYMENT, SECRET
 from tests.support.deployed import chart, config_map, manifest
 from tests.support.rules import pod_spec, workload
 
-GOOD, FAILING, HANGING, REFUSED, UNRENDERABLE = KINDS = (
-    "good",
-    "failing",
-    "hanging",
-    "refused",
-    "unrenderable",
-)
+REFUSED, UNRENDERABLE = "refused", "unrenderable"
+KINDS = GOOD, FAILING, HANGING, REFUSED, UNRENDERABLE
+_FORCED = {"kustomize.toolkit.fluxcd.io/force": "enabled"}
 
 
 class Release(NamedTuple):
@@ -25,6 +22,8 @@ class Release(NamedTuple):
     kind: str
     #: The name of its ConfigMap, which it may share with the release before.
     settings: str
+    #: The value of a ConfigMap that is made anew whenever it changes.
+    token: int
 
     @property
     def image(self):
@@ -42,6 +41,7 @@ class Release(NamedTuple):
             manifest(DEPLOYMENT, self.shop, spec={"replicas": 1, **workload(self.shop, pod)}),
             config_map(self.settings, self.image, metadata={"labels": {TIER: "a"}}),
             manifest(SECRET, self.shop, data=data),
+            config_map(f"{self.shop}-token", str(self.token), _FORCED, immutable=True),
         ]
         if self.kind == REFUSED:
             objects.append(manifest(CONFIG_MAP, f"{self.shop}-refused", data={"no/key": ""}))

@@ -8,12 +8,27 @@ from random import Random
 
 from tests.chaos.workload.actor import Deeds
 from tests.chaos.workload.apps import Apps
+from tests.chaos.workload.chat import Chat
 from tests.chaos.workload.protection import RuleUsers
 from tests.chaos.workload.shops import Shops
 from tests.chaos.workload.solar import SolarUsers
-from tests.support.api import SERVICE_ACCOUNT
+from tests.chaos.workload.stages import Stages
+from tests.chaos.workload.tenants import Tenants
+from tests.chaos.workload.tree import Tree
+from tests.chaos.workload.vaults import Vaults
+from tests.support.api import SERVICE_ACCOUNT, Api
 
-ACTORS = {"solar": SolarUsers, "apps": Apps, "shops": Shops, "rules": RuleUsers}
+ACTORS = {
+    "solar": SolarUsers,
+    "apps": Apps,
+    "shops": Shops,
+    "rules": RuleUsers,
+    "vaults": Vaults,
+    "tree": Tree,
+    "stages": Stages,
+    "tenants": Tenants,
+    "chat": Chat,
+}
 #: An actor that was held up makes up for this many seconds at most.
 _ARREARS = 2.0
 #: Such a step shows that the cores are too busy. Going on would starve the services of them.
@@ -24,9 +39,10 @@ class Crew:
     def __init__(self, api, seed, names, sources):
         api.create(SERVICE_ACCOUNT, "default")  # which Pods need
         self.api, self.deeds = api, Deeds()
-        self.actors = {
-            name: ACTORS[name](api, Random(f"{name} {seed}"), self.deeds, sources) for name in names
-        }
+        self.actors = {}
+        for name in names:
+            own, random = Api(api.plane, ACTORS[name].namespace), Random(f"{name} {seed}")
+            self.actors[name] = ACTORS[name](own, random, self.deeds, sources)
         self._jobs, self._resting_until = [], 0.0
 
     @property
@@ -57,6 +73,10 @@ class Crew:
         for each in self.actors.values():
             each.help_along()
 
+    def close(self):
+        for each in self.actors.values():
+            each.close()
+
     def rest(self, seconds):
         self._resting_until = max(self._resting_until, time.monotonic() + seconds)
 
@@ -71,3 +91,5 @@ class Crew:
             if (took := time.monotonic() - began) > _SLOW_STEP:
                 self.rest(min(took, _LONGEST_REST))
             due = max(due, began - _ARREARS) + pause * (actor.done - before)
+            if actor.idle_pause and actor.done == before:
+                due = time.monotonic() + actor.idle_pause

@@ -3,10 +3,11 @@
 import base64
 import contextlib
 import hashlib
+import re
 import zlib
 
-from tests.chaos.workload.actor import EDITED, Actor
-from tests.chaos.workload.chart import FAILING, GOOD, HANGING, KINDS, REFUSED, Release
+from tests.chaos.workload.actor import EDITED, FAILING, GOOD, HANGING, Actor
+from tests.chaos.workload.chart import KINDS, REFUSED, Release
 from tests.chaos.workload.protection import UNPROTECTED
 from tests.support.api import CONFIG_MAP, DEPLOYMENT, SECRET, Refused
 from tests.support.deployed import COMPONENT, POD, Deployer
@@ -99,33 +100,16 @@ class Shops(Actor):
         kind = kind or self._random.choices(KINDS, _ODDS_OF_KINDS)[0]
         renames = shop not in self.latest or self._random.random() < 0.6
         settings = f"{shop}-r{serial}" if renames else self.latest[shop].settings
-        self.latest[shop] = release = Release(shop, serial, kind, settings)
+        recreates = shop not in self.latest or self._random.random() < 0.3
+        token = serial if recreates else self.latest[shop].token
+        self.latest[shop] = release = Release(shop, serial, kind, settings, token)
         return self._sources.publish(SHOPS[shop][0], shop, release.files)
 
     def _commit_elsewhere(self):
         return self._sources.publish("git", "docs", {"README": str(next(self._serial))})
 
     def _report(self):
-        """Stands in for the Deployment controller. The image says how a rollout goes."""
-        reported = False
-        for each in self.api.list(DEPLOYMENT):
-            name, generation = each["metadata"]["name"], each["metadata"]["generation"]
-            kind = each["spec"]["template"]["spec"]["containers"][0]["image"].partition(":")[0]
-            seen = each["status"].get("observedGeneration") == generation
-            if name not in SHOPS or seen or kind == HANGING:
-                continue
-            if kind == FAILING:
-                why = {
-                    "type": "Progressing",
-                    "status": "False",
-                    "reason": "ProgressDeadlineExceeded",
-                }
-                status = {"observedGeneration": generation, "conditions": [why]}
-                self.api.patch(DEPLOYMENT, name, {"status": status}, "status")
-            else:
-                self._deployer.report_ready(name, each)
-            reported = True
-        return reported
+        return self._report_rollouts(SHOPS)
 
     def _approve(self, shop=None):
         """Now and then with the number of the plan before."""
@@ -201,7 +185,7 @@ class Shops(Actor):
         """Someone else's Pod, which reads a shop's settings and may outlive their release."""
         if self.api.get(POD, name := f"foreign-reader{self._random.randrange(_PODS)}"):
             return self._random.random() < 0.3 and self._end_pod(name)
-        names = [each for each in self.api.names(CONFIG_MAP) if each.startswith("shop")]
+        names = [each for each in self.api.names(CONFIG_MAP) if re.match(r"shop\d-r", each)]
         return names and self.api.create(POD, name, pod_spec(config_map=self._random.choice(names)))
 
     def _unprotect(self):
