@@ -1,6 +1,6 @@
 """No Component here is due for a pass within a test's lifetime, so only a watch can cause one."""
 
-from tests.support.api import CONFIG_MAP, DEPLOYMENT
+from tests.support.api import CONFIG_MAP, DEPLOYMENT, SECRET
 from tests.support.deployed import COMPONENT, config_map, deployment, manifest
 from tests.support.waiting import eventually
 
@@ -147,6 +147,27 @@ def test_what_may_not_be_watched_is_polled(api, app, start, proxy):
     app.wait_value("a", "first")
     app.secret("values", values="v: second")
     app.wait_value("a", "second")
+
+
+def test_polling_begins_each_time_that_a_watch_is_refused(api, app, start, proxy):
+    start(via=proxy, config={"pollInterval": "200ms"})
+    api.create(CONFIG_MAP, "given", data={"k": "1"})
+    reference = {"kind": "ConfigMap", "name": "given", "key": "k", "targetPath": "v"}
+    app.deploy(manifest(SECRET, "a", stringData={"v": "{{ .v }}"}), valuesFrom=[reference])
+    app.wait("Ready")
+
+    def change(revision):
+        api.patch(CONFIG_MAP, "given", {"data": {"k": str(revision)}})
+        app.wait("Ready", revision=revision)
+
+    for revision in (2, 4):
+        eventually(lambda: proxy.open_watches("configmaps"), "they are watched")
+        change(revision)
+        refusal = proxy.inject(r"GET .*/configmaps\?", status=403)
+        proxy.cut_watches("configmaps")
+        eventually(lambda refusal=refusal: refusal.hits > 2, "the watch is refused")
+        change(revision + 1)
+        refusal.lift()
 
 
 def test_placeholders_that_others_fill_in_are_not_defended(api, app, start):

@@ -84,7 +84,7 @@ class Triggers:
         self.config_maps.on_key.append(lambda key: self._wake_all(self._by_config_map.find(key)))
         self.config_maps.on_sync.append(self._wake_config_map_readers)
         self.config_maps.on_failure.append(self._config_maps_failed)
-        self._may_watch_config_maps = True
+        self._config_maps_refused_since = 0.0
         for plural, informer in self.flux.items():
             informer.on_change.append(functools.partial(self._flux_changed, plural))
 
@@ -137,9 +137,10 @@ class Triggers:
         self._wake_all(entry for entry in self.components.cache if entry.fields.config_maps)
 
     def _config_maps_failed(self, error: KubeError) -> None:
-        """Wake the readers at the first refusal, so that they begin to poll."""
-        if isinstance(error, Forbidden) and self._may_watch_config_maps:
-            self._may_watch_config_maps = False
+        """Wake the readers at the first of each row of refusals, so that they begin to poll."""
+        since = self.config_maps.failing_since
+        if isinstance(error, Forbidden) and since != self._config_maps_refused_since:
+            self._config_maps_refused_since = since
             self._wake_config_map_readers()
 
     def _component_changed(self, old: Cached | None, new: Cached | None) -> None:
