@@ -275,7 +275,7 @@ MUTANTS = {
     "sees-no-heirs": _mutant(
         Breach.LOST_IN_MOVE,
         "tree",
-        answering(f"{_RECONCILER}.controllers.peers:ComponentPeers.heir"),
+        answering(f"{_RECONCILER}.prune.inspector:Inspector.heir_of"),
     ),
     "retains-no-volume": _mutant(
         Breach.VOLUME_LOST, "tenants", around(f"{_BIN}.keeper:next_for_claim", _never_retaining)

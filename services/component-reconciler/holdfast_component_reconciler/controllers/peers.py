@@ -1,12 +1,12 @@
 """What one Component needs to know of the others, to adopt, hand over or keep an object."""
 
 import asyncio
+import contextlib
 import math
 import posixpath
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 
 import msgspec
 
@@ -14,6 +14,7 @@ from holdfast_common import Key
 from holdfast_common.concurrency import gather_limited
 from holdfast_common.fresh import FreshRead, FreshReads
 from holdfast_common.kube.cache import Cache
+from holdfast_common.kube.errors import Forbidden
 from holdfast_common.kube.objects import Entry, Json
 from holdfast_component_reconciler.api.artifact import ResolvedArtifact
 from holdfast_component_reconciler.api.inventory import COMPONENT, SECRET, Id, Inventory, Owner
@@ -23,20 +24,13 @@ from holdfast_component_reconciler.api.spec import Component, SourceReference, r
 from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.controllers.summary import Summary
 from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.objects.context import Receivers
+from holdfast_component_reconciler.objects.context import Heirs, Receivers
 from holdfast_component_reconciler.plan.order import ACCOUNT
 from holdfast_component_reconciler.revisions.foresight import Foreseen, Foresight
 from holdfast_component_reconciler.revisions.store import InventoryLost
 from holdfast_component_reconciler.takeover.released_status import read_status
 
 _TIME_TO_MEND = timedelta(hours=1)
-
-
-class _Heirs(NamedTuple):
-    #: By object, the Component that is going to deploy it.
-    known: dict[Id, Key]
-    #: The Components of which that cannot be told yet.
-    possible: list[Key]
 
 
 def _has_worked_lately(component: Component) -> bool:
@@ -90,7 +84,7 @@ class ComponentPeers:
         self._foresight = foresight
         self._resolver = foresight.loader.resolver
         self._receivers = FreshRead(self._find_receivers)
-        self._heirs = FreshRead(self._find_heirs)
+        self._heirs = FreshReads(self._find_heirs)
         self._lock = asyncio.Lock()
         self._found = FreshReads(self._read)
         self._offers: dict[SourceReference, ResolvedArtifact | None] = {}
@@ -113,11 +107,8 @@ class ComponentPeers:
             return []
         return [entry.key for entry in (await self._directory()).needing.find(id_)]
 
-    async def heir(self, id_: Id) -> Key | None:
-        return (await self._heirs.once()).known.get(id_)
-
-    async def possible_heir(self) -> Key | None:
-        return min((await self._heirs.once()).possible, default=None)
+    async def heirs(self, nested: frozenset[Key]) -> Heirs:
+        return await self._heirs[nested].once()
 
     async def is_dropping(self, key: Key, id_: Id) -> bool:
         if not (found := await self.find(key)) or not (other := self._as_sibling(found[0])):
@@ -135,8 +126,8 @@ class ComponentPeers:
         )
         return {uid: entry.key for entry in asking for uid in entry.fields.wanted}
 
-    async def _find_heirs(self) -> _Heirs:
-        heirs = _Heirs({}, [])
+    async def _find_heirs(self, nested: frozenset[Key]) -> Heirs:
+        heirs = Heirs({}, [])
         if not (repository := self._repository()):
             return heirs
         directory = await self._directory()
@@ -146,11 +137,13 @@ class ComponentPeers:
             if self._has_other_path(entry.fields.path) and not entry.terminating
             if self._may_see(entry.key)
         ]
-        seen = {self._component.key, *(entry.key for entry in candidates)}
+        # A child that this very pass has created may not be in the cache yet.
+        uncached = [k for k in nested if self._may_see(k) and not directory.components.get(k)]
+        seen = {self._component.key, *uncached, *(entry.key for entry in candidates)}
 
         async def look(other: Component) -> None:
             if not (foreseen := await self._foresee(other)):
-                if await self._is_worth_waiting_for(other):
+                if await self._is_worth_waiting_for(other, nested):
                     heirs.possible.append(other.key)
                 return
             if self._has_same_cluster(other):
@@ -160,22 +153,25 @@ class ComponentPeers:
                     seen.add(child.key)
                     await look(child)
 
+        async def read_and_look(key: Key) -> None:
+            obj = await self._resolver.read("components", key)
+            if obj and (other := self._as_sibling(obj)):
+                await look(other)
+
         async def look_if_behind(entry: Entry[Summary]) -> None:
             source, summary = entry.fields.source, entry.fields
             offer = self._offers.get(source) if source else None
-            if offer and summary.ready and offer.artifact.same_as(summary.artifact):
-                return  # it has deployed all that it renders from there
-            if (obj := await self._resolver.read("components", entry.key)) and (
-                other := self._as_sibling(obj)
-            ):
-                await look(other)
+            if not (offer and summary.ready and offer.artifact.same_as(summary.artifact)):
+                await read_and_look(entry.key)
 
         if candidates and self._is_outdated(await self._offer(self._component)):
             await look(self._component)  # a later commit may have taken a move back
         await gather_limited(candidates, look_if_behind)
+        with contextlib.suppress(Forbidden):  # it is beyond the namespace that the service has
+            await gather_limited(uncached, read_and_look)
         return heirs
 
-    async def _is_worth_waiting_for(self, other: Component) -> bool:
+    async def _is_worth_waiting_for(self, other: Component, nested: frozenset[Key]) -> bool:
         """Tell whether a Component that cannot be rendered now holds up a prune.
 
         One that has long been broken does not, or nothing in its repository would be pruned again.
@@ -184,14 +180,14 @@ class ComponentPeers:
         if not self._status or other.key == own.key or not self._has_same_cluster(other):
             return False
         is_due = _has_worked_lately(other) or not await self._offer(own)
-        return is_due and not await self._is_ours_or_leaving(other)
+        return is_due and not await self._is_leaving(other, nested)
 
-    async def _is_ours_or_leaving(self, other: Component) -> bool:
-        """Tell whether it is nested in this Component, or in one that goes or no longer has it."""
+    async def _is_leaving(self, other: Component, nested: frozenset[Key]) -> bool:
+        """Tell whether it is nested in a Component that goes, or that no longer has it."""
         seen = {other.key}
         while (owner := Owner.named_by(other.raw)) and owner.key not in seen:
-            if owner.key == self._component.key:  # a child's trouble never holds up its parent
-                return True
+            if owner.key == self._component.key:
+                return other.key not in nested
             seen.add(owner.key)
             if not (found := await self.find(owner.key)):
                 return False

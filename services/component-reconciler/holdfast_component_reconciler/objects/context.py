@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from holdfast_common import Key
 from holdfast_common.kube.client import Client
@@ -13,6 +13,15 @@ from holdfast_component_reconciler.api.spec import TypePattern
 
 #: The Components that ask for other Components' objects, by the ends of those objects' UIDs.
 Receivers = Mapping[str, Key]
+
+
+class Heirs(NamedTuple):
+    """The Components of the same source to which objects may be moving."""
+
+    #: By object, the Component that has yet to deploy it.
+    known: dict[Id, Key]
+    #: The Components that may want any object, but cannot be rendered.
+    possible: list[Key]
 
 
 class Peers(Protocol):
@@ -26,11 +35,8 @@ class Peers(Protocol):
     async def users(self, id_: Id) -> Collection[Key]:
         """List the Components that act as this account, or reach their cluster by this Secret."""
 
-    async def heir(self, id_: Id) -> Key | None:
-        """Find a Component that follows the same source, and has yet to deploy this object."""
-
-    async def possible_heir(self) -> Key | None:
-        """Find a Component of the same source that may want any object, but cannot be rendered."""
+    async def heirs(self, nested: frozenset[Key]) -> Heirs:
+        """Find the heirs. `nested` has the Components that this one deploys and keeps."""
 
     async def is_dropping(self, key: Key, id_: Id) -> bool:
         """Tell whether that Component follows the same source, which no longer has the object."""

@@ -143,6 +143,8 @@ class Inspector:
         staying = Inventory() if self.deleting else inventory
         self._rendered = Inventory(item for item in staying if item.digest)
         self._contents = Contents(self._rendered)
+        at_home = self._rendered if self.terms.home else ()
+        self._nested = frozenset(item.id.key for item in at_home if item.id.type == COMPONENT)
         self._going = {item.id: item for item in inventory if item.id not in self._rendered}
         accounts = [id_ for id_ in self._going if id_.type == ACCOUNT]
         self._account_users = FreshRead(lambda: self._users_of(accounts))
@@ -203,11 +205,15 @@ class Inspector:
         if removal.verdict is not Verdict.DELETE or removal.reason is Reason.TERMINATING:
             return removal
         if self.terms.leaves and not item.purged:
-            facts = replace(facts, heir=await self.peers.heir(item.id))
-            facts = replace(facts, possible_heir=await self.peers.possible_heir())
+            possible = min((await self.peers.heirs(self._nested)).possible, default=None)
+            facts = replace(facts, heir=await self.heir_of(item), possible_heir=possible)
             if not facts.heir and not self.terms.ignores_users:
                 facts = await self._with_users(item, facts)
         return decide_removal(item, live, self.terms, facts)
+
+    async def heir_of(self, item: Item) -> Key | None:
+        """Return another Component that is about to deploy the object, if there is one."""
+        return (await self.peers.heirs(self._nested)).known.get(item.id)
 
     async def receiver_of(self, live: Json) -> Key | None:
         """Return another Component that asks for the object, if there is one."""

@@ -137,7 +137,7 @@ class Pruner:
 
     async def hands_over(self) -> bool:
         """Tell whether another Component has taken one of the objects, or is going to."""
-        inspector, peers = self._inspector, self._object_client.context.peers
+        inspector = self._inspector
 
         async def moves(item: Item) -> bool:
             resource = await self._object_client.follow(item, any_version=True)
@@ -146,7 +146,7 @@ class Pruner:
                 return False
             if not inspector.owns(item, live):
                 return Owner.named_by(live) is not None
-            return bool(await inspector.receiver_of(live) or await peers.heir(item.id))
+            return bool(await inspector.receiver_of(live) or await inspector.heir_of(item))
 
         return any(await gather_limited(list(inspector.inventory), moves))
 
