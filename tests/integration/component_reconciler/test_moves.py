@@ -1,7 +1,10 @@
 """Objects that change hands keep their UIDs, and nobody takes what is another's."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
+from holdfast_common.kube.conditions import timestamp
 from tests.integration.component_reconciler.test_data import child
 from tests.support.api import CONFIG_MAP, SECRET
 from tests.support.data import CLAIM, PASSWORD, bind, claim, password
@@ -176,11 +179,14 @@ def test_a_typo_in_the_receiving_folder_holds_the_prune_for_an_hour(api, app, st
     start()
     revision = commit(app, one=[config_map("a"), config_map("moving")], two=[config_map("b")])
     for name in ("one", "two"):
-        app.create(name, path=name, **REPOSITORY)
+        app.create(name, path=name, requeueInterval="6h", **REPOSITORY)
     wait_all(app, revision, "one", "two")
+    renewed = timestamp(datetime.now(UTC) - timedelta(hours=5))
+    app.edit("two", suspend=True)
+    app.wait("Pending/Suspended", name="two")
+    api.patch(COMPONENT, "two", {"status": {"lastAppliedAt": renewed}}, "status")
     app.publish(files={"one/all.yaml": files_of(config_map("a"))["all.yaml"], "two/all.yaml": "["})
     app.wait("Ready", f"may have moved to Component {api.namespace}/two", name="one")
-    app.wait("Error", name="two")
     assert api.get(CONFIG_MAP, "moving")
     api.patch(COMPONENT, "two", {"status": {"lastAppliedAt": "2020-01-01T00:00:00Z"}}, "status")
     app.pass_once("one")

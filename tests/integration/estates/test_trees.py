@@ -3,8 +3,6 @@
 import json
 import subprocess
 
-import pytest
-
 from holdfast_sandbox.services import installed
 from tests.support.api import CONFIG_MAP, DEPLOYMENT
 from tests.support.deployed import COMPONENT, chart, config_map, deployment, files_of, manifest
@@ -67,9 +65,8 @@ def test_a_childs_trouble_neither_blocks_nor_rolls_back_its_parent(
     why = holdfast("why", "component/root")[1]
     assert f"Component {api.namespace}/broken: Error" in why and "holdfast resume a" in why
     assert "its spec comes from the source of" in holdfast("why", "component/broken")[1]
-    long_ago = {"status": {"lastAppliedAt": "2020-01-01T00:00:00Z"}}
-    api.patch(COMPONENT, "broken", long_ago, "status")
-    app.pass_once("root")
+    app.wait("Error", "holdfast.dev/prune-in-use=2 prunes now", name="root")
+    api.annotate(COMPONENT, "root", {"holdfast.dev/prune-in-use": "2"})
     api.wait_gone(CONFIG_MAP, "old")
 
 
@@ -103,37 +100,6 @@ def test_a_renamed_child_is_kept_until_its_successor_has_rendered(api, app, star
     )
     assert api.names(COMPONENT) == ["new", "root"] and api.uid(CONFIG_MAP, "a") == uid
     api.wait_gone(CONFIG_MAP, "other")
-
-
-@pytest.mark.parametrize("wait", [True, False])
-@pytest.mark.parametrize("typo", [True, False])
-def test_a_root_keeps_what_moves_to_a_new_child(api, app, start, estate, wait, typo):
-    estate.commit(root=[config_map("a"), config_map("moving")])
-    start()
-    app.create("root", **estate.spec("root", wait=wait))
-    app.wait("Ready", name="root")
-    uid, kept = api.uid(CONFIG_MAP, "moving"), config_map("a")
-    estate.write(team=[config_map("moving")])
-    if typo:
-        estate.commit(root=[kept, estate.child("team", path="tema")])
-        state = "Error" if wait else "Ready"
-        app.wait(state, f"may have moved to Component {api.namespace}/team", name="root")
-    revision = estate.commit(root=[kept, estate.child("team")])
-    app.wait("Ready", name="root", lastAppliedRevision=revision)
-    app.wait("Ready", name="team", lastAppliedRevision=revision)
-    assert api.uid(CONFIG_MAP, "moving") == uid
-
-
-def test_a_rollback_removes_a_child_that_cannot_be_rendered(api, app, start, estate, holdfast):
-    estate.commit(root=[config_map("a")])
-    start()
-    app.create("root", **estate.spec("root"))
-    app.wait("Ready", name="root")
-    estate.commit(root=[config_map("a"), config_map("b"), estate.child("broken")])
-    app.wait("Error/Failed", "is not a folder", name="root")
-    assert holdfast("rollback", "root", "--to", "1")[0] == 0
-    api.wait_gone(COMPONENT, "broken")
-    api.wait_gone(CONFIG_MAP, "b")
 
 
 def test_without_waiting_only_earlier_waves_are_awaited(api, app, start):

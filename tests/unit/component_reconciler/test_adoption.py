@@ -8,7 +8,7 @@ import pytest
 from holdfast_common import Key
 from holdfast_component_reconciler.api.inventory import Inventory, Owner
 from holdfast_component_reconciler.api.names import LEFT_BEHIND, OWNER_ID
-from holdfast_component_reconciler.apply.adoption import may_write
+from holdfast_component_reconciler.apply.adoption import Adopter, may_write
 from holdfast_component_reconciler.errors import ComponentError
 from tests.unit.component_reconciler.builders import (
     OWNER,
@@ -69,4 +69,4 @@ async def test_what_may_be_adopted(policy, owner, case, refusal):
         live["metadata"] |= {"labels": labels, "annotations": {OWNER_ID: owner.id}}
     adopter, peers = component(**case.get("spec", {})), case.get("peers", Peers())
     with pytest.raises(ComponentError, match=refusal) if refusal else contextlib.nullcontext():
-        assert await may_write(manifest, live, adopter, OWNER, peers) is True
+        assert await may_write(manifest, live, Adopter(adopter, OWNER, peers, Inventory())) is True

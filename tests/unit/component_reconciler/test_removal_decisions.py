@@ -84,6 +84,7 @@ def decide(occasion, kind="ConfigMap", name="a", marks=None, policy="Delete", **
         (PRUNE, DATA | {"receiver": OTHER}, HAND_OVER, Reason.ASKED_FOR),
         (PRUNE, {"heir": OTHER}, WAIT, Reason.MOVED),
         (PRUNE, {"possible_heir": OTHER}, WAIT, Reason.MAY_HAVE_MOVED),
+        (ROLLBACK, {"possible_heir": OTHER}, DELETE, Reason.UNWANTED),
         (DELETION, {"possible_heir": OTHER}, DELETE, Reason.UNWANTED),
         (DELETION, {"heir": OTHER}, HAND_OVER, Reason.MOVED),
         (DELETION, {"detaches": True, "marks": SAYS_DELETE}, ORPHAN, Reason.DETACHED),

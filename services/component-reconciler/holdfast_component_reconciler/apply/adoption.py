@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from holdfast_common import ApiError
 from holdfast_common.concurrency import gather_limited
@@ -33,6 +34,21 @@ from holdfast_component_reconciler.takeover.released_status import read_status
 Observed = Mapping[Id, Json | None]
 
 
+class Adopter(NamedTuple):
+    """A Component that is about to write objects."""
+
+    component: Component
+    owner: Owner
+    peers: Peers
+    #: As it will be once the revision is applied, so with what it drops marked as obsolete.
+    inventory: Inventory
+
+    @classmethod
+    def of(cls, object_client: ObjectClient, inventory: Inventory) -> "Adopter":
+        peers = object_client.context.peers
+        return cls(object_client.component, object_client.owner, peers, inventory)
+
+
 async def check_adoption(
     plan: Plan, object_client: ObjectClient, *, read_all: bool = False
 ) -> Observed:
@@ -41,7 +57,7 @@ async def check_adoption(
     Without `read_all`, an object that exists but has no owner may be reported as absent.
     """
     observed: dict[Id, Json | None] = {}
-    peers, wanted = object_client.context.peers, list[str]()
+    adopter, wanted = Adopter.of(object_client, plan.inventory), list[str]()
 
     async def refusal(manifest: Manifest) -> str:
         item, live = manifest.item, None
@@ -52,7 +68,7 @@ async def check_adoption(
             live = None if free else await object_client.read(resource, item)
             observed[item.id] = live
             if live and "deletionTimestamp" not in live["metadata"]:
-                await may_write(manifest, live, object_client.component, object_client.owner, peers)
+                await may_write(manifest, live, adopter)
         except NotServed:
             pass
         except ApiError as error:
@@ -68,15 +84,13 @@ async def check_adoption(
     return observed
 
 
-async def may_write(
-    manifest: Manifest, live: Json, component: Component, owner: Owner, peers: Peers
-) -> bool:
+async def may_write(manifest: Manifest, live: Json, adopter: Adopter) -> bool:
     """Tell whether the object is the Component's to write, or only to use. Raises if neither.
 
     As under helm, a CRD of a chart's `crds/` that someone else has installed is used as it is.
     """
     try:
-        await _require_adoptable(manifest, live, component, owner, peers)
+        await _require_adoptable(manifest, live, adopter)
     except ComponentError:
         if manifest.item.id.type == CRD and is_from_crds(manifest.origin):
             return False
@@ -84,10 +98,9 @@ async def may_write(
     return True
 
 
-async def _require_adoptable(
-    manifest: Manifest, live: Json, component: Component, owner: Owner, peers: Peers
-) -> None:
+async def _require_adoptable(manifest: Manifest, live: Json, adopter: Adopter) -> None:
     """Raise ComponentError for an object that is not the Component's to touch."""
+    component, owner = adopter.component, adopter.owner
     item, label = manifest.item, owner_label(live)
     named = annotations_of(live).get(OWNER_ID, "")
     if label == owner.label or item.adoption_policy == "Always":
@@ -97,7 +110,7 @@ async def _require_adoptable(
     restored = former and former.key == owner.key and not component.spec.kube_config
     if restored or (not label and named == owner.id):
         return
-    if label and not (former and await _has_given_up(former, item, live, component, owner, peers)):
+    if label and not (former and await _has_given_up(former, item, live, adopter)):
         here = former and former.cluster == owner.cluster
         other = f"Component {former.key}" if former else "another Component"
         raise ComponentError(
@@ -127,11 +140,10 @@ def _refuse_helms(manifest: Manifest, live: Json, component: Component) -> None:
     )
 
 
-async def _has_given_up(
-    former: Owner, item: Item, live: Json, component: Component, owner: Owner, peers: Peers
-) -> bool:
+async def _has_given_up(former: Owner, item: Item, live: Json, adopter: Adopter) -> bool:
     """Tell whether the Component on the object's label is gone, or no longer wants it."""
-    if former.cluster != owner.cluster:  # nothing here tells whether that one still runs
+    peers = adopter.peers
+    if former.cluster != adopter.owner.cluster:  # nothing here tells whether that one still runs
         return is_left_behind(live)
     with contextlib.suppress(Forbidden):
         if not (found := await peers.find(former.key)):
@@ -141,9 +153,26 @@ async def _has_given_up(
             return False
         return (
             not _renders(inventory, item.id)
-            or await _is_replaced(obj, component, peers)
+            or await _is_dropped_by(obj, adopter)
+            or await _is_replaced(obj, adopter.component, peers)
             or await peers.is_dropping(former.key, item.id)
         )
+    return False
+
+
+async def _is_dropped_by(nested: Json, adopter: Adopter) -> bool:
+    """Tell whether that Component goes with the adopter's revision, at whatever depth it is nested.
+
+    The revision prunes only after it has been applied, so it could never wait for the handover.
+    """
+    seen = {key_of(nested)}
+    while (parent := Owner.named_by(nested)) and parent.key not in seen:
+        if parent == adopter.owner:
+            return _prunes(adopter.inventory, nested)
+        if not (found := await adopter.peers.find(parent.key)):
+            return False
+        seen.add(parent.key)
+        nested = found[0]
     return False
 
 
@@ -153,10 +182,14 @@ async def _is_replaced(predecessor: Json, component: Component, peers: Peers) ->
     if not parent or parent != Owner.named_by(component.raw):
         return False
     found = await peers.find(parent.key)
-    if not found or not (item := found[1].get(Id(*COMPONENT, *key_of(predecessor)))):
+    if not found or not _prunes(found[1], predecessor):
         return False
-    stays = item.digest or item.is_orphaned(deleting=False)
-    return not stays and _renders(found[1], Id(*COMPONENT, *component.key))
+    return _renders(found[1], Id(*COMPONENT, *component.key))
+
+
+def _prunes(inventory: Inventory, child: Json) -> bool:
+    item = inventory.get(Id(*COMPONENT, *key_of(child)))
+    return bool(item and not item.digest and not item.is_orphaned(deleting=False))
 
 
 def _renders(inventory: Inventory, id_: Id) -> bool:

@@ -24,6 +24,7 @@ from holdfast_component_reconciler.api.inventory import (
     SCHEDULED,
     STATEFUL_SET,
     Id,
+    Inventory,
     Item,
     Owner,
     is_left_behind,
@@ -32,7 +33,7 @@ from holdfast_component_reconciler.api.inventory import (
 from holdfast_component_reconciler.api.names import APPROVE, DIGEST, LEFT_BEHIND
 from holdfast_component_reconciler.api.result import NOTHING, Child, Findings
 from holdfast_component_reconciler.api.status import UID_END
-from holdfast_component_reconciler.apply.adoption import Observed, may_write
+from holdfast_component_reconciler.apply.adoption import Adopter, Observed, may_write
 from holdfast_component_reconciler.apply.errors import describe_refusal
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.health.kstatus import (
@@ -110,6 +111,7 @@ class Applier:
     def __init__(
         self,
         object_client: ObjectClient,
+        inventory: Inventory,
         reapply_interval: float,
         observed: Observed,
         redactor: Redactor,
@@ -117,6 +119,7 @@ class Applier:
     ) -> None:
         """Set up one pass. `inspector` gives the one to ask before an object is recreated."""
         self._inspector = inspector
+        self._adopter = Adopter.of(object_client, inventory)
         self._object_client = object_client
         self._reapply_interval = reapply_interval
         self._observed = observed
@@ -152,9 +155,7 @@ class Applier:
         async def attempt() -> Synced:
             live = earlier.pop() if earlier else await object_client.read(resource, item)
             if live and "deletionTimestamp" not in live["metadata"]:
-                peers = object_client.context.peers
-                component, owner = object_client.component, object_client.owner
-                if not await may_write(manifest, live, component, owner, peers):
+                if not await may_write(manifest, live, self._adopter):
                     return await self._share(item, live)
                 live = (
                     await object_client.take_back(resource, live) if is_left_behind(live) else live

@@ -9,7 +9,7 @@ from holdfast_common.kube.objects import Json, Resource
 from holdfast_component_reconciler.api.inventory import SCHEDULED, Id
 from holdfast_component_reconciler.api.other_tools import is_forced
 from holdfast_component_reconciler.api.spec import Component
-from holdfast_component_reconciler.apply.adoption import Observed, may_write
+from holdfast_component_reconciler.apply.adoption import Adopter, Observed, may_write
 from holdfast_component_reconciler.errors import ComponentError
 from holdfast_component_reconciler.objects.writes import is_forced_by, replace, server_side_apply
 from holdfast_component_reconciler.plan.changes import ChangeSet, PlannedWrite
@@ -48,6 +48,7 @@ async def forecast(
     """
     recreating = await inspector_for(Occasion.RECREATE)
     owner, target = recreating.owner, recreating.target
+    adopter = Adopter(component, owner, recreating.peers, plan.inventory)
 
     async def planned(manifest: Manifest) -> PlannedWrite:
         item, resource = manifest.item, None
@@ -62,7 +63,7 @@ async def forecast(
         live = observed[item.id] if known else await target.client.find(resource, item.id.key)
         if live and "deletionTimestamp" not in live["metadata"]:
             try:
-                if not await may_write(manifest, live, component, owner, recreating.peers):
+                if not await may_write(manifest, live, adopter):
                     return PlannedWrite(manifest, resource, live, Action.SHARE)
             except ComponentError as error:
                 if contested is None:

@@ -24,7 +24,7 @@ from holdfast_component_reconciler.api.spec import Component, SourceReference, r
 from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.controllers.summary import Summary
 from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.objects.context import Heirs, Receivers
+from holdfast_component_reconciler.objects.context import Heirs, Nested, Receivers
 from holdfast_component_reconciler.plan.order import ACCOUNT
 from holdfast_component_reconciler.revisions.foresight import Foreseen, Foresight
 from holdfast_component_reconciler.revisions.store import InventoryLost
@@ -37,8 +37,15 @@ def _has_worked_lately(component: Component) -> bool:
     """Tell whether it follows its source, and is new or was Ready within the last hour."""
     status, now = read_status(component.raw), datetime.now(UTC)
     since = status.last_applied_at or component.raw["metadata"].get("creationTimestamp")
-    is_recent = not since or now - datetime.fromisoformat(since) < _TIME_TO_MEND
+    grace = _TIME_TO_MEND
+    with contextlib.suppress(ComponentError):  # that time is renewed only once in each interval
+        grace += timedelta(seconds=component.timing.requeue if status.last_applied_at else 0)
+    is_recent = not since or now - datetime.fromisoformat(since) < grace
     return ROLLBACK_TO not in component.annotations and (status.state == "Ready" or is_recent)
+
+
+def _normal(path: str) -> str:
+    return posixpath.normpath(f"./{path}")
 
 
 def repository_of(source: SourceReference | None) -> Hashable:
@@ -107,14 +114,15 @@ class ComponentPeers:
             return []
         return [entry.key for entry in (await self._directory()).needing.find(id_)]
 
-    async def heirs(self, nested: frozenset[Key]) -> Heirs:
+    async def heirs(self, nested: Nested) -> Heirs:
         return await self._heirs[nested].once()
 
     async def is_dropping(self, key: Key, id_: Id) -> bool:
         if not (found := await self.find(key)) or not (other := self._as_sibling(found[0])):
             return False
         spec = other.spec
-        halted = spec.suspend or spec.digest or spec.revision or ROLLBACK_TO in other.annotations
+        held = ROLLBACK_TO in other.annotations or read_status(other.raw).rollback
+        halted = spec.suspend or spec.digest or spec.revision or held
         if halted or spec.approval_policy != "Automatic" or not self._has_other_path(spec.path):
             return False
         foreseen = await self._foresee(other)
@@ -126,8 +134,8 @@ class ComponentPeers:
         )
         return {uid: entry.key for entry in asking for uid in entry.fields.wanted}
 
-    async def _find_heirs(self, nested: frozenset[Key]) -> Heirs:
-        heirs = Heirs({}, [])
+    async def _find_heirs(self, nested: Nested) -> Heirs:
+        heirs, own = Heirs({}, []), self._component
         if not (repository := self._repository()):
             return heirs
         directory = await self._directory()
@@ -135,11 +143,14 @@ class ComponentPeers:
             entry
             for entry in directory.following.find(repository)
             if self._has_other_path(entry.fields.path) and not entry.terminating
-            if self._may_see(entry.key)
+            if self._may_see(entry.key) and entry.key not in nested.written
         ]
-        # A child that this very pass has created may not be in the cache yet.
-        uncached = [k for k in nested if self._may_see(k) and not directory.components.get(k)]
-        seen = {self._component.key, *uncached, *(entry.key for entry in candidates)}
+        written = sorted(filter(self._may_see, nested.written))
+        # The same commit may add the Component that gets an object, or give it another path.
+        seen = {
+            (own.key, _normal(own.spec.path)),
+            *((entry.key, _normal(entry.fields.path)) for entry in candidates),
+        }
 
         async def look(other: Component) -> None:
             if not (foreseen := await self._foresee(other)):
@@ -149,8 +160,9 @@ class ComponentPeers:
             if self._has_same_cluster(other):
                 heirs.known.update(dict.fromkeys(foreseen.ids, other.key))
             for child in self._children(other, foreseen.children):
-                if child.key not in seen:  # the same commit may add the Component that gets it
-                    seen.add(child.key)
+                is_gone = child.key == own.key and "deletionTimestamp" in own.raw["metadata"]
+                if (folder := (child.key, _normal(child.spec.path))) not in seen and not is_gone:
+                    seen.add(folder)
                     await look(child)
 
         async def read_and_look(key: Key) -> None:
@@ -168,10 +180,10 @@ class ComponentPeers:
             await look(self._component)  # a later commit may have taken a move back
         await gather_limited(candidates, look_if_behind)
         with contextlib.suppress(Forbidden):  # it is beyond the namespace that the service has
-            await gather_limited(uncached, read_and_look)
+            await gather_limited(written, read_and_look)
         return heirs
 
-    async def _is_worth_waiting_for(self, other: Component, nested: frozenset[Key]) -> bool:
+    async def _is_worth_waiting_for(self, other: Component, nested: Nested) -> bool:
         """Tell whether a Component that cannot be rendered now holds up a prune.
 
         One that has long been broken does not, or nothing in its repository would be pruned again.
@@ -182,12 +194,12 @@ class ComponentPeers:
         is_due = _has_worked_lately(other) or not await self._offer(own)
         return is_due and not await self._is_leaving(other, nested)
 
-    async def _is_leaving(self, other: Component, nested: frozenset[Key]) -> bool:
+    async def _is_leaving(self, other: Component, nested: Nested) -> bool:
         """Tell whether it is nested in a Component that goes, or that no longer has it."""
         seen = {other.key}
         while (owner := Owner.named_by(other.raw)) and owner.key not in seen:
             if owner.key == self._component.key:
-                return other.key not in nested
+                return other.key not in nested.keys
             seen.add(owner.key)
             if not (found := await self.find(owner.key)):
                 return False
@@ -261,8 +273,7 @@ class ComponentPeers:
 
         Components of one folder are copies of each other, and there may be thousands.
         """
-        own = self._component.spec.path
-        return posixpath.normpath(f"./{path}") != posixpath.normpath(f"./{own}")
+        return _normal(path) != _normal(self._component.spec.path)
 
     def _has_same_cluster(self, other: Component) -> bool:
         own, theirs = self._component.spec.kube_config, other.spec.kube_config

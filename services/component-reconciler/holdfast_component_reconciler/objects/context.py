@@ -15,6 +15,14 @@ from holdfast_component_reconciler.api.spec import TypePattern
 Receivers = Mapping[str, Key]
 
 
+class Nested(NamedTuple):
+    """The Components that one deploys and keeps."""
+
+    keys: frozenset[Key]
+    #: Those that it has just written, so that a cache may lack them or have their old spec.
+    written: frozenset[Key]
+
+
 class Heirs(NamedTuple):
     """The Components of the same source to which objects may be moving."""
 
@@ -35,8 +43,7 @@ class Peers(Protocol):
     async def users(self, id_: Id) -> Collection[Key]:
         """List the Components that act as this account, or reach their cluster by this Secret."""
 
-    async def heirs(self, nested: frozenset[Key]) -> Heirs:
-        """Find the heirs. `nested` has the Components that this one deploys and keeps."""
+    async def heirs(self, nested: Nested) -> Heirs: ...
 
     async def is_dropping(self, key: Key, id_: Id) -> bool:
         """Tell whether that Component follows the same source, which no longer has the object."""

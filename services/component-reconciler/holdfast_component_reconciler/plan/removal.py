@@ -132,7 +132,7 @@ class Terms:
     orphans: bool = False
     #: Nothing at all is deleted, as after `--cascade=orphan`.
     detaches: bool = False
-    #: Someone has asked for the deletion of what is in use.
+    #: Someone has asked for the deletion of what is in use, or may have moved.
     ignores_users: bool = False
     #: The Component's namespace is being deleted, and must not wait for users elsewhere.
     hurried: bool = False
@@ -285,7 +285,8 @@ def _wait(live: Json, terms: Terms, facts: Facts) -> Removal | None:
     if facts.heir:  # a Component that is being deleted cannot keep it until the heir asks
         verdict = Verdict.HAND_OVER if deleting else Verdict.WAIT
         return Removal(verdict, Reason.MOVED, str(facts.heir), facts.heir)
-    if facts.possible_heir and not deleting:  # a deletion must finish without any source
+    # A deletion must finish without any source, and a rollback is not for the source's sake.
+    if facts.possible_heir and terms.occasion is Occasion.PRUNE and not terms.ignores_users:
         return Removal(Verdict.WAIT, Reason.MAY_HAVE_MOVED, str(facts.possible_heir))
     if facts.holds_kept:
         return Removal(Verdict.WAIT, Reason.HOLDS_KEPT, join_truncated(facts.holds_kept))

@@ -6,9 +6,11 @@ The cheap facts come first, and the others only while the object would still go.
 import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 from holdfast_common import Key
 from holdfast_common.fresh import FreshRead, FreshReads
+from holdfast_common.kube.conditions import timestamp
 from holdfast_common.kube.errors import Forbidden, NotServed
 from holdfast_common.kube.objects import CLAIMS, Json, Resource, annotations_of
 from holdfast_component_reconciler.api.inventory import (
@@ -34,7 +36,7 @@ from holdfast_component_reconciler.api.spec import Component
 from holdfast_component_reconciler.api.status import UID_END, Status
 from holdfast_component_reconciler.cluster.targets import Target
 from holdfast_component_reconciler.errors import ComponentError
-from holdfast_component_reconciler.objects.context import RemovalContext
+from holdfast_component_reconciler.objects.context import Nested, RemovalContext
 from holdfast_component_reconciler.plan import data, helm_marks
 from holdfast_component_reconciler.plan.consent import confirmed_uids
 from holdfast_component_reconciler.plan.containment import Contents
@@ -63,6 +65,7 @@ from holdfast_component_reconciler.prune.live_referrers import Counts
 
 _SETS = Resource("apps/v1", "statefulsets", STATEFUL_SET[1])
 _GOING = Verdict.DELETE, Verdict.WAIT
+_LONGEST_CACHE_LAG = timedelta(minutes=1)
 
 
 class ReferrersUncounted(ComponentError):
@@ -144,7 +147,7 @@ class Inspector:
         self._rendered = Inventory(item for item in staying if item.digest)
         self._contents = Contents(self._rendered)
         at_home = self._rendered if self.terms.home else ()
-        self._nested = frozenset(item.id.key for item in at_home if item.id.type == COMPONENT)
+        self._nested = _nested_among(at_home)
         self._going = {item.id: item for item in inventory if item.id not in self._rendered}
         accounts = [id_ for id_ in self._going if id_.type == ACCOUNT]
         self._account_users = FreshRead(lambda: self._users_of(accounts))
@@ -515,6 +518,13 @@ class Inspector:
             for found in await self._sets[claim.namespace].once()
             if not found.terminating and not (found.id in self._going and self._is_own(found))
         )
+
+
+def _nested_among(items: Iterable[Item]) -> Nested:
+    children = {item.id.key: item.last_applied_at for item in items if item.id.type == COMPONENT}
+    lately = timestamp(datetime.now(UTC) - _LONGEST_CACHE_LAG)
+    written = (key for key, applied_at in children.items() if (applied_at or "") >= lately)
+    return Nested(frozenset(children), frozenset(written))
 
 
 def _depends_on_others(id_: Id) -> bool:

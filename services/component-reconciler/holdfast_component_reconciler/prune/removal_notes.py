@@ -33,6 +33,8 @@ def of_pass(
             in_use.append(f"{id_} {use.format(removal.detail)}")
         else:
             waits.append(f"{id_} stays, since {removal.why}")
+    if any(each.reason is Reason.MAY_HAVE_MOVED for each in staying.values()):
+        waits.append(f"if nothing has moved, the annotation {PRUNE_IN_USE}={revision} prunes now")
     if in_use:
         state, verb = ("what is in use", "deletes") if deleting else ("kept while in use", "prunes")
         way_out = f"The annotation {PRUNE_IN_USE}={revision} {verb} them now"

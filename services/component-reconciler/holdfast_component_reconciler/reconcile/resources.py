@@ -65,7 +65,9 @@ class ResourceManager:
             return inspector_of(object_client, plan.inventory, object_client.terms(occasion))
 
         recreating = functools.cache(lambda: inspector(Occasion.RECREATE))
-        applier = Applier(object_client, reapply, observed, revision.redactor, recreating)
+        applier = Applier(
+            object_client, plan.inventory, reapply, observed, revision.redactor, recreating
+        )
         return await rollout.roll_out(
             plan,
             applier,
