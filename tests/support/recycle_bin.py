@@ -32,6 +32,7 @@ class Bin:
         return self._holdfast(*arguments, f"--bin-namespace={self.home.namespace}", **options)
 
     def restore(self, *arguments, **options):
+        self.wait_checkpoint()  # until then the command finds no bin
         return self.command("restore", *arguments, "--yes", **options)
 
     def listing(self, *arguments, **options):
