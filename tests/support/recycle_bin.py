@@ -32,7 +32,8 @@ class Bin:
         return self._holdfast(*arguments, f"--bin-namespace={self.home.namespace}", **options)
 
     def restore(self, *arguments, **options):
-        self.wait_checkpoint()  # until then the command finds no bin
+        if self.process:
+            self.wait_checkpoint()  # until then the command finds no bin
         return self.command("restore", *arguments, "--yes", **options)
 
     def listing(self, *arguments, **options):

@@ -9,14 +9,14 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from holdfast_common.kube.conditions import timestamp
-from holdfast_common.kube.objects import CRDS, NAMESPACES, Json, annotations_of
+from holdfast_common.kube.objects import CRDS, NAMESPACES, Json, Resource, annotations_of
 from holdfast_recycle_bin.names import OWN_POLICY
 from holdfast_recycle_bin.records import DELETED, REQUESTED, Damaged, Record
 
 #: How long before a deletion was seen its request may have come, and how long after.
 _REQUEST_WINDOW = -120.0, 5.0
-#: For how long before its end a container's contents count as its own, if its start is unknown.
-_LONGEST_TEARDOWN = 600.0
+#: How far the service's clock may be behind the API server's.
+_CLOCK_SKEW = 5.0
 
 
 class Stored(NamedTuple):
@@ -120,7 +120,7 @@ def group(stored: Iterable[Stored]) -> list[Deletion]:
     for obj in objects.values():
         if (kind := obj.record.resource.qualified_name) in _CONTAINERS:
             containers[kind, obj.record.name].append(obj)
-            if obj.last is obj.first:
+            if obj.record.emptied_since:
                 deletion_of[obj.record.uid] = Deletion(obj, objects=[obj])
     for uid, obj in objects.items():
         if uid in deletion_of:
@@ -136,6 +136,25 @@ def group(stored: Iterable[Stored]) -> list[Deletion]:
 
 
 _CONTAINERS = NAMESPACES.qualified_name, CRDS.qualified_name
+
+
+def emptied_since(resource: Resource, obj: Json, *, gone: bool) -> float:
+    """Return when a Namespace or CRD was deleted, if its contents may have gone since. Else 0."""
+    if resource.qualified_name not in _CONTAINERS:
+        return 0.0
+    conditions = (obj.get("status") or {}).get("conditions") or ()
+    # Kubernetes adds these conditions once it has begun to delete the contents.
+    has_begun = any(
+        each["type"].startswith("NamespaceDeletion")
+        or (each["type"] == "Terminating" and each.get("reason") != "InstanceDeletionPending")
+        for each in conditions
+    )
+    deleted_at = obj["metadata"].get("deletionTimestamp")
+    return (
+        datetime.fromisoformat(deleted_at).timestamp()
+        if deleted_at and (gone or has_begun)
+        else 0.0
+    )
 
 
 def _order(record: Record) -> tuple[int, float]:
@@ -154,8 +173,8 @@ def _causes(
 
 def _was_going(container: DeletedObject, record: Record) -> bool:
     start, end = container.record, container.last.record.version if container.last else math.inf
-    if container.last is container.first:
-        return record.version <= end and record.at >= start.at - _LONGEST_TEARDOWN
+    if start.emptied_since and record.version < start.version:
+        return record.at >= start.emptied_since - _CLOCK_SKEW
     # If its end was missed, a successor of the same name has only objects that are younger.
     existed = container.last or record.created <= timestamp(datetime.fromtimestamp(start.at, UTC))
     return start.version <= record.version <= end and bool(existed)

@@ -44,6 +44,9 @@ class Record(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, gc
     created: str = ""
     #: The UIDs of the objects whose deletion takes this one along.
     owners: tuple[str, ...] = ()
+    #: The deletion timestamp of a Namespace or CRD that may have lost contents by now. If there is
+    #: no earlier record of it, the start of its deletion was missed.
+    emptied_since: float = 0.0
 
     @property
     def resource(self) -> Resource:

@@ -16,6 +16,7 @@ from holdfast_common.kube.errors import Expired, NotServed
 from holdfast_common.kube.objects import VOLUMES, Json, key_of
 from holdfast_recycle_bin.checkpoint import MISSED, Gap
 from holdfast_recycle_bin.config import RecycleBinConfiguration
+from holdfast_recycle_bin.deletions import emptied_since
 from holdfast_recycle_bin.eviction import share_of
 from holdfast_recycle_bin.kinds import Kind
 from holdfast_recycle_bin.noise import is_noise
@@ -140,6 +141,7 @@ class Watcher:
             version=version,
             created=metadata.get("creationTimestamp") or "",
             owners=tuple(owners[:_MOST_OWNERS]),
+            emptied_since=emptied_since(resource, obj, gone=gone),
         )
         context.store.add(share_of(resource, key), record, obj)
 

@@ -185,6 +185,26 @@ def test_bad_input_and_missing_rights_are_named(plane, api, bin_, holdfast, tmp_
     assert holdfast("restore", "secret/db", "--yes")[0] == 0
 
 
+def test_a_namespace_has_its_contents_if_the_start_of_its_deletion_was_missed(
+    api, bin_, workloads, proxy
+):
+    watch = r"/namespaces\?.*watch"
+    api.create(CONFIG_MAP, "quick")
+    api.create(CONFIG_MAP, "slow", metadata={"finalizers": ["example.com/hold"]})
+    expired = proxy.inject(watch, status=410)
+    bin_.start(via=proxy)
+    api.delete(NAMESPACE, api.namespace)
+    bin_.wait_recorded("configmap/quick")
+    eventually(lambda: api.get(NAMESPACE, api.namespace)["status"].get("conditions"))
+    hits = expired.hits
+    eventually(lambda: expired.hits > hits, "the bin skips to the present")
+    expired.lift()
+    eventually(lambda: proxy.open_watches(watch), "it watches again")
+    api.patch(CONFIG_MAP, "slow", {"metadata": {"finalizers": None}})
+    bin_.restore(f"namespace/{api.namespace}")
+    assert {"quick", "slow"} <= set(api.names(CONFIG_MAP))
+
+
 def test_a_dependent_that_was_not_collected_yet_gets_the_restored_owner(api, bin_):
     bin_.start()
     top = api.create(CONFIG_MAP, "top")

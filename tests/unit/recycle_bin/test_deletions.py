@@ -20,16 +20,26 @@ KINDS = {
 def history(*lines):
     """Each line is `KIND NAME EVENT OWNER...`, where `~` begins a deletion and `x` ends it.
 
-    A `'` after the name is for a later object of that name.
+    A `'` after the name is for a later object of that name. The lines are 10 s apart, and with
+    `@2` after its event, a container has been emptied since the second line.
     """
     stored = []
     for version, line in enumerate(lines, 1):
         kind, uid, event, *owners = line.split()
+        event, _, since = event.partition("@")
         name = "dbs.example.com" if kind == "crd" else uid.rstrip("'")
         namespace = "" if kind in ("ns", "crd") else "shop"
         created = "1970-01-01T01:00:00Z" if "'" in uid else ""
-        fields = *KINDS[kind], namespace, name, version, created, tuple(owners)
-        record = Record({"~": TERMINATING, "x": DELETED}[event], uid, version, "", *fields)
+        fields = (
+            *KINDS[kind],
+            namespace,
+            name,
+            version,
+            created,
+            tuple(owners),
+            10 * int(since or 0),
+        )
+        record = Record({"~": TERMINATING, "x": DELETED}[event], uid, 10 * version, "", *fields)
         stored.append(Stored(record, dict))
     return stored
 
@@ -43,7 +53,11 @@ CASES = [
     (["secret held ~", "ns shop ~", "secret held x", "ns shop x"], ["held", "shop"]),
     (["ns shop ~", "ns shop x", "secret later' x"], ["shop", "later'"]),
     (["ns shop ~", "secret a x", "secret later' x"], ["shop a", "later'"]),  # its end was missed
-    (["secret a x", "ns shop x"], ["shop a"]),  # its start was missed
+    # The start of its deletion was missed.
+    (["secret a x", "secret b x", "ns shop x@2"], ["a", "shop b"]),
+    (["secret a x", "secret b x", "ns shop ~@2", "secret c x", "ns shop x@2"], ["a", "shop b c"]),
+    (["db a x", "crd c ~@1", "crd c x@1"], ["c a"]),
+    (["secret a x", "ns shop ~", "ns shop x@1"], ["a", "shop"]),
     (["db a x", "secret b x a", "secret c x b"], ["a b c"]),
     (["secret b x a", "db a x"], ["b", "a"]),
     (["db a ~", "secret b x a", "db a x"], ["a b"]),
