@@ -253,9 +253,25 @@ def test_a_kill_at_any_step_loses_no_parent(
     if request_line == DELETE:  # the delete may have been a user's, so the version holds it
         api.wait_event("shop", "DeletionBlocked", "shop-2")
         assert api.uid(solar.component, "shop") == shop["metadata"]["uid"]
+        api.annotate(solar.component, "shop", {"holdfast.dev/allow-delete": "true"})
     else:
         wait_restored(solar, shop)
     eventually(lambda: not stored_journal(api), "the journal is empty again")
+
+
+def test_one_that_a_killed_process_had_only_deleted_is_restored_after_it_lingered(
+    api, solar, proxy, gc, shop, start
+):
+    api.set_finalizers(solar.component, "shop", [COMPONENT_REF, "example.com/other"])
+    proxy.inject(DELETE, times=1, after=gc.kill)
+    api.delete(solar.version, "shop-1")
+    wait_exit(gc)
+    start()
+    api.wait_finalizers(solar.component, "shop", ["example.com/other"])
+    solar.add_version("shop-2", "shop")
+    solar.catch_up()
+    api.set_finalizers(solar.component, "shop", [])
+    wait_restored(solar, shop)
 
 
 def test_a_kill_before_the_delete_leaves_the_component_as_it_was(

@@ -10,11 +10,11 @@ from holdfast_common.kube import codec
 from holdfast_common.kube.client import Client
 from holdfast_common.kube.errors import AlreadyExists, ApiError, KubeError, NotFound
 from holdfast_common.kube.events import ObjectReference
-from holdfast_common.kube.objects import Entry, Json, Key, Resource, entry_of
+from holdfast_common.kube.objects import Entry, Json, Key, Resource, annotations_of, entry_of
 from holdfast_common.protection.binding import Marks, copy_for_restore
 from holdfast_common.protection.journal import Collected, Journal, Stage
 from holdfast_common.protection.reporter import Reporter
-from holdfast_common.protection.rules import Rule
+from holdfast_common.protection.rules import ALLOW_DELETE, Rule
 
 log = structlog.get_logger()
 
@@ -39,7 +39,7 @@ class Collector:
 
     def unfinished(self) -> set[Key]:
         """Return the keys that a graceful shutdown waits for: all that depend only on us."""
-        waiting_for_others = Stage.IN_DOUBT, Stage.LINGERING
+        waiting_for_others = Stage.IN_DOUBT, Stage.HELD, Stage.LINGERING
         return {
             key
             for key, collected in self._ledger.items()
@@ -95,9 +95,11 @@ class Collector:
             return record.stage
         entry = entry_of(obj, None)
         # An earlier process may never have sent its delete, so this one may be a user's, which
-        # has to wait for the referrers. The usual release is right in either case.
+        # has to wait for the referrers. The record stays for one that comes after the release.
         if record.inherited and self._finalizer in entry.finalizers:
-            del self._ledger[key]
+            record.stage, record.copy = Stage.HELD, copy_for_restore(obj)
+            if annotations_of(obj).get(ALLOW_DELETE) == "true":  # the user is ending it by hand
+                del self._ledger[key]
             return None
         if others := [finalizer for finalizer in entry.finalizers if finalizer != self._finalizer]:
             record.copy = copy_for_restore(obj)  # it may be edited while it lingers

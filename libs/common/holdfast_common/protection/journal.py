@@ -26,6 +26,8 @@ class Stage(enum.Enum):
     #: It has not landed so far, though it still may.
     IN_DOUBT = enum.auto()
     DELETED = enum.auto()
+    #: An earlier process may have deleted it, or a user. It waits for the usual release.
+    HELD = enum.auto()
     #: Stripped, but another owner's finalizer keeps the object.
     LINGERING = enum.auto()
     GONE = enum.auto()
