@@ -239,6 +239,7 @@ MUTANTS = {
         instead(
             f"{_RECONCILER}.plan.approval:Row.destroys", property(lambda r: r.action == "Delete")
         ),
+        answering(f"{_RECONCILER}.prune.inspector:_lacks_approval", False),
     ),
     "assumes-consent": _mutant(
         Breach.DATA_DELETED, "vaults", answering(f"{_RECONCILER}.plan.removal:_has_consent", True)
