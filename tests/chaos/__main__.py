@@ -64,6 +64,7 @@ def _plan_for(name, seed):
         pace=pace,
         actors=mutant.actors,
         kinds_of_fault=mutant.faults,
+        watched=mutant.watched,
         time_to_settle=10.0,
         mutant=name,
         looks_for=frozenset() if at_the_end else mutant.breaches,

@@ -7,7 +7,7 @@ import time
 from tests.chaos.fleet import LEASE_DURATION
 
 _WRITES = "^(?!GET)(?!.*/leases)"
-_WATCHED = (
+WATCHED = (
     *("/componentversions", "/registrybindings", "/targets", "/registries", "/configmaps"),
     *("solar.*/components", "sap.*/components", "/blueprints", "/protectionrules"),
     *("/pods|/deployments", "/secrets", "/persistentvolume", "/componentsets", ""),
@@ -30,16 +30,16 @@ _SOURCES = {"git server away": "git", "registry away": "oci"}
 
 
 class Faults:
-    def __init__(self, kinds, random, plane, proxy, fleet, history, sources):
+    def __init__(self, plan, random, plane, proxy, fleet, history, sources):
         self.done = collections.Counter()
         self._random, self._plane, self._proxy = random, plane, proxy
-        self._kinds, self._fleet, self._history, self._sources = kinds, fleet, history, sources
+        self._plan, self._fleet, self._history, self._sources = plan, fleet, history, sources
         self._deck = []
         self._undo = []
 
     def inject(self):
         if not self._deck:  # a deck, so that even a short run has most kinds
-            self._deck = [name for name in self._kinds for _ in range(WEIGHTS[name])]
+            self._deck = [name for name in self._plan.kinds_of_fault for _ in range(WEIGHTS[name])]
             self._random.shuffle(self._deck)
         name = self._deck.pop()
         if self._begin(name):
@@ -59,7 +59,7 @@ class Faults:
         random, proxy = self._random, self._proxy
         seconds, service = random.uniform(2, 8), random.choice(self._fleet.services)
         pattern = random.choice([_WRITES, "^GET", "^(?!.*/leases)", ""])
-        watched = random.choice(_WATCHED)
+        watched = random.choice(self._plan.watched)
         if name in ("kill -9", "SIGSTOP"):
             if not (leader := self._fleet.leader(service)):
                 return False

@@ -17,6 +17,7 @@ from holdfast_common.protection.shared_reads import Answer
 from holdfast_component_reconciler.api.revision import Blob
 from holdfast_component_reconciler.health.kstatus import CURRENT, Health
 from holdfast_component_reconciler.revisions.secrets import _stem
+from tests.chaos.faults import WATCHED
 from tests.chaos.patching import answering, around, instead
 from tests.chaos.violations import Breach
 
@@ -34,11 +35,12 @@ class Mutant(NamedTuple):
     patches: tuple
     faults: tuple
     between_faults: int
+    watched: tuple
 
 
-def _mutant(breaches, actors, *patches, faults=(), between_faults=2):
+def _mutant(breaches, actors, *patches, faults=(), between_faults=2, watched=WATCHED):
     several = breaches if isinstance(breaches, list) else [breaches]
-    return Mutant(frozenset(several), actors.split(), patches, faults, between_faults)
+    return Mutant(frozenset(several), actors.split(), patches, faults, between_faults, watched)
 
 
 def _deciding(wrong):
@@ -231,6 +233,7 @@ MUTANTS = {
         "rules",
         answering(f"{_RULES}.record:Record.confirm"),
         faults=_STALLS,
+        watched=("/protectionrules",),
     ),
     "no-sweep": _mutant(Breach.OUTLIVED_RULE, "rules", answering(f"{_RULES}.record:sweep", 0)),
     "recreates-unasked": _mutant(

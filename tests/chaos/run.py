@@ -11,7 +11,7 @@ from holdfast_sandbox.control_plane import ControlPlane
 from tests.chaos.checks import checker, recycling
 from tests.chaos.checks.convergence import unconverged
 from tests.chaos.checks.record import Record
-from tests.chaos.faults import WEIGHTS, Faults
+from tests.chaos.faults import WATCHED, WEIGHTS, Faults
 from tests.chaos.fleet import Fleet
 from tests.chaos.history import HOME, NAMESPACE, History
 from tests.chaos.sources import Sources
@@ -37,6 +37,8 @@ class Plan:
     pace: float = PACE
     actors: Collection[str] = tuple(ACTORS)
     kinds_of_fault: Collection[str] = tuple(WEIGHTS)
+    #: The patterns of the watches that may stall.
+    watched: tuple[str, ...] = WATCHED
     time_to_settle: float = 30.0
     #: The workload goes on until the checker has counted one of each.
     must_check: Collection[str] = ()
@@ -93,9 +95,7 @@ class _Stage:
         self.crew = Crew(api, plan.seed, plan.actors, sources)
         stack.callback(self.crew.close)
         random = Random(f"faults {plan.seed}")
-        self.faults = Faults(
-            plan.kinds_of_fault, random, plane, proxy, fleet, self.history, sources
-        )
+        self.faults = Faults(plan, random, plane, proxy, fleet, self.history, sources)
 
     def record(self, until, *, is_over):
         sides = self.history.changes, self._proxy, self._fleet.replicas, self.crew.deeds
