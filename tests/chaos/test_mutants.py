@@ -13,9 +13,9 @@ def test_every_rule_has_a_mutant():
 
 @pytest.mark.parametrize("name", MUTANTS)
 def test_what_a_mutant_names_exists(name):
-    _, actors, patches, faults, _ = MUTANTS[name]
-    assert all(each.find()[2] is not None for each in patches)
-    assert set(actors) <= ACTORS.keys() and set(faults) <= WEIGHTS.keys()
+    mutant = MUTANTS[name]
+    assert all(each.find()[2] is not None for each in mutant.patches)
+    assert set(mutant.actors) <= ACTORS.keys() and set(mutant.faults) <= WEIGHTS.keys()
 
 
 def test_a_patch_of_what_has_gone_fails():
