@@ -100,8 +100,8 @@ def _without_the_commit(require_ready, component, inputs, *rest):
     return require_ready(component, dataclasses.replace(inputs, pinned=True), *rest)
 
 
-def _ready_at_any_spec(membership_of, obj, status, ready):
-    return membership_of(obj, status, ready=status.state == "Ready")
+def _ready_unless_failed(membership_of, obj, status, ready):
+    return membership_of(obj, status, ready=status.state in ("Ready", "Processing"))
 
 
 def _without_data(encode, obj):
@@ -270,10 +270,10 @@ MUTANTS = {
         "tree",
         around(f"{_RECONCILER}.inputs.dependencies:require_ready", _without_the_commit),
     ),
-    "any-spec-will-do": _mutant(
+    "waits-for-no-wave": _mutant(
         Breach.WAVE_SKIPPED,
         "stages",
-        around(f"{_RECONCILER}.controllers.summary:membership_of", _ready_at_any_spec),
+        around(f"{_RECONCILER}.controllers.summary:membership_of", _ready_unless_failed),
         answering(f"{_RECONCILER}.sets.waves:Rollout._unproved"),
     ),
     "sees-no-heirs": _mutant(
