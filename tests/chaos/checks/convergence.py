@@ -1,5 +1,9 @@
 """What is still stuck, leaked or out of date in the cluster."""
 
+import base64
+import json
+import zlib
+
 import yaml
 
 from tests.chaos.checks.progress import unreached
@@ -34,6 +38,7 @@ def unconverged(crew, fleet):
     latest = crew.actors["shops"].latest if "shops" in crew.actors else {}
     found = [
         *_protection(api),
+        *_journal(api, objects),
         *_rules(api, objects),
         *_apps(api, components, objects),
         *_shops(latest, components, objects, stored),
@@ -118,10 +123,19 @@ def _apps(api, components, objects):
         for (kind, name), obj in objects.items()
         if kind != "Secret" and not is_foreign(obj) and owner_of(obj) not in SHOPS
     }
-    if not objects.get(_JOURNAL, {}).get("binaryData"):  # it may stay, but only empty
-        ours.discard(_JOURNAL)
-    if odd := (ours ^ wanted) | (versions ^ set(api.names(BLUEPRINT_VERSION))):
+    if odd := ((ours - {_JOURNAL}) ^ wanted) | (versions ^ set(api.names(BLUEPRINT_VERSION))):
         yield Breach.LEAK, str(odd)
+
+
+def _journal(api, objects):
+    """A row may stay while a dead leader's delete could still land, which outlasts the settling."""
+    content = objects.get(_JOURNAL, {}).get("binaryData", {}).get("collections.v1")
+    rows = json.loads(zlib.decompress(base64.b64decode(content))) if content else []
+    live = (each["metadata"] for each in api.list(solar_of(api).component))
+    unchanged = {(each["uid"], each["resourceVersion"]) for each in live}
+    for row in rows:
+        if (row["uid"], row["resource_version"]) not in unchanged:
+            yield Breach.LEAK, f"the journal still has {row['key']}"
 
 
 def _shops(latest, components, objects, stored):
