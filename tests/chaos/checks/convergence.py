@@ -128,13 +128,14 @@ def _apps(api, components, objects):
 
 
 def _journal(api, objects):
-    """A row may stay while a dead leader's delete could still land, which outlasts the settling."""
+    """A row may stay while a dead leader's delete can still land, or its object is terminating."""
     content = objects.get(_JOURNAL, {}).get("binaryData", {}).get("collections.v1")
     rows = json.loads(zlib.decompress(base64.b64decode(content))) if content else []
-    live = (each["metadata"] for each in api.list(solar_of(api).component))
-    unchanged = {(each["uid"], each["resourceVersion"]) for each in live}
+    live = {each["metadata"]["uid"]: each for each in api.list(solar_of(api).component)}
     for row in rows:
-        if (row["uid"], row["resource_version"]) not in unchanged:
+        obj = live.get(row["uid"])
+        has_moved_on = obj and obj["metadata"]["resourceVersion"] != row["resource_version"]
+        if not obj or (has_moved_on and is_active(obj)):
             yield Breach.LEAK, f"the journal still has {row['key']}"
 
 

@@ -29,6 +29,10 @@ class Apps(Actor):
 
     def let_go(self):
         self._drop_all_finalizers(*_DEPLOYING)
+        # An earlier edit is soon overwritten by a new revision, which would hide a missing repair.
+        for app in APPS:
+            with contextlib.suppress(Refused):
+                self.api.patch(CONFIG_MAP, app, {"data": {"v": EDITED}})
 
     def help_along(self):
         for app in APPS:
