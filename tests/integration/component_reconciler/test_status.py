@@ -240,6 +240,8 @@ def test_a_new_component_is_not_read_and_shows_a_state_if_its_first_steps_are_sl
     proxy.inject("POST .*/secrets", before=lambda: is_shown.wait(60))
     app.deploy(config_map("a"))
     app.wait("Pending")
+    # A later reconcile may read it, if the watch lags behind the first one's writes.
+    reads = proxy.seen("GET .*/components/app")
     is_shown.set()
     app.wait("Ready", revision=1)
-    assert not proxy.seen("GET .*/components/app")
+    assert not reads

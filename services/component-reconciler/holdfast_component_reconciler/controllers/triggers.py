@@ -139,7 +139,9 @@ class Triggers:
     def _config_maps_failed(self, error: KubeError) -> None:
         """Wake the readers at the first of each row of refusals, so that they begin to poll."""
         since = self.config_maps.failing_since
-        if isinstance(error, Forbidden) and since != self._config_maps_refused_since:
+        if not isinstance(error, Forbidden):  # a reader that runs now stops polling
+            self._config_maps_refused_since = 0.0
+        elif since != self._config_maps_refused_since:
             self._config_maps_refused_since = since
             self._wake_config_map_readers()
 
