@@ -170,6 +170,26 @@ def test_polling_begins_each_time_that_a_watch_is_refused(api, app, start, proxy
         refusal.lift()
 
 
+def test_polling_goes_on_after_another_failure_between_two_refusals(api, app, start, proxy):
+    listing = r"GET .*/configmaps\?"
+    start(via=proxy, config={"pollInterval": "200ms"})
+    api.create(CONFIG_MAP, "given", data={"k": "1"})
+    reference = {"kind": "ConfigMap", "name": "given", "key": "k", "targetPath": "v"}
+    app.deploy(manifest(SECRET, "a", stringData={"v": "{{ .v }}"}), valuesFrom=[reference])
+    app.wait("Ready")
+    eventually(lambda: proxy.open_watches(f"{api.namespace}/configmaps"), "they are watched")
+    refusal = proxy.inject(listing, status=403)
+    proxy.cut_watches("configmaps")
+    app.wait("Ready", "are polled")
+    outage = proxy.inject(listing, status=500)
+    refusal.lift()
+    eventually(lambda: "polled" not in app.wait("Ready")["conditions"][0]["message"], "it stops")
+    proxy.inject(listing, status=403)
+    outage.lift()
+    api.patch(CONFIG_MAP, "given", {"data": {"k": "2"}})
+    app.wait("Ready", revision=2)
+
+
 def test_placeholders_that_others_fill_in_are_not_defended(api, app, start):
     def objects(value):
         web = deployment("web", value)
