@@ -149,12 +149,17 @@ def test_what_may_not_be_watched_is_polled(api, app, start, proxy):
     app.wait_value("a", "second")
 
 
-def test_polling_begins_each_time_that_a_watch_is_refused(api, app, start, proxy):
+def deploy_a_reader(api, app, start, proxy):
+    """Deploy a Component that takes a value from the ConfigMap `given`."""
     start(via=proxy, config={"pollInterval": "200ms"})
     api.create(CONFIG_MAP, "given", data={"k": "1"})
     reference = {"kind": "ConfigMap", "name": "given", "key": "k", "targetPath": "v"}
     app.deploy(manifest(SECRET, "a", stringData={"v": "{{ .v }}"}), valuesFrom=[reference])
     app.wait("Ready")
+
+
+def test_polling_begins_each_time_that_a_watch_is_refused(api, app, start, proxy):
+    deploy_a_reader(api, app, start, proxy)
 
     def change(revision):
         api.patch(CONFIG_MAP, "given", {"data": {"k": str(revision)}})
@@ -172,11 +177,7 @@ def test_polling_begins_each_time_that_a_watch_is_refused(api, app, start, proxy
 
 def test_polling_goes_on_after_another_failure_between_two_refusals(api, app, start, proxy):
     listing = r"GET .*/configmaps\?"
-    start(via=proxy, config={"pollInterval": "200ms"})
-    api.create(CONFIG_MAP, "given", data={"k": "1"})
-    reference = {"kind": "ConfigMap", "name": "given", "key": "k", "targetPath": "v"}
-    app.deploy(manifest(SECRET, "a", stringData={"v": "{{ .v }}"}), valuesFrom=[reference])
-    app.wait("Ready")
+    deploy_a_reader(api, app, start, proxy)
     eventually(lambda: proxy.open_watches(f"{api.namespace}/configmaps"), "they are watched")
     refusal = proxy.inject(listing, status=403)
     proxy.cut_watches("configmaps")
