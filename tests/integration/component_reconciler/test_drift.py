@@ -175,6 +175,19 @@ def test_polling_begins_each_time_that_a_watch_is_refused(api, app, start, proxy
         refusal.lift()
 
 
+def test_polling_begins_when_the_watch_of_secrets_is_refused(api, app, start, proxy):
+    start(via=proxy, config={"pollInterval": "200ms"})
+    app.secret("values", values="v: first")
+    app.deploy(config_map("a", "{{ .v }}"), valuesFrom=[{"name": "values"}])
+    app.wait("Ready")
+    eventually(lambda: proxy.open_watches("secrets"), "they are watched")
+    proxy.inject(r"GET .*/secrets\?.*watch", status=403)
+    proxy.cut_watches("secrets")
+    app.wait("Ready", "secrets may not be watched, and are polled")
+    app.secret("values", values="v: second")
+    app.wait_value("a", "second")
+
+
 def test_polling_goes_on_after_another_failure_between_two_refusals(api, app, start, proxy):
     listing = r"GET .*/configmaps\?"
     deploy_a_reader(api, app, start, proxy)

@@ -74,6 +74,8 @@ class Informer(Generic[Fields]):
         self.on_sync: list[Callable[[], None]] = []
         self.on_not_served: list[Callable[[], None]] = []
         self.on_failure: list[Callable[[KubeError], None]] = []
+        #: Called at the first of each unbroken row of 403 answers.
+        self.on_forbidden: list[Callable[[], None]] = []
         self._monitored = monitored
         self._client = client
         self._fields_of = fields_of
@@ -217,10 +219,14 @@ class Informer(Generic[Fields]):
         report("list or watch failed", resource=name, error=str(error))
         if self.failure is None:
             self.failing_since = asyncio.get_running_loop().time()
+        newly_forbidden = isinstance(error, Forbidden) and not isinstance(self.failure, Forbidden)
         self.failure = error
         self.tried.set()
         for failure_listener in self.on_failure:
             failure_listener(error)
+        if newly_forbidden:
+            for listener in self.on_forbidden:
+                listener()
         if isinstance(error, NotServed):
             self._cursor = None
             for listener in self.on_not_served:

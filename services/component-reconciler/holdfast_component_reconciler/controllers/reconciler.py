@@ -6,7 +6,6 @@ import functools
 import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
 
 from holdfast_common import KubeError
 from holdfast_common.concurrency import after_delay
@@ -14,11 +13,10 @@ from holdfast_common.fresh import FreshRead
 from holdfast_common.kube import stall
 from holdfast_common.kube.client import Client
 from holdfast_common.kube.errors import Forbidden
-from holdfast_common.kube.informer import Informer
 from holdfast_common.kube.objects import Json
 from holdfast_component_reconciler.api.names import OPERATOR
 from holdfast_component_reconciler.api.result import Findings, Result, ResultType
-from holdfast_component_reconciler.api.spec import SourceObject, read_component
+from holdfast_component_reconciler.api.spec import read_component
 from holdfast_component_reconciler.api.status import Status
 from holdfast_component_reconciler.controllers.blueprints import preserve_version
 from holdfast_component_reconciler.controllers.component_graph import ComponentGraph
@@ -216,16 +214,8 @@ class Reconciler:
         refused = [informer for informer in watches if isinstance(informer.failure, Forbidden)]
         if not refused:
             return set()
-        summary = triggers.summarize(obj)
-        needed: list[Informer[Any] | None] = [triggers.secrets] if summary.secrets else []
-        needed += [triggers.config_maps] if summary.config_maps else []
-        if isinstance(summary.source, SourceObject):
-            needed.append(triggers.flux.get(summary.source.plural))
-        return {
-            informer.resource.qualified_name
-            for informer in needed
-            if informer and informer in refused
-        }
+        needed = triggers.optional_watches_of(triggers.summarize(obj))
+        return {informer.resource.qualified_name for informer in needed if informer in refused}
 
 
 def _cut_short(patcher: StatusPatcher) -> Result:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 from holdfast_common import Iteration, Key
-from holdfast_common.kube.errors import Forbidden, KubeError
 from holdfast_common.kube.informer import Informer
 from holdfast_common.kube.labels import Selector
 from holdfast_common.kube.objects import CONFIG_MAPS, SECRETS, Entry, Json
@@ -82,9 +81,10 @@ class Triggers:
         self.versions.on_change.append(self._version_changed)
         self.secrets.on_key.append(lambda key: self._wake_all(self._by_secret.find(key)))
         self.config_maps.on_key.append(lambda key: self._wake_all(self._by_config_map.find(key)))
-        self.config_maps.on_sync.append(self._wake_config_map_readers)
-        self.config_maps.on_failure.append(self._config_maps_failed)
-        self._config_maps_refused_since = 0.0
+        self.config_maps.on_sync.append(functools.partial(self._wake_readers, self.config_maps))
+        # A Component begins to poll only when it is reconciled while the watch is refused.
+        for watch in *self.optional, self.config_maps:
+            watch.on_forbidden.append(functools.partial(self._wake_readers, watch))
         for plural, informer in self.flux.items():
             informer.on_change.append(functools.partial(self._flux_changed, plural))
 
@@ -92,6 +92,15 @@ class Triggers:
     def optional(self) -> list[Informer[Any]]:
         """The watches that begin at once, and that RBAC may refuse."""
         return [self.secrets, *self.flux.values()]
+
+    def optional_watches_of(self, summary: Summary) -> list[Informer[Any]]:
+        """Return those watches of a Component's inputs that RBAC may refuse."""
+        watches: list[Informer[Any]] = [self.secrets] if summary.secrets else []
+        if summary.config_maps:
+            watches.append(self.config_maps)
+        if isinstance(summary.source, SourceObject) and summary.source.plural in self.flux:
+            watches.append(self.flux[summary.source.plural])
+        return watches
 
     def servers_of(self, key: Key) -> Hashable:
         return (entry := self.components.cache.get(key)) and entry.fields.servers
@@ -133,17 +142,12 @@ class Triggers:
             self._reads_config_maps.set()
         return [Key(entry.key.namespace, name) for name in entry.fields.config_maps]
 
-    def _wake_config_map_readers(self) -> None:
-        self._wake_all(entry for entry in self.components.cache if entry.fields.config_maps)
-
-    def _config_maps_failed(self, error: KubeError) -> None:
-        """Wake the readers at the first of each row of refusals, so that they begin to poll."""
-        since = self.config_maps.failing_since
-        if not isinstance(error, Forbidden):  # a reader that runs now stops polling
-            self._config_maps_refused_since = 0.0
-        elif since != self._config_maps_refused_since:
-            self._config_maps_refused_since = since
-            self._wake_config_map_readers()
+    def _wake_readers(self, watch: Informer[Any]) -> None:
+        self._wake_all(
+            entry
+            for entry in self.components.cache
+            if watch in self.optional_watches_of(entry.fields)
+        )
 
     def _component_changed(self, old: Cached | None, new: Cached | None) -> None:
         entry = new or old
