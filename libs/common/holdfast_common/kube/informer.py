@@ -30,6 +30,8 @@ log = structlog.get_logger()
 _FIRST_DELAY = 0.1
 _LONGEST_DELAY = 10.0
 _SHORTEST_HEALTHY_WATCH = 0.9
+#: An API server that has just started answers 403 until it has read the roles.
+_BRIEF_REFUSAL = 3.0
 
 
 class Informer(Generic[Fields]):
@@ -74,7 +76,7 @@ class Informer(Generic[Fields]):
         self.on_sync: list[Callable[[], None]] = []
         self.on_not_served: list[Callable[[], None]] = []
         self.on_failure: list[Callable[[KubeError], None]] = []
-        #: Called at the first of each unbroken row of 403 answers.
+        #: Called once in each unbroken row of 403 answers that is more than brief.
         self.on_forbidden: list[Callable[[], None]] = []
         self._monitored = monitored
         self._client = client
@@ -83,6 +85,7 @@ class Informer(Generic[Fields]):
         self._watch_timeout = watch_timeout
         self._cursor: str | None = None
         self._delay = 0.0
+        self._refusal_counts_at = math.inf
         self._last_contact = 0.0
         self._metrics = client.transport.metrics
 
@@ -217,14 +220,17 @@ class Informer(Generic[Fields]):
         routine = tolerated or (error.retry_after and self.failure is None)
         report = log.debug if routine else log.warning
         report("list or watch failed", resource=name, error=str(error))
+        now = asyncio.get_running_loop().time()
         if self.failure is None:
-            self.failing_since = asyncio.get_running_loop().time()
-        newly_forbidden = isinstance(error, Forbidden) and not isinstance(self.failure, Forbidden)
+            self.failing_since = now
+        if not isinstance(self.failure, Forbidden):
+            self._refusal_counts_at = now + _BRIEF_REFUSAL
         self.failure = error
         self.tried.set()
         for failure_listener in self.on_failure:
             failure_listener(error)
-        if newly_forbidden:
+        if isinstance(error, Forbidden) and now >= self._refusal_counts_at:
+            self._refusal_counts_at = math.inf
             for listener in self.on_forbidden:
                 listener()
         if isinstance(error, NotServed):
