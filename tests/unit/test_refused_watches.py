@@ -34,5 +34,6 @@ async def test_each_refusal_that_lasts_is_told_once(refusals, times_told):
     informer = Informer(client, SECRETS, repr)
     informer.on_forbidden.append(lambda: told.append(loop.time()))
     with pytest.raises(TimeoutError):
-        await asyncio.wait_for(informer.run(), 200)
+        async with asyncio.timeout(200):
+            await informer.run()
     assert len(told) == times_told
