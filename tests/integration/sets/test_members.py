@@ -159,6 +159,17 @@ def test_charts_and_artifacts_are_pinned(api, app, fleet, start, closing, tmp_pa
     assert pinned["digest"] == digest and "tag" not in pinned
 
 
+def test_a_resumed_set_asks_its_source_again(fleet, start, holdfast):
+    fleet.commit("1")
+    fleet.create(member={"sourceRef": {"git": {"url": fleet.repository.url, "interval": "1h"}}})
+    start()
+    fleet.wait("Ready")
+    assert holdfast("suspend", "set/shop")[0] == 0
+    latest = fleet.commit("2")
+    assert holdfast("resume", "set/shop")[0] == 0
+    assert fleet.pins() == dict.fromkeys(STAGES, latest)
+
+
 def test_the_commands_take_a_set(api, fleet, start, holdfast, tmp_path):
     good = fleet.commit("1")
     spec = fleet.create(waves=waves_of(*STAGES))["spec"]

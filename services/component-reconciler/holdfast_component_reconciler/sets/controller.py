@@ -104,7 +104,8 @@ class SetController:
         def asks_for(entry: Entry[SetSummary] | None) -> object:
             return entry and (entry.generation, entry.fields.in_shard, entry.fields.request)
 
-        if old and new and old.fields.request != new.fields.request:
+        # After a resume or an edit, an earlier answer could pass an old commit off as the latest.
+        if old and new and asks_for(old) != asks_for(new):
             memory = self._memories.setdefault(new.key, Memory(new.uid))
             memory.due, memory.not_before = -math.inf, asyncio.get_running_loop().time()
         # Our own writes never empty the state, so that is a lost status.
