@@ -120,29 +120,26 @@ class Deployer:
         return self.status(name)
 
     def turn_clock_forward(self, **span):
-        """The countdown lives in the status alone, so backdating that makes time pass."""
-        stamp = self._backdate(**span)
-        self.pass_once()
+        """The countdown lives in the status alone, so backdating that makes time pass.
+
+        It requests no reconcile, which would be a retry if the timeout were noticed first.
+        """
+        since = datetime.fromisoformat(self.status()["processingSince"]) - timedelta(**span)
+        stamp = f"{since:%Y-%m-%dT%H:%M:%SZ}"
+        obj = self.api.patch(COMPONENT, "app", {"status": {"processingSince": stamp}}, "status")
+        nudge = obj["metadata"]["resourceVersion"]
+        self.api.annotate(COMPONENT, "app", {"holdfast.dev/approve": nudge})
         return stamp
 
     def time_out(self, revision):
-        """It requests no reconcile, which would be a retry if the timeout were noticed first."""
         self.wait("Processing/Processing", "waiting for", revision=revision)
-        stamp = self._backdate(hours=2)
-        nudge = self.api.get(COMPONENT, "app")["metadata"]["resourceVersion"]
-        self.api.annotate(COMPONENT, "app", {"holdfast.dev/approve": nudge})
+        stamp = self.turn_clock_forward(hours=2)
 
         def noticed():
             status = self.status()
             return status["state"] != "Processing" or status.get("processingSince") != stamp
 
         eventually(noticed, "the timeout is noticed")
-
-    def _backdate(self, **span):
-        since = datetime.fromisoformat(self.status()["processingSince"]) - timedelta(**span)
-        stamp = f"{since:%Y-%m-%dT%H:%M:%SZ}"
-        self.api.patch(COMPONENT, "app", {"status": {"processingSince": stamp}}, "status")
-        return stamp
 
     def owner(self, name="app"):
         """The owner annotation and label, by upstream's recipe."""

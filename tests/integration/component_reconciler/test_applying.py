@@ -51,6 +51,7 @@ def test_a_pass_with_nothing_to_change_writes_to_no_dependent(api, app, start, p
     app.deploy(config_map("a"), manifest(SECRET, "s", stringData={"k": "v"}), web)
     app.report_ready()
     app.wait("Ready")
+    app.pass_once()  # by now the copy of the Ready status is saved too
     first.kill()
     start(via=proxy)
     assert app.pass_once()["revision"] == 1

@@ -155,8 +155,7 @@ def test_a_rejection_that_was_stored_unanswered_is_not_taken_back(app, start, pr
     app.deploy(config_map("a"), rollbackPolicy="OnFailure", timeout="1h")
     app.wait("Ready", revision=1)
     app.publish(config_map("a", "2"), deployment("web"))
-    app.wait("Processing", "waiting for", revision=2)
-    app.turn_clock_forward(hours=2)
+    app.time_out(revision=2)
     app.wait("Error/RolledBack", revision=2, rollbacks=1)
     assert app.value("a") == "1"
     assert stored() == sorted(stored()) and True in stored()
