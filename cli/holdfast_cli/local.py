@@ -2,8 +2,10 @@
 
 import contextlib
 import importlib.util
+import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -119,9 +121,19 @@ def _interruptible_once() -> Iterator[None]:
             signal.signal(number, signal.SIG_IGN)
         raise KeyboardInterrupt
 
+    def interrupt_again(dropped: "sys.UnraisableHookArgs") -> None:
+        """Repeat an interrupt that Python drops, as it does in a fork's hooks and in finalizers."""
+        if dropped.exc_type is KeyboardInterrupt:
+            signal.signal(signal.SIGINT, interrupt)
+            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        else:
+            report(dropped)
+
+    report, sys.unraisablehook = sys.unraisablehook, interrupt_again
     before = [signal.signal(number, interrupt) for number in numbers]
     try:
         yield
     finally:
+        sys.unraisablehook = report
         for number, handler in zip(numbers, before, strict=True):
             signal.signal(number, handler)
