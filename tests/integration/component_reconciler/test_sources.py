@@ -134,18 +134,19 @@ def test_bad_downloads_are_refused_by_name(app, start, web):
         app.wait("Error", complaint, name=f"c{at}")
 
 
-def test_flux_is_picked_up_when_it_is_installed(api, app, start, launch, web):
-    def publish(kind, value, ready="True"):
-        packed = tarball(files_of(config_map(kind.plural, value)))
-        url = web.serve(f"/{kind.plural}/{value}.tgz", packed)
-        status = {
-            "artifact": {"url": url, "digest": sha256(packed), "revision": f"main@{value}"},
-            "conditions": [
-                {"type": "Ready", "status": ready, "observedGeneration": 1, "message": "no access"}
-            ],
-        }
-        api.patch(kind, "source", {"status": status}, "status")
+def publish_flux(api, web, kind, value, ready="True"):
+    packed = tarball(files_of(config_map(kind.plural, value)))
+    url = web.serve(f"/{kind.plural}/{value}.tgz", packed)
+    status = {
+        "artifact": {"url": url, "digest": sha256(packed), "revision": f"main@{value}"},
+        "conditions": [
+            {"type": "Ready", "status": ready, "observedGeneration": 1, "message": "no access"}
+        ],
+    }
+    api.patch(kind, "source", {"status": status}, "status")
 
+
+def test_flux_is_picked_up_when_it_is_installed(api, app, start, launch, web):
     # Under a group of this test's own, so that no other test's service sees Flux come and go.
     versions = [f"{api.namespace}.example.com/{each}" for each in ("v1", "v1beta2")]
     kinds = {
@@ -160,13 +161,30 @@ def test_flux_is_picked_up_when_it_is_installed(api, app, start, launch, web):
     for kind in kinds.values():
         install_kind(api, kind)
         api.create(kind, "source")
-        publish(kind, "1", ready="False")
+        publish_flux(api, web, kind, "1", ready="False")
     for kind in kinds.values():
         app.wait("Pending/Retrying", "is not ready: no access", name=kind.plural)
         for value in "12":
-            publish(kind, value)
+            publish_flux(api, web, kind, value)
             app.wait("Ready", name=kind.plural, lastAppliedRevision=f"main@{value}")
             assert app.value(kind.plural) == value
+
+
+def test_a_flux_source_is_polled_once_its_watch_is_refused(api, app, start, proxy, web):
+    kind = Kind(f"{api.namespace}.example.com/v1", *FLUX["fluxBucket"])
+    install_kind(api, kind)
+    api.create(kind, "source")
+    publish_flux(api, web, kind, "1")
+    resources = {"buckets": {"apiVersions": [f"{api.namespace}.example.com/v1"]}}
+    start(via=proxy, config={"pollInterval": "200ms", "watchedResources": resources})
+    app.create(sourceRef={"fluxBucket": {"name": "source"}})
+    app.wait("Ready", lastAppliedRevision="main@1")
+    eventually(lambda: proxy.open_watches("buckets"), "they are watched")
+    proxy.inject(r"GET .*/buckets\?", status=403)
+    proxy.cut_watches("buckets")
+    app.wait("Ready", "may not be watched, and are polled")
+    publish_flux(api, web, kind, "2")
+    app.wait_value("buckets", "2")
 
 
 def test_a_blake3_digest_is_verified(app, start, web):

@@ -170,6 +170,17 @@ def test_a_resumed_set_asks_its_source_again(fleet, start, holdfast):
     assert fleet.pins() == dict.fromkeys(STAGES, latest)
 
 
+def test_an_edited_set_asks_its_source_again(fleet, start):
+    fleet.commit("1")
+    fleet.create(member={"sourceRef": {"git": {"url": fleet.repository.url, "interval": "1h"}}})
+    start()
+    fleet.wait("Ready")
+    latest = fleet.commit("2")
+    fleet.set_stages(*STAGES, "added")
+    fleet.wait("Ready")
+    assert fleet.pins() == dict.fromkeys([*STAGES, "added"], latest)
+
+
 def test_the_commands_take_a_set(api, fleet, start, holdfast, tmp_path):
     good = fleet.commit("1")
     spec = fleet.create(waves=waves_of(*STAGES))["spec"]
