@@ -74,7 +74,7 @@ class Shops(Actor):
                 # A good release, too, times out if nobody reports its Deployment ready.
                 status = self._component(shop)[1]
                 if status.get("rejected") and status.get("rollback") and not status.get("plan"):
-                    self._annotate(shop, REQUESTED_AT, f"after {status['rollbacks']}")
+                    self._annotate(shop, REQUESTED_AT, f"after {status.get('rollbacks', 0)}")
 
     def _shop(self):
         return self._random.choice(list(SHOPS))

@@ -174,6 +174,28 @@ def test_a_rollback_that_fails_or_has_lost_its_target_says_so_and_stays(api, app
     assert results(app.wait("Ready"))[0] == (3, "Ready")
 
 
+def test_a_hold_ends_with_its_annotation_even_if_nothing_can_replace_it(app, start):
+    service = start()
+    app.deploy(deployment("web"), **ON_FAILURE)
+    app.report_ready()
+    app.wait("Ready")
+    service.kill()
+    app.lose_store()
+    app.publish(deployment("web", "2"))
+    start()
+    app.time_out(2)
+    why = "cannot be rolled back: the Secrets of revision 1 are gone"
+    app.wait("Error", why)
+    hold(app, 2)
+    eventually(lambda: app.status().get("rollback", {}).get("held"), "it is held")
+    hold(app, None)
+    status = app.wait("Error", why)
+    assert "held" not in status["rollback"]
+    assert ROLLBACK_TO not in status["conditions"][0]["message"]
+    app.publish(deployment("web", "3"))
+    app.wait_image("3")
+
+
 def test_the_annotation_holds_a_revision_and_spares_what_holds_data(
     api, app, start, workloads, proxy, holdfast
 ):

@@ -3,6 +3,7 @@ import itertools
 import pytest
 from prometheus_client import CollectorRegistry
 
+from holdfast_component_reconciler.status.history import released
 from holdfast_component_reconciler.status.metrics import Metrics, terms_of
 from tests.unit.component_reconciler.statuses import held, plan, rejected, status
 
@@ -34,6 +35,7 @@ def test_each_failure_plan_and_rollback_is_counted_once():
         status("Error/RolledBack", **rejected("Ready")),
         status("Pending/AwaitingApproval", plan=plan(3), **rejected("Ready")),
         status("Ready/RolledBack", **held(1)),
+        released(status("Pending/AwaitingApproval", **held(1))),
         status("Error/Failed", **held(2, "Failed")),
     ]
     metrics = Metrics(registry := CollectorRegistry())

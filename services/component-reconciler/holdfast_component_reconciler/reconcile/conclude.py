@@ -48,7 +48,7 @@ def obstacle_of(
     if intent.held and not situation.obstacles and not has_begun:
         why = f"{hold_refused(str(intent.revision))} that cannot be followed"
         return Obstacle(Cause.HOLD, replace(result, message=f"{why}: {result.message}"))
-    if status.rejected and not status.rollback:
+    if status.rejected and not has_begun:
         failed = status.in_history(status.rejected.revision)
         why = f"{failed} failed ({failed and failed.cause}), and cannot be rolled back"
         result = replace(result, message=f"{why}: {result.message}")

@@ -170,9 +170,11 @@ class Steps:
         return await self._finish(dataclasses.replace(seen, findings=findings), self.dependents)
 
     def record_hold(self, *, refused: bool) -> None:
-        """Say which value of `rollback-to` is refused, since an annotation has no generation."""
-        value = shortened_hold(self.component.annotations[ROLLBACK_TO]) if refused else None
-        self.patcher.status = self.status.with_bookkeeping(datetime.now(UTC), refused_hold=value)
+        """Record that `rollback-to` is gone or refused, since an annotation has no generation."""
+        annotations = self.component.annotations
+        status = self.status if ROLLBACK_TO in annotations else history.released(self.status)
+        value = shortened_hold(annotations[ROLLBACK_TO]) if refused else None
+        self.patcher.status = status.with_bookkeeping(datetime.now(UTC), refused_hold=value)
 
     async def delete(self) -> Result:
         return await self.deleter.run()

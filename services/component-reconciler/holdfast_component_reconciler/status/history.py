@@ -99,6 +99,12 @@ def go_back(status: Status, target: int, *, held: bool, requested_at: str) -> St
     return status.changed(rollback=rollback, rollbacks=count, processing_since=None)
 
 
+def released(status: Status) -> Status:
+    """Record that no annotation holds the rollback, which runs on until something replaces it."""
+    rollback = status.rollback
+    return status.changed(rollback=rollback and replace(rollback, held=False))
+
+
 def inheriting(status: Status, inventory: Inventory) -> Status:
     """Note what has failed already, as the running revision is about to be applied over it.
 
@@ -146,7 +152,8 @@ def explained(status: Status, result: Result) -> str:
     if not (rollback := status.rollback):
         return result.message
     failed = status.rejected and status.in_history(status.rejected.revision)
-    why = f" after {failed} failed ({failed.cause})" if failed else ""
+    is_other = failed and failed.revision != rollback.revision
+    why = f" after {failed} failed ({failed.cause})" if failed and is_other else ""
     why = f" as {ROLLBACK_TO} asks" if rollback.held else why
     told = f"{_PROGRESS[rollback.result]} {status.in_history(rollback.revision)}{why}"
     if result.rolled_back and result.reason != ROLLED_BACK:  # the reason is about something newer

@@ -12,6 +12,7 @@ from prometheus_client.registry import Collector
 from holdfast_common.kube.metrics import zeroed_counter
 from holdfast_component_reconciler.api.history import FAILED, READY, Rollback
 from holdfast_component_reconciler.api.status import STATES, TIMEOUT, Status
+from holdfast_component_reconciler.status.history import released
 
 _BUCKETS = (1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)
 _FAILURES = "Error", "Failed", TIMEOUT
@@ -190,6 +191,7 @@ class Metrics:
             self._failures.labels(reason).inc()
         if status.plan and status.plan.revision != (before.plan and before.plan.revision):
             self._held_plans.inc()
-        if (ending := _ending(status)) and ending != _ending(before):
+        counted = _ending(before), _ending(released(before))
+        if (ending := _ending(status)) and ending not in counted:
             _, trigger, result = ending
             self._rollbacks.labels(trigger, result.lower()).inc()
