@@ -174,14 +174,14 @@ def test_a_rollback_that_fails_or_has_lost_its_target_says_so_and_stays(api, app
     assert results(app.wait("Ready"))[0] == (3, "Ready")
 
 
-def test_a_hold_ends_with_its_annotation_even_if_nothing_can_replace_it(app, start):
+def test_a_hold_ends_with_its_annotation_even_if_nothing_can_replace_it(api, app, start):
     service = start()
-    app.deploy(deployment("web"), **ON_FAILURE)
+    app.deploy(deployment("web"), config_map("a"), **ON_FAILURE)
     app.report_ready()
     app.wait("Ready")
     service.kill()
     app.lose_store()
-    app.publish(deployment("web", "2"))
+    app.publish(deployment("web", "2"), config_map("a", "2"))
     start()
     app.time_out(2)
     why = "cannot be rolled back: the Secrets of revision 1 are gone"
@@ -190,10 +190,12 @@ def test_a_hold_ends_with_its_annotation_even_if_nothing_can_replace_it(app, sta
     eventually(lambda: app.status().get("rollback", {}).get("held"), "it is held")
     hold(app, None)
     status = app.wait("Error", why)
-    assert "held" not in status["rollback"]
+    assert "rollback" not in status
     assert ROLLBACK_TO not in status["conditions"][0]["message"]
-    app.publish(deployment("web", "3"))
-    app.wait_image("3")
+    api.patch(CONFIG_MAP, "a", {"data": {"v": "drift"}})
+    app.wait_value("a", "2")
+    app.report_ready()
+    assert results(app.wait("Ready"))[0] == (2, "Ready")
 
 
 def test_the_annotation_holds_a_revision_and_spares_what_holds_data(

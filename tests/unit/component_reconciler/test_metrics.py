@@ -18,6 +18,7 @@ from tests.unit.component_reconciler.statuses import held, plan, rejected, statu
         (status("Error/RolledBack", **rejected("Ready")), {"Error", "failure"}),
         (status("Error", **rejected("Failed")), {"Error", "failed", "failure", "rollback failed"}),
         (status("Ready/RolledBack", **held(1)), {"Ready", "annotation"}),
+        (released(status("Pending/Suspended", **held(1))), {"Pending"}),
         (status("Pending/AwaitingApproval", plan=plan(2)), {"Pending", "awaiting approval"}),
         (status("Deleting", plan=plan(2), **held(1)), {"Deleting"}),
     ],

@@ -101,8 +101,12 @@ def go_back(status: Status, target: int, *, held: bool, requested_at: str) -> St
 
 def released(status: Status) -> Status:
     """Record that no annotation holds the rollback, which runs on until something replaces it."""
-    rollback = status.rollback
-    return status.changed(rollback=rollback and replace(rollback, held=False))
+    if not (rollback := status.rollback) or not rollback.held:
+        return status
+    # Holding a failed revision has rolled nothing back, so it is repaired and judged as before.
+    if status.rejected and status.rejected.revision == rollback.revision and not rollback.occasion:
+        return status.changed(rollback=None)
+    return status.changed(rollback=replace(rollback, held=False))
 
 
 def inheriting(status: Status, inventory: Inventory) -> Status:

@@ -35,7 +35,7 @@ def terms_of(status: Status) -> tuple[str, ...]:
         "rollback failed": stranded,
         "paused objects": status.bookkeeping.paused,
     }
-    if rollback:
+    if rollback and (rollback.held or status.rejected):  # a released hold has neither trigger
         terms[_trigger(rollback)] = True
     return tuple(sys.intern(term) for term, applies in terms.items() if applies)
 
