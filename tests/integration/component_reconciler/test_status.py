@@ -85,6 +85,13 @@ def test_a_file_name_that_is_not_utf_8_can_be_reported(app, start, web):
     app.wait("Error", "caf\ufffd.yaml:1")
 
 
+def source_reads_until_ready(proxy):
+    """Later reads do not count, since the Blueprint's own event may still wake the Component."""
+    stored = (each for each in proxy.seen(STATUS_WRITE) if each.status != 409)
+    ready = next(each.at for each in stored if each.body["status"].get("state") == "Ready")
+    return sum(e.at < ready for e in proxy.seen("GET .*/blueprints/app"))
+
+
 def test_a_conflict_loses_no_phase_and_repeats_no_work(api, app, start, proxy):
     def relabel():
         api.patch(COMPONENT, "app", {"metadata": {"labels": {"touched": "yes"}}})
@@ -95,7 +102,7 @@ def test_a_conflict_loses_no_phase_and_repeats_no_work(api, app, start, proxy):
     (item,) = app.wait("Ready")["inventory"]
     assert (item["phase"], item["status"]) == ("Ready", "Current") and item["lastAppliedAt"]
     assert 409 in [each.status for each in proxy.seen("PUT .*/components/")]
-    assert len(proxy.seen("GET .*/blueprints/app")) == 1
+    assert source_reads_until_ready(proxy) == 1
 
 
 def test_phases_catch_up_after_a_status_write_was_superseded(app, start, proxy):
@@ -112,7 +119,7 @@ def test_a_lost_reply_to_a_status_write_is_no_conflict(app, start, proxy):
     app.deploy(config_map("a"), sticky=True)
     app.wait("Ready", revision=1)
     wait_logged(service, "state changed", reason="FirstSeen")
-    assert len(proxy.seen("GET .*/blueprints/app")) == 1
+    assert source_reads_until_ready(proxy) == 1
 
 
 def leave_unanswered(proxy, decision, then):
